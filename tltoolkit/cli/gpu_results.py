@@ -1,0 +1,32 @@
+"""What `run` and `bench` share: their argument, their table and their exit code."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tltoolkit.cli import output
+from tltoolkit.errors import UndecidedError
+from tltoolkit.evidence.folder import find_folders
+from tltoolkit.gpu.jobs import Kind, run_on_gpu
+
+Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Result folders, or folders that hold them.")]
+
+
+def report(kind: Kind, paths: list[Path], *, as_json: bool) -> int:
+    folders = find_folders(paths)
+    with output.progress("Running", len(folders)) as advance:
+        records = run_on_gpu(
+            kind, folders, on_record=lambda folder, record: advance(f"{record['status']} {folder.path.name}")
+        )
+    if as_json:
+        output.print_json(
+            results=[{"dir": str(folder.path), **record} for folder, record in zip(folders, records, strict=True)]
+        )
+    else:
+        table = output.table("status", "kernel", "result")
+        for folder, record in zip(folders, records, strict=True):
+            table.add_row(output.status_text(record["status"]), folder.path.name, record["reason"])
+        output.console().print(table, f"\nOn {records[0]['card']['name']}.")
+    statuses = {record["status"] for record in records}
+    return 1 if "fail" in statuses else UndecidedError.exit_code if "undecided" in statuses else 0

@@ -1,0 +1,99 @@
+"""`tltoolkit mre`"""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from tltoolkit.cli import output
+from tltoolkit.errors import InputError
+from tltoolkit.evidence.record import Verdict
+from tltoolkit.evidence.report import REPORT
+from tltoolkit.mre.cases import DEFAULT_SHAPES, expand
+from tltoolkit.mre.runner import Result, run_cases
+
+
+def command(
+    arch: Annotated[
+        list[str] | None, typer.Option(metavar="A", help="sm_70 to sm_90, or all (default). Repeatable.")
+    ] = None,
+    shape: Annotated[
+        list[str] | None, typer.Option(metavar="MxNxK", help=f"Default: {' and '.join(DEFAULT_SHAPES)}. Repeatable.")
+    ] = None,
+    dtype: Annotated[
+        list[str] | None,
+        typer.Option(metavar="T", help="f16 (default), bf16, tf32, s8, e4m3, e5m2 or all. Repeatable."),
+    ] = None,
+    acc_dtype: Annotated[
+        str | None, typer.Option(metavar="T", help="f32, f16 or s32. Default: f32, or s32 for s8.")
+    ] = None,
+    out_dtype: Annotated[
+        str | None, typer.Option(metavar="T", help="f32, f16, bf16 or s32. Default: as accumulated.")
+    ] = None,
+    layout: Annotated[str, typer.Option(metavar="L", help="row.col, row.row, col.col, col.row or all.")] = "row.col",
+    path: Annotated[str, typer.Option(metavar="P", help="all, auto, wmma, mma or wgmma.")] = "all",
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the result folders go.")] = Path("evidence"),
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Parallel builds. Default: one per core.")
+    ] = None,
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")] = False,
+    as_json: output.JsonFlag = False,
+) -> int:
+    """Build GEMMs through TVM, check their PTX and SASS, and write the evidence. Needs no GPU."""
+    cases = expand(arch or (), shape or (), dtype or (), acc_dtype, out_dtype, layout, path)
+    with output.progress("Building", sum(not case.obstacle for case in cases)) as advance:
+        results = run_cases(
+            cases,
+            out,
+            jobs=jobs,
+            use_cache=not no_cache,
+            on_result=lambda each: advance(f"{each.status} {each.case.name}"),
+        )
+    summaries = [result.to_json() for result in results]
+    if not any(result.folder for result in results):
+        last = results[-1]
+        what = f"{last.case.gemm.dtype} on {last.case.arch} with {last.case.path}"
+        error = InputError(f"cannot build {what}: {last.reason}; choose another --arch, --path or type")
+        return output.fail(error, as_json=as_json, results=summaries)
+    if as_json:
+        output.print_json(results=summaries, report=str(out / REPORT))
+    else:
+        _print(results, out)
+    return int(any(result.status == "fail" for result in results))
+
+
+def _print(results: list[Result], out: Path) -> None:
+    console = output.console()
+    numbers = ("regs", "shared", "spills")
+    table = output.table("status", "target", "path", "shape", "in>sum>out", "layout", *numbers, numbers=numbers)
+    for result in results:
+        _print_proof(console, result)
+        case, used = result.case, result.folder.evidence.resources if result.folder else {}
+        types = ">".join(map(str, (case.gemm.dtype, case.gemm.acc, case.gemm.out)))
+        figures = (str(used.get(key, "")) for key in ("registers", "shared_bytes", "spill_store_bytes"))
+        spec = (case.path.target(case.arch), case.path, str(case.gemm.shape), types, case.gemm.layout)
+        table.add_row(output.status_text(result.status), *spec, *figures)
+    console.print(table)
+    counts = Counter(result.status for result in results)
+    tally = f"{counts['pass']} passed, {counts['fail']} failed, {counts['unsupported']} unsupported"
+    console.print(f"\n{tally}. Report: {out / REPORT}", soft_wrap=True)
+
+
+def _print_proof(console: Console, result: Result) -> None:
+    """The first line that proves each check, and everything about those that did not pass."""
+    console.print(output.status_text(result.status), Text(result.case.name, style="bold"))
+    if not result.folder or result.case.path == "wgmma":
+        console.print(
+            f"  {result.folder.evidence.selection['why'] if result.folder else result.reason}", soft_wrap=True
+        )
+    for check in result.folder.evidence.checks if result.folder else ():
+        if check.status is not Verdict.PASSED:
+            style = "red" if check.status is Verdict.FAILED else "yellow"
+            console.print(f"  {check.name} {check.status}: {check.detail}", style=style, soft_wrap=True)
+        for line in check.lines[:1]:
+            place = Text(f"  {line.file}:{line.line}".ljust(19), style="dim")
+            console.print(place, line.text, no_wrap=True, overflow="ellipsis", width=min(console.width, 140))
+    console.print()

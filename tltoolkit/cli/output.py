@@ -1,0 +1,72 @@
+"""How commands print. Results go to standard output; progress and errors go to standard error."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from tltoolkit.errors import ToolkitError
+from tltoolkit.evidence import SCHEMA
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+_STYLES = {"pass": "green", "fail": "bold red", "unsupported": "yellow", "undecided": "yellow"}
+_LONG_SWEEP = 8
+_UNWRAPPED = 250
+
+
+def console() -> Console:
+    """Names and source text are never read as markup, and a pipe gets unwrapped lines."""
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _UNWRAPPED)
+
+
+def status_text(status: str) -> Text:
+    return Text(status, style=_STYLES[status])
+
+
+def table(*columns: str, numbers: tuple[str, ...] = ()) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
+    for name in columns:
+        result.add_column(name, justify="right" if name in numbers else "left", overflow="fold")
+    return result
+
+
+def print_json(**fields: Any) -> None:
+    typer.echo(json.dumps({"schema": SCHEMA, **fields}, indent=2))
+
+
+def fail(error: ToolkitError, *, as_json: bool, **fields: Any) -> int:
+    """Report an error on one line, and return its exit code."""
+    message = " ".join(str(error).split())
+    if as_json:
+        print_json(error=message, **fields)
+    typer.echo(f"tltoolkit: {message}", err=True)
+    return error.exit_code
+
+
+@contextmanager
+def progress(verb: str, total: int) -> Iterator[Callable[[str], None]]:
+    """Yields the function to call with each finished item: a bar on a terminal, else a line each in long sweeps."""
+    if not sys.stderr.isatty():
+        counter = iter(range(1, total + 1))
+        yield lambda name: typer.echo(f"[{next(counter)}/{total}] {name}", err=True) if total > _LONG_SWEEP else None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (
+        verb,
+        BarColumn(20),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda name: bar.update(task, advance=1, description=name)

@@ -1,0 +1,101 @@
+"""A result folder on disk. Everything downstream of the build reads only this."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tltoolkit.errors import InputError
+from tltoolkit.evidence import SCHEMA
+from tltoolkit.evidence.launch import LaunchPlan
+from tltoolkit.evidence.record import Evidence
+from tltoolkit.files import json_text, sha256, write_atomically
+
+EVIDENCE = "evidence.json"
+LAUNCH = "launch.json"
+TIR_BEFORE, TIR_AFTER, TIR_LOWERED = "before.tir", "after.tir", "lowered.tir"
+CUDA, PTX, CUBIN, SASS = "kernel.cu", "kernel.ptx", "kernel.cubin", "kernel.sass"
+ARTIFACTS = (TIR_BEFORE, TIR_AFTER, TIR_LOWERED, CUDA, PTX, CUBIN, SASS, LAUNCH)
+_GPU_RECORDS = "gpu"
+
+Parsed = TypeVar("Parsed")
+
+
+@dataclass(frozen=True)
+class ResultFolder:
+    path: Path
+    evidence: Evidence
+
+    @classmethod
+    def open(cls, path: Path) -> "ResultFolder":
+        return cls(path, _read_json(path / EVIDENCE, Evidence.from_json))
+
+    @classmethod
+    def write(cls, path: Path, evidence: Evidence, artifacts: Mapping[str, str | bytes]) -> "ResultFolder":
+        """Replace an earlier build's files and keep its GPU records. The evidence goes last, and seals the rest."""
+        evidence = replace(evidence, hashes={name: sha256(content) for name, content in artifacts.items()})
+        for name in ARTIFACTS:
+            if name in artifacts:
+                write_atomically(path / name, artifacts[name])
+            else:
+                (path / name).unlink(missing_ok=True)
+        write_atomically(path / EVIDENCE, json_text(evidence.to_json()))
+        return cls(path, evidence)
+
+    def read(self, name: str) -> bytes:
+        """One of the build's files, exactly as the evidence knew it."""
+        remedy = f"rebuild it with: {self.evidence.command}"
+        if name not in self.evidence.hashes:
+            raise InputError(f"{self.path} has no {name}, because its build failed; {remedy}")
+        try:
+            content = (self.path / name).read_bytes()
+        except OSError as error:
+            raise InputError(f"cannot read {self.path / name} ({error.strerror}); {remedy}") from None
+        if sha256(content) != self.evidence.hashes[name]:
+            raise InputError(f"{self.path / name} has changed since it was built; {remedy}")
+        return content
+
+    def artifacts(self) -> dict[str, bytes]:
+        return {name: self.read(name) for name in ARTIFACTS if name in self.evidence.hashes}
+
+    def launch_plan(self) -> LaunchPlan:
+        self.read(LAUNCH)
+        return _read_json(self.path / LAUNCH, LaunchPlan.from_json)
+
+    def add_gpu_record(self, record: dict[str, Any]) -> None:
+        """File a record under its kind, PTX hash and card. Only one with all three the same is replaced."""
+        card = re.sub(r"[^a-z0-9]+", "-", record["card"]["name"].lower()).strip("-")
+        name = f"{record['kind']}-{record['ptx_sha256'][:16]}-{card}.json"
+        write_atomically(self.path / _GPU_RECORDS / name, json_text({"schema": SCHEMA, **record}))
+
+    def gpu_records(self) -> list[dict[str, Any]]:
+        return [_read_json(path, dict) for path in sorted((self.path / _GPU_RECORDS).glob("*.json"))]
+
+
+def find_folders(paths: Iterable[Path]) -> list[ResultFolder]:
+    """Open each result folder among `paths`, and each that lies directly inside one of the others."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if not path.is_dir():
+            raise InputError(f"{path} is not a folder; give a result folder made by `tltoolkit mre`")
+        inside = [path] if (path / EVIDENCE).exists() else sorted(each.parent for each in path.glob(f"*/{EVIDENCE}"))
+        if not inside:
+            raise InputError(f"{path} holds no {EVIDENCE}; give a result folder made by `tltoolkit mre`")
+        found |= {each.resolve(): each for each in inside}
+    return [ResultFolder.open(path) for path in found.values()]
+
+
+def _read_json(path: Path, parse: Callable[[Any], Parsed]) -> Parsed:
+    try:
+        data = json.loads(path.read_bytes())
+        if data["schema"] == SCHEMA:
+            return parse(data)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is damaged ({type(error).__name__}: {error}); rebuild it with `tltoolkit mre`"
+        ) from None
+    raise InputError(f"{path} has schema {data['schema']!r}, and this tltoolkit reads {SCHEMA}; upgrade tltoolkit")

@@ -1,0 +1,39 @@
+"""`index.html`: one self-contained page about every result folder beside it."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import jinja2
+
+from tltoolkit.errors import InputError
+from tltoolkit.evidence.folder import EVIDENCE, PTX, ResultFolder
+from tltoolkit.files import write_atomically
+
+REPORT = "index.html"
+
+
+def write_report(root: Path, unsupported: Mapping[str, str] | None = None) -> None:
+    """Cover all folders in `root`, those of earlier runs too. `unsupported` maps further cases to their reasons."""
+    entries, unreadable = [], []
+    for path in sorted(root.glob(f"*/{EVIDENCE}")):
+        try:
+            folder = ResultFolder.open(path.parent)
+            entries.append((folder, folder.gpu_records()))
+        except InputError as error:
+            unreadable.append(str(error))
+    entries.sort(key=lambda entry: (entry[0].evidence.arch, entry[0].evidence.path, entry[0].evidence.gemm.shape))
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    page = environment.get_template("report.html.j2").render(
+        entries=entries, unsupported=unsupported or {}, unreadable=unreadable, ptx_name=PTX
+    )
+    write_atomically(root / REPORT, page)
+
+
+def refresh_report(root: Path) -> None:
+    """Bring the report in `root` up to date, if the runner left one there and it can be written."""
+    with contextlib.suppress(OSError):
+        if b'<meta name="generator" content="tltoolkit">' in (root / REPORT).read_bytes():
+            write_report(root)

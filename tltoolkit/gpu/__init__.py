@@ -1,0 +1,1 @@
+"""Launch, validate and time result folders on a GPU. Needs CuPy and no TVM."""

@@ -1,0 +1,38 @@
+"""The card, and waiting for it without waiting for ever."""
+
+import time
+from typing import Any
+
+import cupy
+
+LAUNCH_TIMEOUT_SECONDS = 60
+
+
+def describe_card() -> dict[str, Any]:
+    properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
+    driver = cupy.cuda.runtime.driverGetVersion()
+    return {
+        "name": properties["name"].decode(),
+        "arch": f"sm_{properties['major']}{properties['minor']}",
+        "multiprocessors": properties["multiProcessorCount"],
+        "cuda_driver": f"{driver // 1000}.{driver % 1000 // 10}",
+        "cupy": cupy.__version__,
+    }
+
+
+def card_sm() -> int:
+    return int(cupy.cuda.Device().compute_capability)
+
+
+def attribute(name: str) -> int:
+    return int(cupy.cuda.Device().attributes[name])
+
+
+def finish() -> None:
+    """Wait for all queued work. A hung kernel raises TimeoutError, and ends only with its process."""
+    stream, deadline = cupy.cuda.get_current_stream(), time.monotonic() + LAUNCH_TIMEOUT_SECONDS
+    while not stream.done:
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"the kernel did not finish within {LAUNCH_TIMEOUT_SECONDS} seconds")
+        time.sleep(0.0002)
+    stream.synchronize()  # raises if a kernel faulted

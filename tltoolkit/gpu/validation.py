@@ -1,0 +1,45 @@
+"""Compare a kernel's results with NumPy's."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from tltoolkit import reference
+from tltoolkit.errors import UndecidedError
+from tltoolkit.evidence.folder import ResultFolder
+from tltoolkit.gemm import Gemm
+from tltoolkit.gpu.program import Program
+
+
+def validate(folder: ResultFolder) -> dict[str, Any]:
+    return validate_program(Program(folder), folder.evidence.gemm)
+
+
+def validate_program(program: Program, gemm: Gemm) -> dict[str, Any]:
+    """Exactly on small integers, then within the tolerance on random data, which stays in the buffers."""
+    seed = int(np.random.default_rng().integers(2**32))
+    rng, trials = np.random.default_rng(seed), {}
+    try:
+        for name, draw in (("exact", reference.small_integers), ("random", reference.random_inputs)):
+            a, b = draw(gemm, rng)
+            trials[name] = reference.compare(
+                gemm, program.multiply(a, b), reference.product(gemm, a, b), exact=name == "exact"
+            )
+    except MemoryError:
+        raise UndecidedError("this host has too little memory for the float64 reference") from None
+    problems = [
+        f"{trial.wrong} wrong on {name} data ({trial.first_wrong})" for name, trial in trials.items() if trial.wrong
+    ]
+    random = trials["random"]
+    verdict = (
+        "; ".join(problems)
+        or f"exact on integers, error {random.max_error:.1e} <= {random.tolerance:.1e} on random data"
+    )
+    return {
+        "status": "fail" if problems else "pass",
+        "reason": f"{verdict}; {program.provenance}",
+        "loaded_as": program.loaded_as,
+        "seed": seed,
+        **{name: asdict(trial) for name, trial in trials.items()},
+    }

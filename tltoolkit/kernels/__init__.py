@@ -1,0 +1,1 @@
+"""The GEMM kernels, and apart from them the choice of their tiles."""

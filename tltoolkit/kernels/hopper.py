@@ -1,0 +1,207 @@
+"""The pipelined Hopper GEMM, in TIRx: schedule primitives cannot give warps different jobs.
+
+Each block stays resident and takes tile after tile. One producer thread keeps a ring of shared-memory stages
+filled by TMA, and consumer warpgroups empty it with wgmma. Two mbarriers per stage pass it back and forth:
+`full` completes when the stage's bytes have landed, `empty` when every warp that reads them is done.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tvm import tirx
+from tvm.script import tirx as T
+
+from tltoolkit.gemm import Gemm
+from tltoolkit.isa.archs import WARP_THREADS, WARPGROUP_THREADS
+from tltoolkit.isa.instructions import Instruction
+from tltoolkit.kernels.hopper_epilogue import define_epilogue
+from tltoolkit.kernels.hopper_operands import StagedOperand, encode_tensor_map
+from tltoolkit.kernels.hopper_tiles import BARRIER_BYTES, CONSUMER_ROWS, ROW_BYTES, WARP_ROWS, HopperTiles
+from tltoolkit.kernels.matmul import index_dtype
+from tltoolkit.kernels.tiles import ceil_div
+from tltoolkit.kernels.wgmma import pin, register_count, wgmma
+
+_WARPS = WARPGROUP_THREADS // WARP_THREADS
+_PRODUCER_REGISTERS, _CONSUMER_REGISTERS = 40, 232
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Shared addresses: the stages, then the staging area for C, then the barriers."""
+
+    base: Any
+    tiles: HopperTiles
+
+    def stage(self, index: Any) -> Any:
+        return self.base + T.cast(index * self.tiles.stage_bytes, "uint32")
+
+    def staging(self) -> Any:
+        return self.stage(self.tiles.stages)
+
+    def full(self, index: Any) -> Any:
+        return self.staging() + T.cast(self.tiles.staging_bytes + index * BARRIER_BYTES, "uint32")
+
+    def empty(self, index: Any) -> Any:
+        return self.full(self.tiles.stages + index)
+
+
+def tile_origin(gemm: Gemm, tiles: HopperTiles, tile: Any, rank: Any) -> tuple[Any, Any]:
+    """The first row and column of C that block `rank` of a cluster computes for cluster tile number `tile`."""
+    rows, cols = tiles.grid(gemm)
+    band, place = tile // (tiles.raster_rows * cols), tile % (tiles.raster_rows * cols)
+    height = tiles.raster_rows
+    if rows % height:
+        height = T.min(height, rows - band * height)
+    row, col = band * tiles.raster_rows + place % height, place // height
+    down, across = tiles.cluster
+    return (row * down + rank % down) * tiles.m, (col * across + rank // down) * tiles.n
+
+
+def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> tirx.PrimFunc:
+    a = StagedOperand(gemm.dtype, gemm.layout.a_k_major, tiles.m, sharers=tiles.cluster[1])
+    b = StagedOperand(gemm.dtype, gemm.layout.b_k_major, tiles.n, sharers=tiles.cluster[0])
+    depth = ROW_BYTES // gemm.dtype.bytes
+    steps = ceil_div(gemm.shape.k, depth)
+    tile_count = tiles.grid(gemm)[0] * tiles.grid(gemm)[1]
+    clusters, blocks = tiles.clusters(gemm), tiles.cluster_size
+    pieces = tiles.n // instruction.n
+    registers = pieces * register_count(instruction)
+    epilogue = define_epilogue(gemm, tiles)
+    c_shape = [tirx.IntImm(index_dtype(gemm), extent) for extent in gemm.c_shape]
+
+    @T.inline
+    def wait(barrier: Any, parity: Any) -> None:
+        done = T.alloc_local((1,), "uint32")
+        done[0] = T.uint32(0)
+        while done[0] == T.uint32(0):
+            T.ptx["mbarrier.try_wait.parity.shared::cta.b64"](done[0], barrier, T.cast(parity, "uint32"))
+
+    @T.inline
+    def advance(slot: Any) -> None:
+        """`slot` holds the stage, and the parity of the laps made around the ring."""
+        slot[0] = slot[0] + 1
+        if slot[0] == tiles.stages:
+            slot[0] = 0
+            slot[1] = slot[1] ^ 1
+
+    @T.inline
+    def produce(ring: Ring, slot: Any, a_map: Any, b_map: Any, first_tile: Any, rank: Any) -> None:
+        for tile in T.serial(first_tile, tile_count, step=clusters, unroll=False):
+            row: T.let = tile_origin(gemm, tiles, tile, rank)[0]
+            col: T.let = tile_origin(gemm, tiles, tile, rank)[1]
+            for step in T.serial(steps, unroll=False):
+                wait(ring.empty(slot[0]), slot[1] ^ 1)  # passes at once on the first lap
+                full: T.let = ring.full(slot[0])
+                T.ptx["mbarrier.arrive.expect_tx.shared::cta.b64"](full, T.uint32(tiles.stage_bytes))
+                for panel in T.unroll(a.panels):
+                    a.fetch(ring.stage(slot[0]), a_map, row, step * depth, panel, full, rank)
+                for panel in T.unroll(b.panels):
+                    b.fetch(ring.stage(slot[0]) + T.uint32(a.bytes), b_map, col, step * depth, panel, full, rank)
+                advance(slot)
+        if blocks > 1:
+            # The other block's consumers signal our barriers, so this block must outlive their last signal.
+            for _stage in T.serial(tiles.stages, unroll=False):
+                wait(ring.empty(slot[0]), slot[1] ^ 1)
+                advance(slot)
+
+    @T.inline
+    def release(barrier: Any, lane: Any) -> None:
+        """Tell every producer that writes to a stage that this warp has finished reading it."""
+        if lane < blocks:
+            if blocks > 1:
+                remote = T.alloc_local((1,), "uint32")
+                T.ptx["mapa.shared::cluster.u32"](remote[0], barrier, T.cast(lane, "uint32"))
+                T.ptx["mbarrier.arrive.shared::cluster.b64"](remote[0])
+            else:
+                T.ptx["mbarrier.arrive.shared::cta.b64"](barrier)
+
+    @T.inline
+    def multiply(ring: Ring, slot: Any, acc: Any, consumer: Any, lane: Any) -> None:
+        previous = T.alloc_local((1,), "int32")
+        previous[0] = 0
+        for step in T.serial(steps, unroll=False):
+            wait(ring.full(slot[0]), slot[1])
+            a_tile: T.let = a.descriptor(ring.stage(slot[0]), consumer * CONSUMER_ROWS)
+            b_tile: T.let = b.descriptor(ring.stage(slot[0]) + T.uint32(a.bytes), 0)
+            T.ptx["wgmma.fence.sync.aligned"]()
+            for part in T.unroll(depth // instruction.k):
+                for piece in T.unroll(pieces):
+                    wgmma(
+                        instruction,
+                        acc,
+                        (
+                            a.moved(a_tile, 0, part * instruction.k),
+                            b.moved(b_tile, piece * instruction.n, part * instruction.k),
+                        ),
+                        (a.k_major, b.k_major),
+                        accumulate=step + part > 0,
+                        first=piece * register_count(instruction),
+                    )
+            T.ptx["wgmma.commit_group.sync.aligned"]()
+            # This step stays in flight, so the Tensor Cores never wait for us. The one before it is done.
+            T.ptx["wgmma.wait_group.sync.aligned"](1)
+            if step > 0:
+                release(ring.empty(previous[0]), lane)
+            previous[0] = slot[0]
+            advance(slot)
+        T.ptx["wgmma.wait_group.sync.aligned"](0)
+        release(ring.empty(previous[0]), lane)
+        for number in T.serial(registers, unroll=True):
+            pin(acc[number])
+
+    @T.prim_func
+    def kernel(a_handle: T.handle, b_handle: T.handle, c_handle: T.handle) -> None:
+        A = T.match_buffer(a_handle, gemm.a_shape, gemm.dtype.storage)
+        B = T.match_buffer(b_handle, gemm.b_shape, gemm.dtype.storage)
+        C = T.match_buffer(c_handle, c_shape, gemm.out.storage)
+        a_map: T.let[T.TensorMap()] = T.tvm_stack_alloca("tensormap", 1)
+        b_map: T.let[T.TensorMap()] = T.tvm_stack_alloca("tensormap", 1)
+        c_map: T.let[T.TensorMap()] = T.tvm_stack_alloca("tensormap", 1)
+        encode_tensor_map(a_map, A, gemm.dtype, a.box_rows)
+        encode_tensor_map(b_map, B, gemm.dtype, b.box_rows)
+        if tiles.tma_store:
+            encode_tensor_map(c_map, C, gemm.out, WARP_ROWS)
+
+        T.device_entry()
+        T.attr({"tirx.launch_bounds_min_blocks_per_sm": 1})
+        block = T.cta_id([clusters * blocks])
+        rank = T.meta_var(T.cta_id_in_cluster([blocks]) if blocks > 1 else 0)
+        warp = T.warp_id([(1 + tiles.consumers) * _WARPS])
+        lane = T.lane_id([WARP_THREADS])
+        shared = T.alloc_buffer((tiles.shared_bytes,), "uint8", scope="shared.dyn", align=1024)
+        T.attr({"tirx.dyn_smem_bytes": tiles.shared_bytes})
+        base: T.let = T.cuda.cvta_generic_to_shared(shared.ptr_to([0]))
+        ring = T.meta_var(Ring(base, tiles))
+        slot = T.alloc_local((2,), "int32")
+        slot[0] = 0
+        slot[1] = 0
+
+        if warp == 0 and lane == 0:
+            for stage in T.unroll(tiles.stages):
+                T.ptx["mbarrier.init.shared::cta.b64"](ring.full(stage), T.uint32(1))
+                T.ptx["mbarrier.init.shared::cta.b64"](ring.empty(stage), T.uint32(tiles.consumers * _WARPS * blocks))
+            T.ptx["fence.mbarrier_init.release.cluster"]()
+        # Publishes the initialised barriers to every thread that will signal them.
+        if blocks > 1:
+            T.cuda.cluster_sync()
+        else:
+            T.cuda.cta_sync()
+
+        if warp < _WARPS:
+            if tiles.consumers > 1:
+                T.ptx["setmaxnreg.dec.sync.aligned.u32"](_PRODUCER_REGISTERS)
+            if warp == 0 and lane == 0:
+                produce(ring, slot, a_map, b_map, block // blocks, rank)
+        else:
+            if tiles.consumers > 1:
+                T.ptx["setmaxnreg.inc.sync.aligned.u32"](_CONSUMER_REGISTERS)
+            acc = T.alloc_local((registers,), gemm.acc.register)
+            for tile in T.serial(block // blocks, tile_count, step=clusters, unroll=False):
+                multiply(ring, slot, acc, warp // _WARPS - 1, lane)
+                epilogue(acc, C, c_map, ring.staging(), tile_origin(gemm, tiles, tile, rank), warp - _WARPS, lane)
+            if tiles.tma_store:
+                # Shared memory must outlive the stores that still read it.
+                if lane == 0:
+                    T.ptx["cp.async.bulk.wait_group.read"](0)
+
+    return kernel.with_attr("global_symbol", "gemm")

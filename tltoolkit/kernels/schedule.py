@@ -1,0 +1,153 @@
+"""The schedule that all three paths share, up to the point where each tensorizes.
+
+    for each block tile of C, one per thread block:
+        for each team tile, one per warp or warpgroup:
+            fill    the accumulator, in registers
+            for each step of K:
+                copy    tiles of A and B to shared memory, zero beyond the edges
+                update  the accumulator
+            store   the accumulator to shared memory
+        copy the block tile to C, cast and cut at the edges
+
+Padding exists in shared memory alone, so the instructions always see whole tiles and only the copies test bounds.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tvm import s_tir
+from tvm.script import tirx as T
+
+from tltoolkit.gemm import Gemm
+from tltoolkit.isa.dtypes import E4M3, E5M2, DType
+from tltoolkit.isa.instructions import Instruction
+from tltoolkit.kernels.matmul import plain_matmul
+from tltoolkit.kernels.tiles import STAGING_PAD, VECTOR_BYTES, Tiles, ceil_div, needs_transpose, vector_bytes
+
+SHARED = "shared.dyn"
+CP_ASYNC_PRAGMA = "pragma_tltoolkit_cp_async"
+"""Marks a pipelined copy that LowerAsyncCopy turns into cp.async."""
+_EXPLICIT_UNROLL = "pragma_unroll_explicit"
+_FP8_LANES = 4
+"""TVM's codegen has no wider fp8 constant, and its wider fp8 vectors are unaligned. cp.async needs neither."""
+_RASTER_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Operand:
+    """The shared-memory tile of A or B."""
+
+    name: str
+    copy: Any
+    """The block that fills it."""
+    k_major: bool
+
+    def __str__(self) -> str:
+        return self.name if self.k_major else f"{self.name}_transposed"
+
+    def orient(self, rows: Any, k: Any) -> tuple[Any, Any]:
+        """Order a row of A (or column of B) and a position in K the way the tile is indexed."""
+        return (rows, k) if self.k_major else (k, rows)
+
+
+@dataclass(frozen=True)
+class TiledMatmul:
+    """A schedule whose blocks `fill`, `update` and `store` still are scalar loops over one team tile."""
+
+    sch: s_tir.Schedule
+    a: Operand
+    b: Operand
+    fill: Any
+    update: Any
+    store: Any
+    store_name: str
+
+    def finish(self, dtype: DType) -> s_tir.Schedule:
+        """Pad the shared tiles against bank conflicts. Call it last: tensorizing a block drops its padding.
+
+        With a pitch that is an odd number of 16-byte units, eight rows start in eight different groups of banks.
+        """
+        unit = VECTOR_BYTES // dtype.bytes
+        for operand in (self.a, self.b):
+            self.sch.storage_align(operand.copy, 0, 0, factor=2 * unit, offset=unit)
+        store = self.sch.get_sblock(f"{self.store_name}_o")  # the name that tensorize gives the new block
+        self.sch.storage_align(store, 0, 0, factor=2 * STAGING_PAD, offset=STAGING_PAD)
+        return self.sch
+
+
+def tile_matmul(gemm: Gemm, instruction: Instruction, tiles: Tiles, accumulator_scope: str) -> TiledMatmul:
+    sch = s_tir.Schedule(plain_matmul(gemm))
+    update, *casts = sch.get_child_blocks(sch.get_sblock("root"))
+    sch.pad_einsum(update, list(tiles.block))
+    pads, epilogue = sch.get_producers(update), sch.get_consumers(update)
+    if any(extent % tile for extent, tile in zip(gemm.c_shape, tiles.block, strict=False)):
+        epilogue = [*epilogue, *casts]
+
+    i, j, k = sch.get_loops(update)
+    i_block, i_team, i = sch.split(i, [None, tiles.block.m // tiles.team[0], tiles.team[0]])
+    j_block, j_team, j = sch.split(j, [None, tiles.block.n // tiles.team[1], tiles.team[1]])
+    k_step, k = sch.split(k, [None, tiles.block.k])
+    # Blocks that run together cover a few rows and a few columns of tiles, so L2 serves most of their loads.
+    i_group, i_block = sch.split(i_block, [None, _raster_rows(ceil_div(gemm.shape.m, tiles.block.m))])
+    sch.reorder(i_group, j_block, i_block, i_team, j_team, k_step, i, j, k)
+    block, team = sch.fuse(i_group, j_block, i_block), sch.fuse(i_team, j_team)
+    sch.bind(block, "blockIdx.x")
+    sch.bind(team, "threadIdx.y")
+    threads = (tiles.teams, instruction.path.threads)
+
+    operands = []
+    sources = (("a", gemm.a_shape, gemm.layout.a_k_major), ("b", gemm.b_shape, gemm.layout.b_k_major))
+    for index, (name, (_, cols), k_major) in enumerate(sources):
+        copy = sch.cache_read(update, index, SHARED)
+        sch.compute_at(copy, k_step, preserve_unit_loops=True)
+        if transpose := needs_transpose(instruction, k_major):
+            sch.transform_layout(copy, ("write", 0), lambda k, row: (row, k))
+        lanes = 1 if transpose else vector_bytes(cols * gemm.dtype.bytes) // gemm.dtype.bytes
+        if gemm.dtype in (E4M3, E5M2) and tiles.stages == 1:
+            lanes = min(lanes, _FP8_LANES)
+        turns = _spread(sch, copy, threads, lanes)
+        if tiles.stages > 1:
+            sch.annotate(turns, CP_ASYNC_PRAGMA, 1)
+        operands.append(Operand(name, copy, k_major or transpose))
+    for pad in pads:
+        sch.compute_inline(pad)
+
+    write_back = sch.cache_write(update, 0, SHARED)
+    store = sch.cache_write(update, 0, accumulator_scope)
+    sch.reverse_compute_at(store, team, preserve_unit_loops=True)
+    sch.reverse_compute_at(write_back, block, preserve_unit_loops=True)
+    for consumer in epilogue:
+        sch.reverse_compute_inline(consumer)
+    widest = max(gemm.acc.bytes, gemm.out.bytes)
+    _spread(sch, write_back, threads, vector_bytes(gemm.shape.n * widest) // widest)
+
+    fill = sch.decompose_reduction(update, k_step)
+    if tiles.stages > 1:
+        sch.annotate(k_step, "software_pipeline_stage", [0, 0, tiles.stages - 1])
+        sch.annotate(k_step, "software_pipeline_order", [0, 1, 2])
+        sch.annotate(k_step, "software_pipeline_async_stages", [0])
+    return TiledMatmul(sch, operands[0], operands[1], fill, update, store, sch.get(store).name_hint)
+
+
+def unroll(sch: s_tir.Schedule, loop: Any) -> None:
+    sch.unroll(loop)
+    sch.annotate(loop, _EXPLICIT_UNROLL, 0)
+
+
+def unrolled(extent: int) -> Any:
+    """A TVMScript loop that is printed under `#pragma unroll`. NVRTC unrolls it, and the CUDA stays short."""
+    return T.unroll(extent, annotations={_EXPLICIT_UNROLL: 0})
+
+
+def _raster_rows(tile_rows: int) -> int:
+    return max(rows for rows in range(1, _RASTER_ROWS + 1) if tile_rows % rows == 0)
+
+
+def _spread(sch: s_tir.Schedule, copy: Any, threads: tuple[int, int], lanes: int) -> Any:
+    """Share a 2-D copy among all threads of the block, `lanes` neighbouring elements at a time. Returns the loop."""
+    turn, team, thread, vector = sch.split(sch.fuse(*sch.get_loops(copy)[-2:]), [None, *threads, lanes])
+    unroll(sch, turn)
+    sch.bind(team, "threadIdx.y")
+    sch.bind(thread, "threadIdx.x")
+    sch.vectorize(vector)
+    return turn

@@ -1,0 +1,76 @@
+"""Tile sizes for the tensorized kernels. Plain arithmetic: nothing here needs TVM."""
+
+from dataclasses import dataclass
+from math import gcd
+
+from tltoolkit.gemm import Gemm, Shape
+from tltoolkit.isa.archs import CP_ASYNC_SINCE, Arch
+from tltoolkit.isa.instructions import Instruction, TensorPath
+
+VECTOR_BYTES = 16
+"""The widest load or store of one thread."""
+STAGING_PAD = 8
+"""Elements added to each row of the block tile of C, which leaves through shared memory."""
+_SMALLEST_ASYNC_COPY_BYTES = 4
+_BLOCKS_TO_FILL_A_GPU = 96
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """How a tensorized kernel divides its work."""
+
+    block: Shape
+    """What one thread block multiplies per step of its loop over K."""
+    team: tuple[int, int]
+    """The piece of C that one warp, or one warpgroup for wgmma, keeps in registers."""
+    stages: int
+    """Steps of K that shared memory holds at once. With more than one, cp.async fetches ahead."""
+
+    @property
+    def teams(self) -> int:
+        return self.block.m // self.team[0] * (self.block.n // self.team[1])
+
+
+def ceil_div(amount: int, unit: int) -> int:
+    return -(-amount // unit)
+
+
+def cover(extent: int, smallest: int, largest: int) -> int:
+    """The least power of two that reaches `extent`, kept within the bounds."""
+    return max(smallest, min(largest, 1 << (extent - 1).bit_length()))
+
+
+def vector_bytes(row_bytes: int) -> int:
+    """The widest access that stays aligned in every row of a matrix."""
+    return gcd(row_bytes, VECTOR_BYTES)
+
+
+def needs_transpose(instruction: Instruction, k_major: bool) -> bool:
+    """Whether an operand has to be turned K-major on its way into shared memory."""
+    return not (k_major or instruction.transposes)
+
+
+def choose_tiles(gemm: Gemm, arch: Arch, instruction: Instruction) -> Tiles:
+    """Take the largest block that the problem fills and that still leaves a block for most multiprocessors."""
+    m, n, k = gemm.shape
+    for most_m, most_n in ((128, 128), (128, 64), (64, 64)):
+        block_m, block_n = cover(m, max(16, instruction.m), most_m), cover(n, 16, most_n)
+        fits = block_m * (block_n + STAGING_PAD) * gemm.acc.bytes <= arch.block_shared_bytes
+        if fits and ceil_div(m, block_m) * ceil_div(n, block_n) >= _BLOCKS_TO_FILL_A_GPU:
+            break
+    block_k = cover(k, max(instruction.k, VECTOR_BYTES // gemm.dtype.bytes), 64 // gemm.dtype.bytes)
+    if instruction.path is TensorPath.WGMMA:
+        team = (instruction.m, block_n)
+    else:
+        team = (cover(block_m // 2, 16, 64), cover(block_n // 2, 16, 64))
+    stages = 3 if _copies_asynchronously(gemm, arch, instruction) and k >= 4 * block_k else 1
+    return Tiles(Shape(block_m, block_n, block_k), team, stages)
+
+
+def _copies_asynchronously(gemm: Gemm, arch: Arch, instruction: Instruction) -> bool:
+    operands = ((gemm.a_shape, gemm.layout.a_k_major), (gemm.b_shape, gemm.layout.b_k_major))
+    return arch.sm >= CP_ASYNC_SINCE and all(
+        vector_bytes(cols * gemm.dtype.bytes) >= _SMALLEST_ASYNC_COPY_BYTES
+        and not needs_transpose(instruction, k_major)
+        for (_, cols), k_major in operands
+    )

@@ -1,0 +1,1 @@
+"""The runner: build GEMMs as minimal reproducible examples, check them and record the evidence."""

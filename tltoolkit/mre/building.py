@@ -1,0 +1,69 @@
+"""Build and check one case. This runs in a worker process, the only place where the runner loads TVM."""
+
+from dataclasses import asdict, dataclass, replace
+
+from tltoolkit import __version__, ptx
+from tltoolkit.errors import CompileError, UndecidedError
+from tltoolkit.evidence import folder
+from tltoolkit.evidence.record import Check, Evidence, Verdict
+from tltoolkit.files import json_text
+from tltoolkit.mre.cases import Case
+from tltoolkit.mre.checks import check_ptx, check_resources, check_sass
+from tltoolkit.stages.selection import Plan
+from tltoolkit.toolchain.nvdisasm import OLDEST_SM, disassemble
+from tltoolkit.toolchain.nvrtc import compile_cuda
+from tltoolkit.toolchain.ptxas import assemble
+from tltoolkit.toolchain.wheels import tool_versions
+
+
+@dataclass(frozen=True)
+class Built:
+    evidence: Evidence
+    artifacts: dict[str, str | bytes]
+
+
+def _evidence(case: Case, checks: list[Check]) -> Evidence:
+    tools = {"tltoolkit": __version__, **tool_versions()}
+    target = case.path.target(case.arch)
+    return Evidence(case.gemm, str(case.arch), target, case.path, case.selection(), case.command, tools, tuple(checks))
+
+
+def failed(case: Case, error: Exception, artifacts: dict[str, str | bytes] | None = None) -> Built:
+    """The result of a build that stopped, with the files that it had made by then."""
+    return Built(_evidence(case, [Check("build", Verdict.FAILED, str(error))]), artifacts or {})
+
+
+def build_case(case: Case, plan: Plan | None = None) -> Built:
+    """Build the kernel that selection plans for `case`, or else `plan`."""
+    from tltoolkit.stages.generate import generate_sources
+
+    plan = plan or case.plan()
+    artifacts: dict[str, str | bytes] = {}
+    try:
+        sources = generate_sources(plan)
+        artifacts[folder.TIR_BEFORE], artifacts[folder.TIR_AFTER] = sources.tir_before, sources.tir_after
+        artifacts[folder.TIR_LOWERED], artifacts[folder.CUDA] = sources.tir_lowered, sources.cuda
+        artifacts[folder.LAUNCH] = json_text(sources.launch_plan.to_json())
+        artifacts[folder.PTX] = text = compile_cuda(sources.cuda, plan.target)
+        assembly = assemble(text, plan.target)
+        artifacts[folder.CUBIN] = assembly.cubin
+    except CompileError as error:
+        return failed(case, error, artifacts)
+
+    module = ptx.parse(text, folder.PTX)
+    checks = check_ptx(plan, module)
+    try:
+        artifacts[folder.SASS] = listing = disassemble(assembly.cubin)
+        checks.append(check_sass(plan, listing))
+    except UndecidedError as error:
+        if plan.arch.sm >= OLDEST_SM:
+            raise
+        checks.append(Check("sass", Verdict.SKIPPED, str(error)))
+
+    (launch,) = sources.launch_plan.launches
+    resources = asdict(assembly.resources[launch.kernel])
+    resources["shared_bytes"] = resources.pop("static_shared_bytes") + launch.shared_bytes
+    checks += check_resources(plan, resources, assembly.notes)
+    return Built(
+        replace(_evidence(case, checks), resources=resources, census=ptx.census(module.instructions())), artifacts
+    )

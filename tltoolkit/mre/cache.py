@@ -1,0 +1,52 @@
+"""Finished builds, keyed by everything that could change them. An entry is itself a result folder."""
+
+import contextlib
+import json
+import os
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+
+import tltoolkit
+from tltoolkit.errors import InputError
+from tltoolkit.evidence.folder import ResultFolder
+from tltoolkit.files import sha256
+from tltoolkit.mre.building import Built
+from tltoolkit.mre.cases import Case
+from tltoolkit.toolchain.nvdisasm import disassemblers_on_path
+from tltoolkit.toolchain.wheels import tool_versions
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("TLTOOLKIT_CACHE_DIR") or platformdirs.user_cache_dir("tltoolkit"))
+
+
+@cache
+def _code_hash() -> str:
+    package = Path(tltoolkit.__file__).parent
+    sources = sorted(package.rglob("*.py"))
+    return sha256(b"\0".join(str(path.relative_to(package)).encode() + b"\0" + path.read_bytes() for path in sources))
+
+
+def _entry(case: Case) -> Path:
+    # A disassembler on PATH can turn a skipped SASS check into a real one.
+    return (
+        cache_root() / "mre" / sha256(json.dumps([case.name, _code_hash(), tool_versions(), disassemblers_on_path()]))
+    )
+
+
+def load(case: Case) -> Built | None:
+    """The cached build, unless it is missing or damaged."""
+    try:
+        entry = ResultFolder.open(_entry(case))
+        return Built(entry.evidence, dict(entry.artifacts()))
+    except InputError:
+        return None
+
+
+def store(case: Case, built: Built) -> None:
+    """Keep a build that passed. A cache that cannot be written only costs time."""
+    if not built.evidence.failures:
+        with contextlib.suppress(OSError):
+            ResultFolder.write(_entry(case), built.evidence, built.artifacts)

@@ -1,0 +1,69 @@
+"""Hold a built kernel against what selection promised."""
+
+from collections.abc import Sequence
+
+from tltoolkit import ptx
+from tltoolkit.evidence import folder
+from tltoolkit.evidence.record import Check, Line, Verdict
+from tltoolkit.isa.instructions import SASS_MULTIPLIES, TensorPath
+from tltoolkit.stages.selection import Plan
+from tltoolkit.toolchain.nvdisasm import SassInstruction, read_sass
+
+_MOST_LINES = 8
+
+
+def _lines(file: str, instructions: Sequence[ptx.Instruction | SassInstruction]) -> tuple[Line, ...]:
+    return tuple(Line(file, each.line, each.text) for each in instructions[:_MOST_LINES])
+
+
+def _present(name: str, module: ptx.Module, pattern: str) -> Check:
+    found = ptx.find(module, pattern)
+    return Check.of(
+        name, bool(found), f"{len(found)} x {pattern}" if found else f"no {pattern}", _lines(folder.PTX, found)
+    )
+
+
+def check_ptx(plan: Plan, module: ptx.Module) -> list[Check]:
+    # Equality, not a pattern: `row.col` and `col.row` have the same parts.
+    multiplies = ptx.find(module, plan.path.opcode)
+    wrong = [each for each in multiplies if each.opcode != plan.opcode]
+    if wrong or not multiplies:
+        detail = f"expected {plan.opcode}, found {wrong[0].opcode if wrong else 'none'}"
+    else:
+        detail = f"{len(multiplies)} x {plan.opcode}"
+    checks = [Check.of("instruction", bool(multiplies) and not wrong, detail, _lines(folder.PTX, wrong or multiplies))]
+
+    if plan.instruction.uses_ldmatrix:
+        checks.append(_present("ldmatrix", module, "ldmatrix"))
+    if plan.kernel == "pipelined":
+        checks.append(_present("tma", module, "cp.async.bulk.tensor"))
+    if plan.writes_before_async_access:
+        checks.append(_present("proxy-fence", module, "fence.proxy.async"))
+
+    others = [path for path in TensorPath if path is not plan.path]
+    strays = [each for path in others for each in ptx.find(module, path)]
+    detail = f"found {strays[0].opcode}" if strays else f"no {' and no '.join(others)}"
+    return [*checks, Check.of("other-paths", not strays, detail, _lines(folder.PTX, strays))]
+
+
+def check_sass(plan: Plan, listing: str) -> Check:
+    expected = plan.instruction.sass(plan.arch)
+    multiplies = [each for each in read_sass(listing) if each.mnemonic in SASS_MULTIPLIES]
+    wrong = [each for each in multiplies if each.mnemonic != expected]
+    if wrong or not multiplies:
+        detail = f"expected {expected}, found {wrong[0].opcode if wrong else 'no Tensor Core instruction'}"
+        return Check("sass", Verdict.FAILED, detail, _lines(folder.SASS, wrong))
+    return Check("sass", Verdict.PASSED, f"{len(multiplies)} x {multiplies[0].opcode}", _lines(folder.SASS, multiplies))
+
+
+def check_resources(plan: Plan, resources: dict[str, int], ptxas_notes: Sequence[str]) -> list[Check]:
+    shared, limit = resources["shared_bytes"], plan.arch.block_shared_bytes
+    spilled, stack = resources["spill_store_bytes"], resources["stack_bytes"]
+    checks = [
+        Check.of("shared-memory", shared <= limit, f"{shared} of {limit} bytes"),
+        Check.of("spills", not (spilled or stack), f"{spilled} bytes spilled, {stack} bytes of stack"),
+    ]
+    if plan.path is TensorPath.WGMMA:
+        serialised = [note for note in ptxas_notes if "wgmma" in note or "setmaxnreg" in note]
+        checks.append(Check.of("asynchrony", not serialised, "; ".join(serialised) or "ptxas left wgmma asynchronous"))
+    return checks

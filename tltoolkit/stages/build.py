@@ -1,0 +1,92 @@
+"""From TIR to CUDA C++ and on to a kernel, with no GPU."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import tvm
+from tvm import s_tir, tirx
+from tvm.tirx.build import codegen_build, split_host_device_mods
+
+from tltoolkit.errors import CompileError, InputError, ToolkitError
+from tltoolkit.isa.archs import HOPPER, HOPPER_TARGET, parse_target
+from tltoolkit.stages.pipeline import create_pipeline
+from tltoolkit.stages.support.events import ptx_opcodes
+from tltoolkit.stages.support.ir import collect, op_name
+from tltoolkit.stages.support.prelude import prepare_for_nvrtc
+from tltoolkit.stages.support.versions import require_tested_tvm
+from tltoolkit.toolchain.kernel import Kernel
+
+_FALLBACK = "TVM_COMPILE_FORCE_FALLBACK"
+
+
+@dataclass(frozen=True)
+class Lowered:
+    host: tvm.IRModule
+    device: tvm.IRModule
+    cuda: str
+
+
+def as_module(source: Any) -> tvm.IRModule:
+    if isinstance(source, s_tir.Schedule):
+        source = source.mod
+    if isinstance(source, tirx.PrimFunc):
+        source = tvm.IRModule({"main": source})
+    if not isinstance(source, tvm.IRModule):
+        raise InputError(f"expected a PrimFunc, IRModule or Schedule, not {type(source).__name__}")
+    functions = dict(source.functions.items())
+    if not functions or not all(isinstance(func, tirx.PrimFunc) for func in functions.values()):
+        raise InputError("the module must hold PrimFuncs and nothing else; pass the PrimFunc that you want built")
+    if not any(func.attrs and "global_symbol" in func.attrs for func in functions.values()):
+        functions = {name: func.with_attr("global_symbol", name.name_hint) for name, func in functions.items()}
+    return tvm.IRModule(functions, attrs=source.attrs)
+
+
+def needs_hopper_target(mod: tvm.IRModule) -> bool:
+    calls = [call for func in mod.functions.values() for call in collect(func, tvm.ir.Call)]
+    return any(
+        op_name(call) == "ptx.setmaxnreg" or any(opcode.startswith("wgmma") for opcode in ptx_opcodes(call))
+        for call in calls
+    )
+
+
+@contextmanager
+def _source_only() -> Iterator[None]:
+    """Where a CUDA driver loads, TVM would compile the source itself, with whatever toolkit it finds."""
+    before = os.environ.get(_FALLBACK)
+    os.environ[_FALLBACK] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_FALLBACK]
+        else:
+            os.environ[_FALLBACK] = before
+
+
+def lower(mod: tvm.IRModule, target_name: str) -> Lowered:
+    """Run our pipeline and TVM's CUDA codegen."""
+    require_tested_tvm()
+    target = tvm.target.Target({"kind": "cuda", "arch": target_name}, host="llvm")
+    lowering, _, finalize_device = create_pipeline()
+    try:
+        with target, _source_only():
+            host, devices = split_host_device_mods(lowering(tirx.transform.BindTarget(target)(mod)))
+            if len(devices) != 1:
+                raise InputError("the function launches no kernel; bind its loops to threads, or tensorize it first")
+            ((device_target, device),) = devices.items()
+            source = codegen_build(finalize_device()(device), device_target).inspect_source("cuda")
+    except ToolkitError:
+        raise
+    except Exception as error:  # TVM's checks surface as many built-in types
+        raise CompileError(f"TVM could not lower the function: {error}") from error
+    return Lowered(host, device, prepare_for_nvrtc(source))
+
+
+def build(func: Any, arch: str) -> Kernel:
+    mod, target = as_module(func), parse_target(arch)
+    if target == str(HOPPER) and needs_hopper_target(mod):
+        target = HOPPER_TARGET
+    return Kernel.compile(lower(mod, target).cuda, target)

@@ -1,0 +1,46 @@
+"""From a plan to the TIR of its kernel, and on to CUDA C++."""
+
+from dataclasses import dataclass
+
+from tvm import tirx
+
+from tltoolkit.evidence.launch import LaunchPlan
+from tltoolkit.isa.instructions import TensorPath
+from tltoolkit.kernels.hopper import pipelined_gemm
+from tltoolkit.kernels.hopper_tiles import HopperTiles
+from tltoolkit.kernels.matmul import plain_matmul
+from tltoolkit.stages.build import as_module, lower
+from tltoolkit.stages.selection import Plan
+from tltoolkit.stages.support.host import read_launch_plan
+from tltoolkit.stages.support.versions import require_tested_tvm
+from tltoolkit.stages.tensorize_mma import tensorize_mma
+from tltoolkit.stages.tensorize_wgmma import tensorize_wgmma
+from tltoolkit.stages.tensorize_wmma import tensorize_wmma
+
+TENSORIZERS = {TensorPath.WMMA: tensorize_wmma, TensorPath.MMA: tensorize_mma, TensorPath.WGMMA: tensorize_wgmma}
+
+
+def generate(plan: Plan) -> tirx.PrimFunc:
+    require_tested_tvm()
+    if isinstance(plan.tiles, HopperTiles):
+        return pipelined_gemm(plan.gemm, plan.instruction, plan.tiles)
+    return TENSORIZERS[plan.path](plan.gemm, plan.instruction, plan.tiles).mod["main"]
+
+
+@dataclass(frozen=True)
+class Sources:
+    """All that TVM contributes to a result folder."""
+
+    tir_before: str
+    tir_after: str
+    tir_lowered: str
+    cuda: str
+    launch_plan: LaunchPlan
+
+
+def generate_sources(plan: Plan) -> Sources:
+    func = generate(plan)
+    lowered = lower(as_module(func), plan.target)
+    scripts = (each.script() + "\n" for each in (plain_matmul(plan.gemm), func, lowered.device))
+    before, after, device = scripts
+    return Sources(before, after, device, lowered.cuda, read_launch_plan(func, lowered.host["main"]))

@@ -1,0 +1,228 @@
+"""Order ordinary shared-memory writes before asynchronous accesses."""
+
+# %% [markdown]
+# # Proxy fences
+#
+# Hopper's wgmma and TMA reach shared memory by another route than `st.shared` does: the asynchronous proxy.
+# A barrier orders threads, not routes. After `st.shared; bar.sync; wgmma` the Tensor Cores may still read the old
+# bytes, unless `fence.proxy.async` stands between. TVM never emits it, ptxas does not warn, and the kernel usually
+# gives the right answer all the same.
+#
+# `InjectFenceProxy` accepts any PrimFunc, in TIRx or with schedulable blocks. It does best after lowering, when
+# TVM has placed its barriers, and that is where `tltoolkit.pipeline()` runs it.
+#
+# | Counts as | What |
+# | --- | --- |
+# | an ordinary write | a store or atomic to shared memory, `stmatrix`, a non-bulk `cp.async` once it is waited for |
+# | an asynchronous access | wgmma, dense or sparse; bulk copies and reductions; TMA |
+# | an ordinary write, if handed shared memory | any call that we do not know. It is never asynchronous |
+#
+# Inline assembly in `T.cuda.func_call` is read, so it counts as the instructions that it holds.
+
+# %%
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from tvm import tirx
+from tvm.script import tirx as T
+
+from tltoolkit.isa.archs import ASYNC_PROXY_SINCE
+from tltoolkit.isa.ordering import Effect
+from tltoolkit.stages.support.addresses import Allocations, may_overlap
+from tltoolkit.stages.support.flow import Flow, Point, Step
+from tltoolkit.stages.support.ir import cuda_sm, target_of
+
+# %% [markdown]
+# ## When a write happens
+#
+# A store writes where it stands. A `cp.async` writes at the wait that completes it, so a fence right after the
+# copy would order nothing. `wait_group N` lets the newest N groups stay pending, so we walk forward from each copy
+# and count commits. A copy that signals an mbarrier is complete for whoever waits on that barrier.
+
+
+# %%
+def completions(copy: Point, flow: Flow) -> Iterator[Point]:
+    """The waits that can be the first to find `copy` complete."""
+    most_left = max((point.event.groups_left or 0 for point in flow.events if point.event), default=0)
+    pending, seen = [(copy, 0)], set()
+    while pending:
+        point, commits = state = pending.pop()
+        if state in seen:
+            continue
+        seen.add(state)
+        if point.has(Effect.COPY_SIGNAL):
+            yield from (each for each in flow.events if each.has(Effect.AWAIT))
+        elif point.has(Effect.COPY_WAIT_ALL):
+            yield point
+            continue
+        elif point.event and point.has(Effect.COPY_WAIT_GROUP) and commits > (point.event.groups_left or 0):
+            yield point
+            if point.event.groups_left is not None:
+                continue
+        commits = min(commits + point.has(Effect.COPY_COMMIT), most_left + 1)
+        pending.extend((successor, commits) for successor in point.successors)
+
+
+def writes(flow: Flow) -> list[tuple[Point, Allocations]]:
+    """Each point at which shared memory changes by ordinary means, in program order."""
+    found: dict[Point, set[Allocations]] = {point: set() for point in flow.events}
+    for point in flow.events:
+        if point.event and point.has(Effect.WRITE, Effect.COPY):
+            for landing in completions(point, flow) if point.has(Effect.COPY) else [point]:
+                found[landing].add(point.event.memory)
+    return [(point, memory) for point, memories in found.items() for memory in memories]
+
+
+# %% [markdown]
+# ## Which writes need a fence
+#
+# Those from which an asynchronous access to the same allocation can be reached without passing one. We search
+# backwards from the accesses, along branches and loop back edges. A fence anywhere on the way will do, so the
+# other order that compilers ship (barrier first, then a fence in the issuing thread) is left alone.
+#
+# In a warp-specialised kernel no control flow leads from the producer's branch to the consumer's. An mbarrier or
+# named barrier does, so the search also steps from a wait to every signal outside its own branch.
+
+
+# %%
+def accesses(point: Point, memory: Allocations) -> bool:
+    return point.event is not None and point.has(Effect.ASYNC_ACCESS) and may_overlap(point.event.memory, memory)
+
+
+def exposed_points(flow: Flow, memory: Allocations) -> set[Point]:
+    """The points from which an asynchronous access to `memory` is reached with no fence on the way."""
+    signals = [point for point in flow.events if point.has(Effect.SIGNAL)]
+    pending, exposed = [point for point in flow.events if accesses(point, memory)], set()
+    while pending:
+        point = pending.pop()
+        if point in exposed or point.has(Effect.PROXY_FENCE):
+            continue
+        exposed.add(point)
+        pending.extend(point.predecessors)
+        if point.has(Effect.AWAIT):
+            pending.extend(signal for signal in signals if point.step.branches() - signal.step.branches())
+    return exposed
+
+
+# %% [markdown]
+# ## Where the fence goes
+#
+# Each writing thread must fence before the barrier that publishes its write. Within that bound, later is better:
+# one fence then serves a whole loop of stores. So the fence sinks from the write, out of loops and branches, until
+# the next statement holds a barrier or the access itself. It never sinks into a statement, which keeps it out of
+# any loop that the write is not in. If the barrier comes round by a back edge, the fence ends the loop's body.
+
+
+# %%
+def is_deadline(point: Point, memory: Allocations) -> bool:
+    return point.has(Effect.BARRIER, Effect.SIGNAL) or accesses(point, memory)
+
+
+def holds_deadline(step: Step, memory: Allocations) -> bool:
+    return any(is_deadline(point, memory) for point in step.events)
+
+
+def can_jump_over_fence(step: Step, memory: Allocations) -> bool:
+    """Whether `step` can break out of or continue a loop whose fence would stand later in the body."""
+    loop = step.parent.enclosing_loop() if step.parent else None
+    jumps = (each for each in step.descendants() if each.jump in ("break", "continue"))
+    return loop is not None and any(jump.enclosing_loop() is loop for jump in jumps) and holds_deadline(loop, memory)
+
+
+def fence_position(write: Point, memory: Allocations) -> Point:
+    for step in write.step.ancestors():
+        for later in step.siblings[step.index + 1 :]:
+            if holds_deadline(later, memory) or can_jump_over_fence(later, memory):
+                return later.entry
+        if step.parent and step.parent.is_loop and holds_deadline(step.parent, memory):
+            return step.siblings[-1].exit
+    return write.step.exit
+
+
+def is_fenced_in_time(write: Point, memory: Allocations, fences: set[Point]) -> bool:
+    """Whether every path from `write` meets a fence before its deadline."""
+    pending, seen = list(write.successors), set()
+    while pending:
+        point = pending.pop()
+        if point in seen or point in fences or point.has(Effect.PROXY_FENCE):
+            continue
+        if is_deadline(point, memory):
+            return False
+        seen.add(point)
+        pending.extend(point.successors)
+    return True
+
+
+# %% [markdown]
+# ## The pass
+#
+# Later writes are served first, because their fences often serve the earlier ones too. The fences that a run adds
+# are existing fences to the next, so a second run changes nothing.
+
+
+# %%
+def has_async_proxy(func: tirx.PrimFunc) -> bool:
+    """False only if the target is known and is not CUDA from sm_90 on."""
+    target = target_of(func)
+    return target is None or (
+        target.kind.name == "cuda" and (cuda_sm(target) or ASYNC_PROXY_SINCE) >= ASYNC_PROXY_SINCE
+    )
+
+
+def inject_fences(func: tirx.PrimFunc, mod: Any, _context: Any) -> tirx.PrimFunc:
+    if not has_async_proxy(func):
+        return func
+    flow = Flow(func, mod)
+    exposed = cache(lambda memory: exposed_points(flow, memory))
+    fences: set[Point] = set()
+    for write, memory in reversed(writes(flow)):
+        if write in exposed(memory) and not is_fenced_in_time(write, memory, fences):
+            fences.add(fence_position(write, memory))
+    if not fences:
+        return func
+    fence = tirx.Evaluate(T.ptx["fence.proxy.async.shared::cta"]())
+    return func.with_body(flow.rebuild(lambda point: [fence] if point in fences else []))
+
+
+def InjectFenceProxy() -> Any:
+    """The pass that puts `fence.proxy.async` between ordinary shared writes and later wgmma, bulk copies and TMA."""
+    return tirx.transform.prim_func_pass(inject_fences, opt_level=0, name="tltoolkit.InjectFenceProxy")
+
+
+# %% [markdown]
+# ## Before and after
+#
+# All threads fill a tile, and one hands it to a bulk copy. The fence lands after the loop of stores and before
+# the barrier, where every writer executes it.
+
+# %%
+if __name__ == "__main__":
+    from tltoolkit.stages.build import build
+    from tltoolkit.stages.support.show import show_pass, show_ptx
+
+    @T.prim_func
+    def example(out: T.handle) -> None:
+        Out = T.match_buffer(out, (512,), "float32")
+        T.device_entry()
+        _block = T.cta_id([1])
+        thread = T.thread_id([128])
+        tile = T.alloc_buffer((512,), "float32", scope="shared")
+        for i in range(4):
+            tile[i * 128 + thread] = T.cast(i, "float32")
+        T.cuda.cta_sync()
+        if thread == 0:
+            T.ptx["cp.async.bulk.global.shared::cta.bulk_group"](Out.ptr_to([0]), tile.ptr_to([0]), T.uint32(2048))
+            T.ptx["cp.async.bulk.commit_group"]()
+            T.ptx["cp.async.bulk.wait_group"](0)
+
+    show_pass(example, InjectFenceProxy())
+    show_ptx(build(example, "sm_90").ptx, "st.shared", "fence", "bar", "cp.async.bulk")
+
+# %% [markdown]
+# ## Limits
+#
+# The pass errs towards a needless fence. It tells allocations apart but not ranges within one, and all dynamic
+# shared memory is one allocation. An address that it cannot trace may point anywhere. It does not compare
+# conditions, so a fence under `if thread == 0` does not excuse a store under another `if thread == 0`.
+# It cannot see a write or an access inside an extern function that is handed no shared memory.

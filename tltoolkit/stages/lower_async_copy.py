@@ -1,0 +1,101 @@
+"""Turn the copies of a software pipeline into cp.async."""
+
+# %% [markdown]
+# # Asynchronous copies
+#
+# TVM's InjectSoftwarePipeline moves the copies of later steps ahead, and marks them with `async_scope`. Its
+# InjectPTXAsyncCopy should then make them `cp.async`, but it needs an option in the PassContext, stops with an
+# internal error once StorageRewrite has given a shared buffer a vector type, and zero-fills floats only.
+#
+# `LowerAsyncCopy` accepts a lowered function. It touches only loops that our schedules have marked, and in them
+# only copies of 4, 8 or 16 bytes from global to shared memory. Any other store stays as it is, which is slower
+# and still right: a store has landed long before the wait that was meant for it.
+
+# %%
+from typing import Any
+
+import tvm
+import tvm_ffi
+from tvm import tirx
+from tvm.script import tirx as T
+
+from tltoolkit.kernels.schedule import CP_ASYNC_PRAGMA
+from tltoolkit.stages.support.ir import is_shared, op_name
+
+# %% [markdown]
+# ## One copy
+#
+# At the edge of a matrix the copy reads `if inside then A[...] else 0`. `cp.async` has an operand for that: the
+# number of bytes to read, with zeros for the rest. Its address is then never used.
+
+
+# %%
+def first_lane(index: Any) -> Any:
+    """The index of lane 0, if the lanes are consecutive; else None."""
+    if isinstance(index, tirx.Ramp):
+        return index.base if isinstance(index.stride, tirx.IntImm) and index.stride.value == 1 else None
+    if isinstance(index, tirx.Add) and isinstance(index.b, tirx.Broadcast):
+        base = first_lane(index.a)
+        return None if base is None else base + index.b.value
+    return index if tvm.DataType(index.ty.dtype).lanes == 1 else None
+
+
+def is_zero(value: Any) -> bool:
+    scalar = value.value if isinstance(value, tirx.Broadcast) else value
+    return isinstance(scalar, tirx.IntImm | tirx.FloatImm) and scalar.value == 0
+
+
+def as_cp_async(store: Any) -> Any:
+    load, inside = store.value, None
+    if op_name(load) == "if_then_else" and is_zero(load.args[2]):
+        inside, load, _ = load.args
+    if not (is_shared(store.buffer) and isinstance(load, tvm.ir.TensorLoad) and load.source.scope() == "global"):
+        return store
+    dtype = tvm.DataType(load.ty.dtype)
+    size, target, source = dtype.bits * dtype.lanes // 8, first_lane(store.indices[0]), first_lane(load.indices[0])
+    if size not in (4, 8, 16) or target is None or source is None:
+        return store
+    operands = [T.address_of(store.buffer[target]), T.address_of(load.source[source]), size]
+    if inside is not None:
+        operands.append(T.Select(inside, T.uint32(size), T.uint32(0)))
+    # Only 16-byte copies may bypass L1, where a tile that is read once would be in the way.
+    return tirx.Evaluate(T.ptx[f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global"](*operands))
+
+
+# %%
+def within(attr_key: str, rewrite: Any) -> Any:
+    """A rewrite of the statements under an attribute."""
+
+    def visit(attr: Any) -> Any:
+        return rewrite(attr.body) if attr.attr_key == attr_key else attr
+
+    return lambda body: tvm_ffi.structural_map(body, (tirx.AttrStmt, visit))
+
+
+def lower_copies(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFunc:
+    copies = within(CP_ASYNC_PRAGMA, lambda body: tvm_ffi.structural_map(body, (tirx.BufferStore, as_cp_async)))
+    return func.with_body(within("async_scope", copies)(func.body))
+
+
+def LowerAsyncCopy() -> Any:
+    """The pass that emits cp.async for the pipelined copies of our tensorized kernels."""
+    return tirx.transform.prim_func_pass(lower_copies, opt_level=0, name="tltoolkit.LowerAsyncCopy")
+
+
+# %% [markdown]
+# ## In the PTX
+#
+# Two steps are fetched before the loop starts. Each step then fetches one more, and waits for all but the newest two.
+
+# %%
+if __name__ == "__main__":
+    from tltoolkit.gemm import Gemm
+    from tltoolkit.isa.archs import parse_arch
+    from tltoolkit.isa.instructions import TensorPath
+    from tltoolkit.stages.build import build
+    from tltoolkit.stages.generate import generate
+    from tltoolkit.stages.selection import plan
+    from tltoolkit.stages.support.show import show_ptx
+
+    pipelined = generate(plan(Gemm.parse("32x32x1000"), parse_arch("sm_80"), TensorPath.MMA))
+    show_ptx(build(pipelined, "sm_80").ptx, "cp.async", "bar")

@@ -1,0 +1,174 @@
+"""Choose a path and an instruction for a GEMM, and say why each other path lost."""
+
+# %% [markdown]
+# # Selection
+#
+# PTX reaches the Tensor Cores in three ways. `wmma` hides which lane holds which element. `mma.sync` exposes that,
+# which lets `ldmatrix` feed it. Hopper's `wgmma` spans four warps, reads its operands straight from shared memory
+# and runs asynchronously. TVM does not choose among them: a schedule names a tensor intrinsic, and a wrong name
+# shows only when ptxas refuses the result. This stage makes the choice first, from the table in `isa/`.
+#
+# It accepts an architecture and a `Gemm`: shape, layout, and the input, accumulator and output types.
+# It needs no TVM.
+
+# %%
+from dataclasses import dataclass
+
+from tltoolkit.errors import InputError
+from tltoolkit.gemm import Gemm
+from tltoolkit.isa.archs import HOPPER_TARGET, Arch, parse_arch
+from tltoolkit.isa.dtypes import F16, TF32
+from tltoolkit.isa.instructions import Instruction, TensorPath, find_instructions
+from tltoolkit.isa.layouts import Layout
+from tltoolkit.kernels.hopper_tiles import HopperTiles, choose_hopper_tiles, obstacle_to_pipelining
+from tltoolkit.kernels.tiles import Tiles, choose_tiles, needs_transpose
+
+# %% [markdown]
+# ## What rules a path out
+#
+# A refusal starts with "hardware" or "tltoolkit", because the remedies differ: one needs another GPU or type,
+# the other only more code. Shape and layout never rule a path out. Ragged shapes are padded in shared memory,
+# and an operand that the instruction cannot read transposed is turned on its way there.
+
+
+# %%
+def obstacle(gemm: Gemm, arch: Arch, path: TensorPath) -> str | None:
+    """Why `path` cannot build this GEMM, or None if it can."""
+    if not path.exists_on(arch):
+        return f"hardware limit: {path} needs {HOPPER_TARGET}"
+    shapes = find_instructions(path, gemm.dtype, gemm.acc)
+    if not shapes:
+        return f"hardware limit: no {path} instruction multiplies {gemm.dtype} into {gemm.acc}"
+    if not any(each.exists_on(arch) for each in shapes):
+        return f"hardware limit: {path} on {gemm.dtype} needs sm_{min(each.since for each in shapes)} or later"
+    if path is TensorPath.WMMA and gemm.dtype == TF32:
+        return "tltoolkit limit: wmma takes tf32, but TVM's codegen cannot declare such a fragment"
+    if gemm.acc == F16 and gemm.dtype != F16:
+        return f"tltoolkit limit: {path} can accumulate {gemm.dtype} in f16, but we build it with f32 only"
+    if gemm.out.is_integer != gemm.acc.is_integer:
+        return f"tltoolkit limit: we do not convert {gemm.acc} sums to {gemm.out}"
+    return None
+
+
+# %% [markdown]
+# ## The instruction
+#
+# Within a path the deepest instruction wins, since it does the most per issue, and among equals the squarest.
+# wgmma comes in widths from 8 to 256, so there the tile decides.
+#
+# On the wgmma path a large GEMM gets the pipelined kernel (`kernels/hopper.py`) if TMA can fetch its operands.
+# Everything else is a tensorized schedule.
+
+# %%
+_WIDEST_S8_IN_TVM = 224  # ptxas goes on to 256; such a tile takes two instructions
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that decides a kernel."""
+
+    gemm: Gemm
+    arch: Arch
+    instruction: Instruction
+    tiles: Tiles | HopperTiles
+    why: str
+    """Why it is this kind of kernel."""
+
+    @property
+    def path(self) -> TensorPath:
+        return self.instruction.path
+
+    @property
+    def target(self) -> str:
+        return self.path.target(self.arch)
+
+    @property
+    def kernel(self) -> str:
+        return "pipelined" if isinstance(self.tiles, HopperTiles) else "tensorized"
+
+    @property
+    def writes_before_async_access(self) -> bool:
+        """Whether threads write shared memory that wgmma or TMA then reads, which takes a proxy fence."""
+        return self.tiles.tma_store if isinstance(self.tiles, HopperTiles) else self.path is TensorPath.WGMMA
+
+    @property
+    def opcode(self) -> str:
+        """The exact PTX opcode that the kernel will multiply with."""
+        given = (self.gemm.layout.a_k_major, self.gemm.layout.b_k_major)
+        in_shared = (k_major or needs_transpose(self.instruction, k_major) for k_major in given)
+        return self.instruction.opcode(Layout.of(*in_shared))
+
+
+def plan(gemm: Gemm, arch: Arch, path: TensorPath, *, may_pipeline: bool = True) -> Plan:
+    """Plan a kernel on a given path. Raises InputError, with the obstacle, if there is one."""
+    if reason := obstacle(gemm, arch, path):
+        raise InputError(f"cannot build {gemm.dtype} on {arch} with {path}: {reason}")
+    shapes = [each for each in find_instructions(path, gemm.dtype, gemm.acc) if each.exists_on(arch)]
+    instruction = max(shapes, key=lambda each: (each.k, min(each.m, each.n)))
+    if path is not TensorPath.WGMMA:
+        return Plan(gemm, arch, instruction, choose_tiles(gemm, arch, instruction), "schedule primitives can say it")
+    by_width = {each.n: each for each in shapes}
+    if why := obstacle_to_pipelining(gemm) if may_pipeline else "a schedule was asked for":
+        tiles = choose_tiles(gemm, arch, instruction)
+        return Plan(gemm, arch, by_width[tiles.block.n], tiles, why)
+    hopper = choose_hopper_tiles(gemm)
+    width = hopper.n // 2 if gemm.dtype.is_integer and hopper.n > _WIDEST_S8_IN_TVM else hopper.n
+    return Plan(gemm, arch, by_width[width], hopper, "the shape is large and TMA can fetch both operands")
+
+
+# %% [markdown]
+# ## The path
+#
+# The newest path that can build the GEMM wins, with one exception. A wgmma always computes 64 rows, so a GEMM
+# that is both smaller than that and too small for the pipeline wastes less on `mma.sync`.
+
+# %%
+_ADVANTAGE = {
+    TensorPath.WGMMA: "wgmma runs asynchronously from shared memory, and alone reaches Hopper's full rate",
+    TensorPath.MMA: "mma.sync exposes the fragment layout, so the kernel controls its own loads",
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    winner: TensorPath | None
+    losers: dict[TensorPath, str]
+    """Why each other path was not chosen."""
+
+
+def select(gemm: Gemm, arch: Arch) -> Selection:
+    losers = {path: reason for path in TensorPath if (reason := obstacle(gemm, arch, path))}
+    if not losers.keys() & {TensorPath.WGMMA, TensorPath.MMA} and obstacle_to_pipelining(gemm):
+        if gemm.shape.m < (rows := find_instructions(TensorPath.WGMMA, gemm.dtype, gemm.acc)[0].m):
+            losers[TensorPath.WGMMA] = f"wgmma always computes {rows} rows, and M is only {gemm.shape.m}"
+    able = [path for path in reversed(TensorPath) if path not in losers]
+    losers |= dict.fromkeys(able[1:], _ADVANTAGE[able[0]])
+    return Selection(able[0] if able else None, {path: losers[path] for path in TensorPath if path in losers})
+
+
+# %% [markdown]
+# ## At work
+
+# %%
+if __name__ == "__main__":
+    for spelling, example in (
+        ("sm_70", Gemm.parse("16")),
+        ("sm_80", Gemm.parse("1024", "e4m3")),
+        ("sm_89", Gemm.parse("1024", "tf32")),
+        ("sm_90", Gemm.parse("16")),
+        ("sm_90", Gemm.parse("4096")),
+        ("sm_90", Gemm.parse("4096x4096x4095")),
+    ):
+        selection = select(example, parse_arch(spelling))
+        print(f"{spelling} {example.dtype} {example.shape}")
+        if selection.winner:
+            chosen = plan(example, parse_arch(spelling), selection.winner)
+            print(f"  chose {chosen.opcode}\n    in a {chosen.kernel} kernel: {chosen.why}")
+        for loser, verdict in selection.losers.items():
+            print(f"  not {loser}: {verdict}")
+
+# %% [markdown]
+# ## Limits
+#
+# The order of the paths is a rule, not a measurement of the GEMM at hand. Sparse, f64, 4-bit, 1-bit and unsigned
+# instructions are not in the table, nor are A and B of different types.

@@ -1,0 +1,1 @@
+"""Plain modules that the stages share."""

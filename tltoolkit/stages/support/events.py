@@ -1,0 +1,130 @@
+"""What TIR statements and calls do to shared memory, in the terms of `isa.ordering`."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import tvm
+from tvm import tirx
+
+from tltoolkit.isa.ordering import Effect, effects_of
+from tltoolkit.stages.support.addresses import UNKNOWN, Allocations, SharedAddresses
+from tltoolkit.stages.support.ir import collect, is_shared, op_name
+
+_BUILTINS = {
+    "tvm_storage_sync": (Effect.BARRIER,),
+    "s_tir.cp_async_raw": (Effect.COPY,),
+    **{f"cuda.{name}": (Effect.BARRIER,) for name in ("warp_sync", "cta_sync", "syncthreads_and", "syncthreads_or")},
+    **{f"cuda.{name}": (Effect.SIGNAL, Effect.AWAIT) for name in ("warpgroup_sync", "cluster_sync", "grid_sync")},
+    **{f"cuda.{name}": (Effect.AWAIT,) for name in ("mbarrier_wait", "mbarrier_wait_acquire_cluster", "wait_until")},
+}
+# Builtins that are handed a shared address and do not write there. Any other call that is not pure is taken to.
+_READERS = {
+    "tvm_access_ptr",
+    "tvm_load_matrix_sync",
+    "ptx_legacy.ldmatrix",
+    "cuda.cvta_generic_to_shared",
+    "cuda.smem_addr_from_uint64",
+    "cuda.wgmma_encode_matrix_descriptor",
+    "cuda.printf",
+}
+_INLINE_OPCODE = re.compile(
+    r"(?<![\w.])(?:wgmma|wmma|cp|fence|st|stmatrix|atom|red|bar|barrier|mbarrier|ld|ldmatrix)(?:\.[\w:]+)+"
+)
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"((?:[^"\\]|\\.)*)"', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Event:
+    effect: Effect
+    memory: Allocations = frozenset()
+    groups_left: int | None = None
+    """For a wait: how many of the newest groups may stay pending; None if that is not a constant."""
+
+
+def ptx_opcodes(call: Any) -> list[str]:
+    """The opcode of a `T.ptx` call, or those in the inline assembly of a `T.cuda.func_call`."""
+    name = op_name(call)
+    if name == "cuda.func_call":
+        assembly = "".join(_COMMENT_OR_STRING.findall(call.args[-1].value.replace('"\n', '"')))
+        return _INLINE_OPCODE.findall(re.sub(r"\\[nt]", " ", assembly))
+    if name.startswith("ptx.") and name != "ptx.addr":
+        mnemonic = str(call.op.get_attr("TScriptPrinterName")).removeprefix("ptx.")
+        modifiers = [arg.value for arg in list(call.args)[:-1] if isinstance(arg, tvm.ir.StringImm) and arg.value]
+        return [".".join([mnemonic, *modifiers])]
+    return []
+
+
+def constant(expression: Any) -> int | None:
+    return int(expression.value) if isinstance(expression, tirx.IntImm) else None
+
+
+class EventReader:
+    def __init__(self, func: tirx.PrimFunc, mod: Any) -> None:
+        self._addresses = SharedAddresses(func)
+        self._mod = mod
+
+    def read(self, node: Any) -> list[Event]:
+        """The events of an expression, or of a statement without a body, in order."""
+        events = [event for call in collect(node, tvm.ir.Call) for event in self._of_call(call)]
+        if isinstance(node, tirx.BufferStore) and is_shared(node.buffer):
+            events.append(Event(Effect.WRITE, self._addresses.of(node.buffer) or UNKNOWN))
+        return events
+
+    def _of_call(self, call: Any) -> list[Event]:
+        name = op_name(call)
+        if opcodes := ptx_opcodes(call):
+            return [event for opcode in opcodes for event in self._of_instruction(call, opcode)]
+        if name in _BUILTINS:
+            return [self._event(call, effect) for effect in _BUILTINS[name]]
+        if name in _READERS or (name and _is_pure(call)):
+            return []
+        # An unknown call is ordinary code: never asynchronous, and a write only to shared memory that it is handed.
+        events = [Event(Effect.WRITE, memory)] if (memory := self._addresses.of(call.args, writable=True)) else []
+        if self._reaches_async_proxy(call.op, set()):
+            events.insert(0, Event(Effect.ASYNC_ACCESS, self._addresses.of(call.args) or UNKNOWN))
+        return events
+
+    def _of_instruction(self, call: Any, opcode: str) -> list[Event]:
+        effects = effects_of(opcode)
+        if effects == (Effect.ASYNC_ACCESS,):
+            return [Event(Effect.ASYNC_ACCESS, self._operands(call, opcode))]
+        if effects == (Effect.PROXY_FENCE,) and op_name(call).startswith("ptx.") and "pred" in call.args[-1].value:
+            return []  # a predicated fence is not executed by every thread
+        if effects == (Effect.WRITE,) and "shared" not in opcode and not opcode.startswith("stmatrix"):
+            return [Event(Effect.WRITE, memory)] if (memory := self._addresses.of(call.args)) else []
+        return [self._event(call, effect) for effect in effects]
+
+    def _event(self, call: Any, effect: Effect) -> Event:
+        if effect in (Effect.WRITE, Effect.COPY):
+            return Event(effect, self._addresses.of(call.args) or UNKNOWN)
+        return Event(effect, groups_left=constant(call.args[0]) if effect is Effect.COPY_WAIT_GROUP else None)
+
+    def _operands(self, call: Any, opcode: str) -> Allocations:
+        """What a wgmma or bulk copy touches; unknown unless every one of its shared addresses can be traced."""
+        if opcode.startswith("wgmma"):
+            descriptors = [arg for arg in call.args if str(getattr(arg.ty, "dtype", "")) in ("uint64", "int64")]
+            traced, needed = [self._addresses.of(arg) for arg in descriptors or call.args], max(1, len(descriptors))
+        else:
+            traced = [self._addresses.of(arg) for arg in call.args]
+            needed = opcode.count(".shared") + (".mbarrier" in opcode)
+        return frozenset().union(*traced) if sum(map(bool, traced)) >= needed else UNKNOWN
+
+    def _reaches_async_proxy(self, callee: Any, visited: set[str]) -> bool:
+        """Whether `callee` is a function of this module that issues an asynchronous access, itself or below."""
+        if not isinstance(callee, tvm.ir.GlobalVar) or callee.name_hint in visited or callee not in self._mod.functions:
+            return False
+        visited.add(callee.name_hint)
+        return any(
+            has_async_access(call) or self._reaches_async_proxy(call.op, visited)
+            for call in collect(self._mod[callee], tvm.ir.Call)
+        )
+
+
+def has_async_access(call: Any) -> bool:
+    return any(Effect.ASYNC_ACCESS in effects_of(opcode) for opcode in ptx_opcodes(call))
+
+
+def _is_pure(call: Any) -> bool:
+    kind = call.op.get_attr("TCallEffectKind")
+    return kind is not None and int(kind) <= int(tirx.CallEffectKind.ReadState.value)

@@ -1,0 +1,58 @@
+"""A cubin to SASS."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+
+from tltoolkit.errors import UndecidedError
+from tltoolkit.toolchain.wheels import find_in_wheel
+
+OLDEST_SM = 75
+"""The oldest architecture that the wheel's nvdisasm, from CUDA 13, reads."""
+
+_INSTRUCTION = re.compile(r"\s*/\*[0-9a-f]{4,}\*/\s+((?:@\S+\s+)?([A-Z][\w.]*)[^;]*;)")
+
+
+@dataclass(frozen=True)
+class SassInstruction:
+    line: int
+    opcode: str
+    text: str
+
+    @property
+    def mnemonic(self) -> str:
+        return self.opcode.partition(".")[0]
+
+
+def disassemblers_on_path() -> list[str]:
+    """Every nvdisasm on PATH. An older one reads what the wheel's refuses."""
+    found = (shutil.which("nvdisasm", path=folder) for folder in os.get_exec_path() if folder)
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def disassemble(cubin: bytes) -> str:
+    """The SASS listing. Raises UndecidedError, with the reason, if no nvdisasm here reads this cubin."""
+    tools, refusals = disassemblers_on_path(), []
+    try:
+        tools.insert(0, str(find_in_wheel("cu13/bin/nvdisasm", "nvdisasm")))
+    except UndecidedError as missing:
+        refusals.append(str(missing))
+    with tempfile.NamedTemporaryFile(prefix="tltoolkit-", suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        for tool in tools:
+            command = [tool, "--print-code", file.name]
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+            if done.returncode == 0:
+                return done.stdout
+            refusals.append(" ".join(done.stderr.replace(file.name, "kernel.cubin").split()))
+    raise UndecidedError(f"{refusals[0]}; put an nvdisasm from CUDA 12 on PATH to get this SASS")
+
+
+def read_sass(listing: str) -> list[SassInstruction]:
+    """The instructions of a listing, without its labels, directives and comments."""
+    matches = ((number, _INSTRUCTION.match(line)) for number, line in enumerate(listing.split("\n"), 1))
+    return [SassInstruction(number, match[2], " ".join(match[1].split())) for number, match in matches if match]

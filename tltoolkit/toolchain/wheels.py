@@ -1,0 +1,40 @@
+"""Find the files and versions of the wheels that we compile with."""
+
+import sys
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from tltoolkit.errors import UndecidedError
+
+_DISTRIBUTIONS = {
+    "tvm": "apache-tvm",
+    "tvm_ffi": "apache-tvm-ffi",
+    "nvrtc": "nvidia-cuda-nvrtc-cu12",
+    "ptxas": "nvidia-cuda-nvcc-cu12",
+    "cuda_headers": "nvidia-cuda-runtime-cu12",
+    "cccl": "nvidia-cuda-cccl-cu12",
+    "nvdisasm": "nvidia-cuda-nvdisasm",
+}
+
+
+def find_in_wheel(relative: str, tool: str) -> Path:
+    """The path of `nvidia/<relative>`, which the wheel of `tool` installs."""
+    for entry in sys.path:
+        path = Path(entry, "nvidia", relative)
+        if path.exists():
+            return path.absolute()
+    raise UndecidedError(f"{_DISTRIBUTIONS[tool]} is not installed; reinstall tltoolkit with its dependencies")
+
+
+@cache
+def tool_version(tool: str) -> str | None:
+    try:
+        return metadata.version(_DISTRIBUTIONS[tool])
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def tool_versions() -> dict[str, str | None]:
+    """The installed version of every tool, read without loading any."""
+    return {tool: tool_version(tool) for tool in _DISTRIBUTIONS}
