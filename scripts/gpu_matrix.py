@@ -23,11 +23,24 @@ from tltoolkit.mre.runner import run_cases
 # has 16-byte pitches, so it takes cp.async and TMA.
 RAGGED = ("17x33x65", "1488x1424x1040")
 SHAPES = ("16x16x16", *RAGGED, "2048x2048x2048")
+# Several waves of tiles bring in the Hopper kernel's clusters. An odd N makes it store without TMA.
+HOPPER_RAGGED = ("3056x3024x528", "3056x3025x528")
+UNDER_MEMCHECK = (*RAGGED, *HOPPER_RAGGED, "1x1x1")
 
 
 def matrix(archs: list[str]) -> list[Case]:
     cases = expand(archs, SHAPES, ["all"], layout="all") + expand(archs, SHAPES, ["f16"], "f16", layout="all")
-    return [case for case in cases if not case.obstacle]
+    return [case for case in dict.fromkeys(cases + variants(archs)) if not case.obstacle]
+
+
+def variants(archs: list[str]) -> list[Case]:
+    """The code that the types and layouts alone do not reach."""
+    cases = expand(archs, HOPPER_RAGGED[:1], ["all"], layout="all", path="wgmma")
+    cases += expand(archs, ["1x1x1"], ["f16", "s8"])
+    for acc, out in (("f32", "f32"), ("f32", "f16"), ("f32", "bf16"), ("f16", "f16"), ("f16", "f32")):
+        cases += expand(archs, HOPPER_RAGGED, ["f16"], acc, out, path="wgmma")
+        cases += expand(archs, RAGGED, ["f16"], acc, out, path="auto")
+    return cases
 
 
 def build(folder: Path, archs: list[str]) -> bool:
@@ -47,7 +60,7 @@ def memcheck(folders: list[ResultFolder], processes: int) -> dict[Path, str]:
     runs = [
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) for command in commands
     ]
-    verdicts = {}
+    verdicts: dict[Path, str] = {}
     for batch, process in zip(batches, runs, strict=True):
         log = process.communicate()[0]
         clean = process.returncode == 0 and re.findall(r"ERROR SUMMARY: (\d+) error", log) == ["0"]
@@ -61,11 +74,13 @@ def run(folder: Path, record_file: Path) -> bool:
     folders, processes = find_folders([folder]), len(os.sched_getaffinity(0))
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the workers already fill the cores
     records = run_on_gpu(Kind.RUN, folders, processes=processes)
-    verdicts = memcheck([each for each in folders if str(each.evidence.gemm.shape) in RAGGED], processes)
+    verdicts = memcheck([each for each in folders if str(each.evidence.gemm.shape) in UNDER_MEMCHECK], processes)
     sanitizer = subprocess.run(["compute-sanitizer", "--version"], capture_output=True, text=True, check=True).stdout
 
     def entry(result: ResultFolder, record: Record) -> Record:
-        kept = {key: record[key] for key in ("ptx_sha256", "status", "reason", "loaded_as", "seed") if key in record}
+        kept: Record = {
+            key: record[key] for key in ("ptx_sha256", "status", "reason", "loaded_as", "seed") if key in record
+        }
         return {"name": result.path.name, **kept, "memcheck": verdicts.get(result.path, "not run")}
 
     entries = [entry(*pair) for pair in zip(folders, records, strict=True)]

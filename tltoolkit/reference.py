@@ -62,9 +62,11 @@ def product(gemm: Gemm, a: Array, b: Array) -> Array:
 
 
 def tolerance(gemm: Gemm) -> float:
-    """The largest error allowed in any element on `random_inputs`, as a fraction of sqrt(K), a typical element.
+    """The largest error allowed on `random_inputs`, as a fraction of `sqrt(K) + |element|`.
 
-    It is one rounding to the output type, plus one in the accumulator for every 4 products. Roundings to f16
+    sqrt(K) is the size of a typical sum, so an element that cancels to almost nothing is not held to more.
+
+    The bound is one rounding to the output type, plus one in the accumulator for every 4 products. Roundings to f16
     go to nearest and add up like a random walk. The others truncate, so they add up in full.
     """
     if gemm.dtype.is_integer:
@@ -76,7 +78,7 @@ def tolerance(gemm: Gemm) -> float:
         summing = (roundings / 8 + 4) * 2.0**-_FP8_SUM_BITS
     else:
         summing = roundings * _epsilon(gemm.acc)
-    return _PEAK * (summing + _epsilon(gemm.out))
+    return _PEAK * summing + _epsilon(gemm.out)
 
 
 def _epsilon(dtype: DType) -> float:
@@ -93,12 +95,13 @@ class Comparison:
     first_wrong: str | None
 
 
-def compare(gemm: Gemm, output: Array, expected: Array, *, exact: bool) -> Comparison:
-    allowed = 0.0 if exact else tolerance(gemm)
-    if exact:
+def compare(gemm: Gemm, output: Array, expected: Array, allowed: float) -> Comparison:
+    """With nothing allowed, `output` must be `expected` rounded once to its type."""
+    if not allowed:
         expected = expected.astype(output.dtype)
+    expected = expected.astype(np.float64, copy=False)
     with np.errstate(invalid="ignore"):
-        errors = np.abs(output.astype(np.float64) - expected.astype(np.float64, copy=False)) / sqrt(gemm.shape.k)
+        errors = np.abs(output.astype(np.float64) - expected) / (sqrt(gemm.shape.k) + np.abs(expected))
     outside = ~(errors <= allowed)
     first = None
     if wrong := int(np.count_nonzero(outside)):

@@ -1,6 +1,6 @@
 """`launch.json`: all that a host needs to run a result folder's kernels."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from tltoolkit.evidence import SCHEMA
@@ -64,7 +64,7 @@ class LaunchPlan:
         def launch(fields: dict[str, Any]) -> Launch:
             arguments = tuple(Argument(**each) for each in fields["arguments"])
             tensor_maps = tuple(TensorMap(**_frozen(each)) for each in fields["tensor_maps"])
-            return Launch(**_frozen(fields) | {"arguments": arguments, "tensor_maps": tensor_maps})
+            return replace(Launch(**_frozen(fields)), arguments=arguments, tensor_maps=tensor_maps)
 
         buffers, workspaces = (
             tuple(Matrix(**_frozen(each)) for each in data[key]) for key in ("buffers", "workspaces")

@@ -80,10 +80,6 @@ class Evidence:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Evidence":
-        spec = data["spec"]
-        return cls(
-            Gemm.from_json(spec),
-            *(spec[key] for key in ("arch", "target", "path")),
-            **{key: data[key] for key in ("selection", "command", "tools", "resources", "census", "hashes")},
-            checks=tuple(map(Check.from_json, data["checks"])),
-        )
+        spec, checks = data["spec"], tuple(map(Check.from_json, data["checks"]))
+        plain = {key: data[key] for key in ("selection", "command", "tools", "resources", "census", "hashes")}
+        return cls(Gemm.from_json(spec), spec["arch"], spec["target"], spec["path"], checks=checks, **plain)

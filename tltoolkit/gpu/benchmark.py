@@ -59,7 +59,7 @@ def benchmark(folder: ResultFolder) -> dict[str, Any]:
     program.c.poison()
     baseline.enqueue()
     device.finish()
-    if (difference := reference.compare(gemm, program.c.download(), ours, exact=False)).wrong:
+    if (difference := reference.compare(gemm, program.c.download(), ours, 2 * reference.tolerance(gemm))).wrong:
         raise UndecidedError(
             f"cuBLAS computes something else, so the times cannot be compared: {difference.first_wrong}"
         )

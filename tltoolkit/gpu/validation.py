@@ -21,11 +21,12 @@ def validate_program(program: Program, gemm: Gemm) -> dict[str, Any]:
     seed = int(np.random.default_rng().integers(2**32))
     rng, trials = np.random.default_rng(seed), {}
     try:
-        for name, draw in (("exact", reference.small_integers), ("random", reference.random_inputs)):
+        for name, draw, allowed in (
+            ("exact", reference.small_integers, 0.0),
+            ("random", reference.random_inputs, reference.tolerance(gemm)),
+        ):
             a, b = draw(gemm, rng)
-            trials[name] = reference.compare(
-                gemm, program.multiply(a, b), reference.product(gemm, a, b), exact=name == "exact"
-            )
+            trials[name] = reference.compare(gemm, program.multiply(a, b), reference.product(gemm, a, b), allowed)
     except MemoryError:
         raise UndecidedError("this host has too little memory for the float64 reference") from None
     problems = [

@@ -177,6 +177,10 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
         slot[1] = 0
 
         if warp == 0 and lane == 0:
+            T.ptx["prefetch.tensormap"](T.address_of(a_map))
+            T.ptx["prefetch.tensormap"](T.address_of(b_map))
+            if tiles.tma_store:
+                T.ptx["prefetch.tensormap"](T.address_of(c_map))
             for stage in T.unroll(tiles.stages):
                 T.ptx["mbarrier.init.shared::cta.b64"](ring.full(stage), T.uint32(1))
                 T.ptx["mbarrier.init.shared::cta.b64"](ring.empty(stage), T.uint32(tiles.consumers * _WARPS * blocks))

@@ -17,6 +17,12 @@ STAGING_SLOTS = 2
 BARRIER_BYTES = 8
 _MOST_STAGES = 8
 _LEAST_WORK = 512**3
+_RASTER_BAND = 2048
+"""Rows of C in a band of tiles. One wave of large tiles then covers about a square."""
+_PRODUCT_BYTES_PER_CYCLE = 4096
+"""One multiprocessor does 2048 products of 16-bit values a cycle, and twice as many of 8-bit ones."""
+_L2_BYTES_PER_CYCLE = 56
+_STEP_OVERHEAD_CYCLES = 64
 
 
 @dataclass(frozen=True)
@@ -77,16 +83,16 @@ def obstacle_to_pipelining(gemm: Gemm) -> str | None:
 
 
 def choose_hopper_tiles(gemm: Gemm) -> HopperTiles:
-    """Take the tile and cluster with the least estimated time, and as many stages as fit."""
+    """Take the tile with the least estimated time, and as many stages as fit."""
     tma_store = gemm.shape.n * gemm.out.bytes % TMA_PITCH_BYTES == 0
-    candidates = [
-        HopperTiles(m, n, 0, cluster, tma_store=tma_store)
-        for m in (128, 64)
-        for n in (256, 192, 128, 64)
-        for cluster in ((1, 1), (2, 1), (1, 2))
-    ]
-    best = min(candidates, key=lambda tiles: _estimated_cycles(gemm, tiles))
-    return with_most_stages(replace(best, raster_rows=min(best.grid(gemm)[0], 2048 // (best.m * best.cluster[0]))))
+    candidates = [HopperTiles(m, n, 0, tma_store=tma_store) for m in (128, 64) for n in (256, 192, 128, 64)]
+    best = min(candidates, key=lambda tiles: _waves(gemm, tiles) * _cycles_per_step(tiles))
+    # A cluster takes about a microsecond to start, which multicast earns back only over several waves.
+    paired = replace(best, cluster=(2, 1))
+    if _waves(gemm, paired) == _waves(gemm, best) > 1:
+        best = paired
+    raster_rows = min(best.grid(gemm)[0], _RASTER_BAND // (best.m * best.cluster[0]))
+    return with_most_stages(replace(best, raster_rows=raster_rows))
 
 
 def with_most_stages(tiles: HopperTiles) -> HopperTiles:
@@ -94,12 +100,12 @@ def with_most_stages(tiles: HopperTiles) -> HopperTiles:
     return replace(tiles, stages=min(fitting, _MOST_STAGES))
 
 
-def _estimated_cycles(gemm: Gemm, tiles: HopperTiles) -> float:
-    """Waves of tiles, times the slowest of the three things that a step of K keeps busy."""
+def _waves(gemm: Gemm, tiles: HopperTiles) -> int:
     rows, cols = tiles.grid(gemm)
-    waves = ceil_div(rows * cols, tiles.clusters(gemm))
-    tensor_cores = tiles.m * tiles.n / 32
-    shared_reads = tiles.consumers * (CONSUMER_ROWS + tiles.n)
-    fetched_rows = tiles.m / tiles.cluster[1] + tiles.n / tiles.cluster[0]
-    step = max(tensor_cores, shared_reads, 3 * fetched_rows)
-    return waves * step
+    return ceil_div(rows * cols, tiles.clusters(gemm))
+
+
+def _cycles_per_step(tiles: HopperTiles) -> float:
+    """The slower of the two things that a step of K keeps busy: the Tensor Cores, and the path from L2."""
+    multiplying = tiles.m * tiles.n * ROW_BYTES / _PRODUCT_BYTES_PER_CYCLE
+    return _STEP_OVERHEAD_CYCLES + max(multiplying, tiles.stage_bytes / _L2_BYTES_PER_CYCLE)

@@ -19,7 +19,7 @@ from tvm import s_tir
 from tvm.script import tirx as T
 
 from tltoolkit.gemm import Gemm
-from tltoolkit.isa.dtypes import E4M3, E5M2, DType
+from tltoolkit.isa.dtypes import DType
 from tltoolkit.isa.instructions import Instruction
 from tltoolkit.kernels.matmul import plain_matmul
 from tltoolkit.kernels.tiles import STAGING_PAD, VECTOR_BYTES, Tiles, ceil_div, needs_transpose, vector_bytes
@@ -28,8 +28,8 @@ SHARED = "shared.dyn"
 CP_ASYNC_PRAGMA = "pragma_tltoolkit_cp_async"
 """Marks a pipelined copy that LowerAsyncCopy turns into cp.async."""
 _EXPLICIT_UNROLL = "pragma_unroll_explicit"
-_FP8_LANES = 4
-"""TVM's codegen has no wider fp8 constant, and its wider fp8 vectors are unaligned. cp.async needs neither."""
+_MOST_BYTE_LANES = 4
+"""TVM's codegen cannot print a wider vector of 8-bit zeros. cp.async fills in its own."""
 _RASTER_ROWS = 8
 
 
@@ -103,8 +103,8 @@ def tile_matmul(gemm: Gemm, instruction: Instruction, tiles: Tiles, accumulator_
         if transpose := needs_transpose(instruction, k_major):
             sch.transform_layout(copy, ("write", 0), lambda k, row: (row, k))
         lanes = 1 if transpose else vector_bytes(cols * gemm.dtype.bytes) // gemm.dtype.bytes
-        if gemm.dtype in (E4M3, E5M2) and tiles.stages == 1:
-            lanes = min(lanes, _FP8_LANES)
+        if gemm.dtype.bits == 8 and tiles.stages == 1:
+            lanes = min(lanes, _MOST_BYTE_LANES)
         turns = _spread(sch, copy, threads, lanes)
         if tiles.stages > 1:
             sch.annotate(turns, CP_ASYNC_PRAGMA, 1)

@@ -13,6 +13,7 @@ STAGING_PAD = 8
 """Elements added to each row of the block tile of C, which leaves through shared memory."""
 _SMALLEST_ASYNC_COPY_BYTES = 4
 _BLOCKS_TO_FILL_A_GPU = 96
+_STEP_BYTES, _PIPELINED_STEP_BYTES = 64, 128
 
 
 @dataclass(frozen=True)
@@ -58,13 +59,19 @@ def choose_tiles(gemm: Gemm, arch: Arch, instruction: Instruction) -> Tiles:
         fits = block_m * (block_n + STAGING_PAD) * gemm.acc.bytes <= arch.block_shared_bytes
         if fits and ceil_div(m, block_m) * ceil_div(n, block_n) >= _BLOCKS_TO_FILL_A_GPU:
             break
-    block_k = cover(k, max(instruction.k, VECTOR_BYTES // gemm.dtype.bytes), 64 // gemm.dtype.bytes)
     if instruction.path is TensorPath.WGMMA:
         team = (instruction.m, block_n)
     else:
         team = (cover(block_m // 2, 16, 64), cover(block_n // 2, 16, 64))
-    stages = 3 if _copies_asynchronously(gemm, arch, instruction) and k >= 4 * block_k else 1
-    return Tiles(Shape(block_m, block_n, block_k), team, stages)
+
+    long_step = _PIPELINED_STEP_BYTES // gemm.dtype.bytes
+    if k >= 4 * long_step and _copies_asynchronously(gemm, arch, instruction):
+        # A third stage is worth less than a second block on the multiprocessor, which hides this one's barriers.
+        stage_bytes = (block_m + block_n) * (_PIPELINED_STEP_BYTES + VECTOR_BYTES)
+        stages = 3 if 2 * 3 * stage_bytes <= arch.block_shared_bytes else 2
+        return Tiles(Shape(block_m, block_n, long_step), team, stages)
+    shortest = max(instruction.k, VECTOR_BYTES // gemm.dtype.bytes)
+    return Tiles(Shape(block_m, block_n, cover(k, shortest, _STEP_BYTES // gemm.dtype.bytes)), team, 1)
 
 
 def _copies_asynchronously(gemm: Gemm, arch: Arch, instruction: Instruction) -> bool:

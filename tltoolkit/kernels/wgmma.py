@@ -42,5 +42,6 @@ def pin(register: Any) -> Any:
     """
     ctype, constraint = _PIN_CONSTRAINTS[str(register.ty.dtype)]
     name = f"tltoolkit_pin_{ctype}"
-    source = f'\n__forceinline__ __device__ void {name}({ctype}& r) {{ asm volatile("" : "+{constraint}"(r) :: "memory"); }}\n'
+    body = f'asm volatile("" : "+{constraint}"(r) :: "memory");'
+    source = f"\n__forceinline__ __device__ void {name}({ctype}& r) {{ {body} }}\n"
     return T.cuda.func_call(name, register, source_code=source)

@@ -6,8 +6,6 @@ import os
 from functools import cache
 from pathlib import Path
 
-import platformdirs
-
 import tltoolkit
 from tltoolkit.errors import InputError
 from tltoolkit.evidence.folder import ResultFolder
@@ -19,6 +17,8 @@ from tltoolkit.toolchain.wheels import tool_versions
 
 
 def cache_root() -> Path:
+    import platformdirs  # here, so that a GPU host can start the command line without it
+
     return Path(os.environ.get("TLTOOLKIT_CACHE_DIR") or platformdirs.user_cache_dir("tltoolkit"))
 
 

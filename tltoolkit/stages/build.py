@@ -86,6 +86,11 @@ def lower(mod: tvm.IRModule, target_name: str) -> Lowered:
 
 
 def build(func: Any, arch: str) -> Kernel:
+    """Lower a PrimFunc, IRModule or Schedule with our passes, and compile it for `arch`. Needs no GPU.
+
+    `sm_90` becomes `sm_90a` if the function uses wgmma or setmaxnreg. Raises InputError for a bad argument, and
+    CompileError if TVM, NVRTC or ptxas refuses the function.
+    """
     mod, target = as_module(func), parse_target(arch)
     if target == str(HOPPER) and needs_hopper_target(mod):
         target = HOPPER_TARGET

@@ -142,7 +142,8 @@ def select(gemm: Gemm, arch: Arch) -> Selection:
         if gemm.shape.m < (rows := find_instructions(TensorPath.WGMMA, gemm.dtype, gemm.acc)[0].m):
             losers[TensorPath.WGMMA] = f"wgmma always computes {rows} rows, and M is only {gemm.shape.m}"
     able = [path for path in reversed(TensorPath) if path not in losers]
-    losers |= dict.fromkeys(able[1:], _ADVANTAGE[able[0]])
+    for path in able[1:]:
+        losers[path] = _ADVANTAGE[able[0]]
     return Selection(able[0] if able else None, {path: losers[path] for path in TensorPath if path in losers})
 
 

@@ -49,7 +49,7 @@ def disassemble(cubin: bytes) -> str:
             if done.returncode == 0:
                 return done.stdout
             refusals.append(" ".join(done.stderr.replace(file.name, "kernel.cubin").split()))
-    raise UndecidedError(f"{refusals[0]}; put an nvdisasm from CUDA 12 on PATH to get this SASS")
+    raise UndecidedError(f"{refusals[0]}; an older nvdisasm on PATH would be used")
 
 
 def read_sass(listing: str) -> list[SassInstruction]:

@@ -21,9 +21,9 @@ def collect(root: Any, kind: Any) -> list[Any]:
 
 
 def op_name(node: Any) -> str:
-    """The builtin that `node` calls, without `tirx.`; empty if it is not a call to a builtin."""
+    """The builtin that `node` calls, without its dialect (`tirx.`, `prim.`); empty if it is not a call to a builtin."""
     if isinstance(node, tvm.ir.Call) and isinstance(node.op, tvm.ir.Op):
-        return str(node.op.name).removeprefix("tirx.")
+        return str(node.op.name).partition(".")[2]
     return ""
 
 

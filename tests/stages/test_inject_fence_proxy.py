@@ -1,0 +1,156 @@
+"""Each program is TVMScript in shorthand, in which FENCE marks where the pass must put one."""
+
+import textwrap
+
+import pytest
+import tvm
+import tvm_ffi
+from tvm.script import tirx as T
+
+import tltoolkit
+from tltoolkit import ptx
+from tltoolkit.mre.building import build_case
+from tltoolkit.mre.cases import expand
+from tltoolkit.stages import pipeline
+
+SPARSE = r"""
+__device__ void sparse(unsigned long long a, unsigned long long b) {  // not fence.proxy.async
+  asm volatile("wgmma.mma_async.sp.sync.aligned"
+               ".m64n8k32.f32.f16.f16 {}, %0, %1;\n" :: "l"(a), "l"(b));
+}"""
+SHORTHAND = {
+    "DESC": 'T.cast(T.cuda.cvta_generic_to_shared(S.ptr_to([0])), "uint64")',
+    "store": "S[tx] = G[tx]",
+    "store_side": "Side[tx] = G[tx]",
+    "stmatrix": 'T.ptx["stmatrix.sync.aligned.m8n8.x1.shared.b16"](S.ptr_to([tx]), T.uint32(0))',
+    "read": "G[tx] = S[tx]",
+    "sync": "T.cuda.cta_sync()",
+    "fence": 'T.ptx["fence.proxy.async.shared::cta"]()',
+    "wgmma": 'T.ptx["wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16"](D[0], D[1], D[2], D[3], DESC, DESC, True, 1, 1, 0, 0)',  # noqa: E501
+    "bulk_store": 'T.ptx["cp.async.bulk.global.shared::cta.bulk_group"](G.ptr_to([0]), S.ptr_to([0]), T.uint32(16))',
+    "bulk_load": 'T.ptx["cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"](S.ptr_to([0]), G.ptr_to([0]), T.uint32(16), Bar.ptr_to([0]))',  # noqa: E501
+    "copy": 'T.ptx["cp.async.cg.shared.global"](S.ptr_to([tx * 4]), G.ptr_to([tx * 4]), 16)',
+    "commit": 'T.ptx["cp.async.commit_group"]()',
+    "wait0": 'T.ptx["cp.async.wait_group"](0)',
+    "wait1": 'T.ptx["cp.async.wait_group"](1)',
+    "wait_all": 'T.ptx["cp.async.wait_all"]()',
+    "init": 'T.ptx["mbarrier.init.shared.b64"](Bar.ptr_to([0]), T.uint32(1))',
+    "arrive": 'T.ptx["mbarrier.arrive.shared.b64"](Bar.ptr_to([0]))',
+    "await": "T.cuda.mbarrier_wait(Bar.ptr_to([0]), 0)",
+}
+TEMPLATE = """
+@T.prim_func
+def main(G: T.Buffer((1024,), "float32"), n: T.int32):
+    T.device_entry()
+    bx = T.cta_id([1])
+    tx = T.thread_id([256])
+    S = T.alloc_buffer((1024,), "float32", scope="shared")
+    Side = T.alloc_buffer((1024,), "float32", scope="shared")
+    Bar = T.alloc_buffer((1,), "uint64", scope="shared")
+    D = T.alloc_local((4,), "float32")
+"""
+WGMMA_ON = SHORTHAND["wgmma"].replace("DESC", "{0}").format
+
+PROGRAMS = {
+    "store, then wgmma": "store; FENCE; sync; wgmma",
+    "no barrier": "store; FENCE; bulk_store",
+    "stmatrix": "stmatrix; FENCE; sync; bulk_store",
+    "TMA overwrites a store": "store; FENCE; sync; bulk_load",
+    "atomic": "T.cuda.atomic_add(S.ptr_to([0]), G[0]); FENCE; sync; wgmma",
+    "two stores share a fence": "store; stmatrix; FENCE; sync; wgmma; wgmma",
+    "a store between two wgmma": "store; FENCE; sync; wgmma; sync; store; FENCE; sync; wgmma",
+    "sparse wgmma": 'store; FENCE; sync; T.cuda.func_call("sparse", DESC, DESC, source_code=SPARSE)',
+    "reads alone": "read; sync; wgmma",
+    "only TMA wrote": "init; sync; bulk_load; await; wgmma",
+    "another array": "store_side; sync; bulk_load; await; wgmma",
+    "a store after the last access": "wgmma; sync; store; sync",
+    "existing fence": "store; fence; sync; wgmma",
+    "existing fence, other order": "store; sync\nif tx == 0:\n    fence; bulk_store",
+    "a fence for global memory only": 'store; T.ptx["fence.proxy.async.global"](); FENCE; sync; wgmma',
+    "a fence that some threads skip": "store\nif tx == 0:\n    fence\nFENCE; sync; wgmma",
+    "a store after the fence": "store; fence; store; FENCE; sync; wgmma",
+    "cp.async": "copy; commit; wait0; FENCE; sync; wgmma",
+    "cp.async, wait_all": "copy; wait_all; FENCE; sync; wgmma",
+    "cp.async, fenced too early": "copy; commit; fence; wait0; FENCE; sync; wgmma",
+    "cp.async, a wait that leaves it pending": "copy; commit; wait1; sync; wait0; FENCE; sync; wgmma",
+    "cp.async pipeline": "copy; commit\nfor k in range(8):\n    copy; commit; wait1; FENCE; sync; wgmma; sync",
+    "cp.async signals an mbarrier": (
+        'copy; T.ptx["cp.async.mbarrier.arrive.noinc.shared.b64"](Bar.ptr_to([0])); await; FENCE; wgmma'
+    ),
+    "extern is not asynchronous": 'store; sync; T.call_extern("int32", "f", S.data)',
+    "extern without shared memory": 'T.call_extern("int32", "f", G.data, S[0]); sync; wgmma',
+    "extern with shared memory": 'T.call_extern("int32", "f", S.ptr_to([4])); FENCE; sync; wgmma',
+    "extern with a read-only pointer": 'T.call_extern("int32", "f", S.access_ptr("r")); sync; wgmma',
+    "extern with a bound pointer": 'p: T.let = S.ptr_to([4]); T.call_extern("int32", "f", p); FENCE; sync; wgmma',
+    "a view": 'V = T.decl_buffer((1024,), "int32", data=S.data, scope="shared"); V[tx] = 1; FENCE; sync; wgmma',
+    "descriptor in a variable": f"d: T.uint64 = DESC; store; FENCE; sync; {WGMMA_ON('d')}",
+    "descriptor of another array": f"d: T.uint64 = DESC; store_side; sync; {WGMMA_ON('d')}",
+    "untraceable descriptor": f"store_side; FENCE; sync; {WGMMA_ON('T.uint64(64)')}",
+    "store in a branch": "if tx < 32:\n    store\nFENCE; sync; wgmma",
+    "access in a branch": "store; FENCE\nif n > 0:\n    sync; wgmma",
+    "exclusive branches": "if n > 0:\n    store; sync\nelse:\n    sync; wgmma",
+    "store loop": "for i in range(4):\n    store\nFENCE; sync; wgmma",
+    "write outside the loop": "store; FENCE\nfor k in range(n):\n    sync; wgmma",
+    "write inside the loop": "for k in range(4):\n    store; FENCE; sync; wgmma; sync",
+    "back edge": "for k in range(4):\n    sync; wgmma; sync; store; FENCE",
+    "back edge of a while": "while G[0] > 0:\n    wgmma; store; FENCE; sync",
+    "a single trip has no back edge": "for k in range(1):\n    wgmma; store; sync",
+    "the loop's fence serves an earlier store": "store\nfor k in range(4):\n    store; FENCE; sync; wgmma",
+    "a loop that may not run": "store; FENCE\nfor k in range(n):\n    fence; sync\nsync; wgmma",
+    "continue": "for k in range(4):\n    sync; wgmma; store; FENCE\n    if n > k:\n        continue\n    read",
+    "break from a store loop": "for k in range(4):\n    store\n    if n > k:\n        break\nFENCE; sync; wgmma",
+    "producer and consumer": "if tx < 128:\n    await; wgmma\nelse:\n    store; FENCE; arrive",
+    "consumer written first": "if tx < 128:\n    await; wgmma\nif tx >= 128:\n    store; FENCE; arrive",
+}
+
+
+def function(program, *, fenced):
+    lines = []
+    for line in program.split("\n"):
+        indent = " " * (len(line) - len(line.lstrip()))
+        words = [
+            word.lower() if word == "FENCE" else word for word in line.strip().split("; ") if fenced or word != "FENCE"
+        ]
+        lines += [indent + SHORTHAND.get(word, word).replace("DESC", SHORTHAND["DESC"]) for word in words]
+    return tvm.script.from_source(TEMPLATE + textwrap.indent("\n".join(lines), "    "), {"T": T, "SPARSE": SPARSE})
+
+
+def run_pass(func, target=None):
+    func = func.with_attr("target", tvm.target.Target(target)) if target else func
+    return tltoolkit.InjectFenceProxy()(tvm.IRModule({"main": func}))["main"]
+
+
+@pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
+def test_placement(program):
+    once = run_pass(function(program, fenced=False))
+    assert once.script() == function(program, fenced=True).script()
+    assert tvm_ffi.structural_equal(run_pass(once), once)
+
+
+@pytest.mark.parametrize(
+    ("target", "fences"),
+    [({"kind": "cuda", "arch": "sm_89"}, 0), ({"kind": "cuda", "arch": "sm_90"}, 1), ({"kind": "llvm"}, 0)],
+)
+def test_only_cuda_from_sm_90_on(target, fences):
+    assert run_pass(function("store; sync; bulk_store", fenced=False), target).script().count("T.ptx.fence") == fences
+
+
+@pytest.mark.parametrize(
+    ("program", "order"),
+    [
+        ("store; sync; wgmma", ["st", "fence", "bar", "wgmma"]),
+        ("copy; commit; wait0; sync; wgmma", ["cp", "cp", "cp", "fence", "bar", "wgmma"]),
+        ("store_side; bulk_load; sync; wgmma; G[tx] = Side[0]", ["st", "cp", "bar", "wgmma"]),
+    ],
+)
+def test_order_in_the_ptx(program, order):
+    module = ptx.parse(tltoolkit.build(function(program, fenced=False), "sm_90").ptx)
+    found = {each for pattern in ("st.shared", "cp", "fence", "bar", "wgmma") for each in ptx.find(module, pattern)}
+    assert [each.mnemonic for each in sorted(found, key=lambda each: each.line)] == order
+
+
+@pytest.mark.parametrize("shape", ["16", "64x64x1026", "1024"], ids=["stores", "cp.async", "TMA store"])
+def test_our_kernels_fail_their_check_without_the_pass(shape, monkeypatch):
+    monkeypatch.setattr(pipeline, "InjectFenceProxy", lambda: tvm.transform.Sequential([]))
+    (case,) = expand(["90"], [shape], path="wgmma")
+    assert [check.name for check in build_case(case).evidence.failures] == ["proxy-fence"]

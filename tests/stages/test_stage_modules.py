@@ -1,0 +1,21 @@
+import runpy
+
+import pytest
+
+SHOWN = {
+    "selection": "not wgmma: hardware limit: wgmma needs sm_90a",
+    "tensorize_wmma": "wmma.mma.sync.aligned.row.col.m16n16k16",
+    "tensorize_mma": "mma.sync.aligned.m16n8k16",
+    "tensorize_wgmma": "wgmma.mma_async.sync.aligned.m64n16k16",
+    "lower_async_copy": "cp.async.cg.shared.global",
+    "inject_fence_proxy": "+    T.ptx.fence(",
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+@pytest.mark.parametrize("name", SHOWN)
+def test_a_stage_is_silent_when_imported_and_shows_itself_when_run(name, capsys):
+    runpy.run_module(f"tltoolkit.stages.{name}")
+    assert capsys.readouterr().out == ""
+    runpy.run_module(f"tltoolkit.stages.{name}", run_name="__main__")
+    assert SHOWN[name] in capsys.readouterr().out

@@ -1,0 +1,52 @@
+"""Each test shows a defect that we work around. When one fails, TVM is mended: remove the workaround."""
+
+import pytest
+import tvm
+from tvm.script import tirx as T
+
+import tltoolkit
+from tltoolkit.mre.cases import expand
+from tltoolkit.stages import build
+from tltoolkit.stages.generate import generate
+
+
+def test_noop_barrier_fails_in_codegen():
+    @T.prim_func
+    def main(A: T.Buffer((1,), "float32")):
+        T.device_entry()
+        _block = T.cta_id([1])
+        _thread = T.thread_id([32])
+        T.cuda.wgmma.noop_barrier(A[0])
+
+    with pytest.raises(tltoolkit.CompileError, match="has no attribute"):
+        tltoolkit.build(main, "sm_90a")
+
+
+def test_tensor_maps_are_undefined_under_nvrtc(monkeypatch):
+    monkeypatch.setattr(build, "prepare_for_nvrtc", lambda source: source)
+    with pytest.raises(tltoolkit.CompileError, match='"CUtensorMap" is undefined'):
+        tltoolkit.build(generate(expand(["90"], ["512"], path="wgmma")[0].plan()), "sm_90")
+
+
+def test_s8_wgmma_stops_at_224_columns():
+    with pytest.raises(KeyError):
+        T.ptx["wgmma.mma_async.sync.aligned.m64n256k32.s32.s8.s8"]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float8_e4m3fn"])
+def test_wide_vectors_of_8_bit_zeros_do_not_compile(dtype):
+    @T.prim_func(s_tir=True)
+    def main(A: T.Buffer((16,), dtype)):
+        for _thread in T.thread_binding(1, "threadIdx.x"):
+            for i in T.vectorized(16):
+                A[i] = T.cast(0, dtype)
+
+    with pytest.raises(tltoolkit.CompileError):
+        tltoolkit.build(main, "sm_89")
+
+
+def test_the_stock_cp_async_pass_fails_on_our_pipeline():
+    func = generate(expand(["80"], ["4000"], ["f16"], "f16", path="mma")[0].plan())
+    with tvm.transform.PassContext(config={"tirx.use_async_copy": True}):
+        with pytest.raises(tltoolkit.CompileError, match="lanes"):
+            tltoolkit.build(func, "sm_80")
