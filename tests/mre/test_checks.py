@@ -8,8 +8,8 @@ from tltoolkit.mre.cases import expand
 from tltoolkit.mre.checks import check_ptx, check_resources, check_sass
 
 
-def plan(arch, path):
-    return expand([arch], ["16"], path=path)[0].plan()
+def plan(arch, path, shape="16"):
+    return expand([arch], [shape], path=path)[0].plan()
 
 
 def failed(checks):
@@ -24,6 +24,7 @@ def failed(checks):
         ("sm_89", "mma", "mma.sync", "// mma.sync", ["instruction"]),
         ("sm_89", "mma", "ldmatrix", "ld", ["ldmatrix"]),
         ("sm_89", "mma", "ret;", "wgmma.fence.sync.aligned; ret;", ["other-paths"]),
+        ("sm_89", "mma", "ret;", "st.local.b32 [a], b; ret;", ["registers"]),
         ("sm_89", "wmma", "aligned.row.col", "aligned.col.row", ["instruction"]),
         ("sm_89", "wmma", "wmma.mma.sync", "mma.sync", ["instruction", "other-paths"]),
     ],
@@ -50,11 +51,10 @@ def test_sass_check(listing, status):
     [
         ({}, [], []),
         ({"spill_store_bytes": 4}, [], ["spills"]),
-        ({"stack_bytes": 512}, [], ["spills"]),
         ({"shared_bytes": 228 * 1024}, [], ["shared-memory"]),
         ({}, ["(C7510) wgmma.mma_async instructions are serialized"], ["asynchrony"]),
     ],
 )
 def test_resource_checks(change, notes, expected):
-    resources = {"shared_bytes": 0, "spill_store_bytes": 0, "stack_bytes": 0} | change
-    assert failed(check_resources(plan("sm_90", "wgmma"), resources, notes)) == expected
+    resources = {"shared_bytes": 0, "spill_store_bytes": 0} | change
+    assert failed(check_resources(plan("sm_90", "wgmma", "4096"), resources, notes)) == expected

@@ -31,6 +31,7 @@ CASES = [
     *supported(expand(["90"], ["3056x3025x528", "1x1x1"], ["f16"], "f16", "bf16", path="wgmma")),
     *supported(expand(["90"], ["1000"], ["bf16"], "f32", "bf16", layout="all", path="wgmma")),
     *supported(expand(["90"], ["65536x65536x514"], ["f16"])),
+    *supported(expand(["86"], ["2048"], ["tf32"])),
     *seeded_cases(12),
 ]
 

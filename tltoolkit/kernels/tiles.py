@@ -13,7 +13,7 @@ STAGING_PAD = 8
 """Elements added to each row of the block tile of C, which leaves through shared memory."""
 _SMALLEST_ASYNC_COPY_BYTES = 4
 _BLOCKS_TO_FILL_A_GPU = 96
-_STEP_BYTES, _PIPELINED_STEP_BYTES = 64, 128
+_STEP_BYTES, _LONG_STEP_BYTES = 64, 128
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ def choose_tiles(gemm: Gemm, arch: Arch, instruction: Instruction) -> Tiles:
     m, n, k = gemm.shape
     for most_m, most_n in ((128, 128), (128, 64), (64, 64)):
         block_m, block_n = cover(m, max(16, instruction.m), most_m), cover(n, 16, most_n)
-        fits = block_m * (block_n + STAGING_PAD) * gemm.acc.bytes <= arch.block_shared_bytes
+        staging_bytes = block_m * (block_n + STAGING_PAD) * gemm.acc.bytes
+        fits = staging_bytes <= arch.block_shared_bytes
         if fits and ceil_div(m, block_m) * ceil_div(n, block_n) >= _BLOCKS_TO_FILL_A_GPU:
             break
     if instruction.path is TensorPath.WGMMA:
@@ -64,14 +65,21 @@ def choose_tiles(gemm: Gemm, arch: Arch, instruction: Instruction) -> Tiles:
     else:
         team = (cover(block_m // 2, 16, 64), cover(block_n // 2, 16, 64))
 
-    long_step = _PIPELINED_STEP_BYTES // gemm.dtype.bytes
-    if k >= 4 * long_step and _copies_asynchronously(gemm, arch, instruction):
-        # A third stage is worth less than a second block on the multiprocessor, which hides this one's barriers.
-        stage_bytes = (block_m + block_n) * (_PIPELINED_STEP_BYTES + VECTOR_BYTES)
-        stages = 3 if 2 * 3 * stage_bytes <= arch.block_shared_bytes else 2
-        return Tiles(Shape(block_m, block_n, long_step), team, stages)
+    if k * gemm.dtype.bytes >= 4 * _LONG_STEP_BYTES and _copies_asynchronously(gemm, arch, instruction):
+        step_bytes, stages = _pipeline_that_fits(arch, block_m, block_n, staging_bytes)
+        return Tiles(Shape(block_m, block_n, step_bytes // gemm.dtype.bytes), team, stages)
     shortest = max(instruction.k, VECTOR_BYTES // gemm.dtype.bytes)
     return Tiles(Shape(block_m, block_n, cover(k, shortest, _STEP_BYTES // gemm.dtype.bytes)), team, 1)
+
+
+def _pipeline_that_fits(arch: Arch, block_m: int, block_n: int, staging_bytes: int) -> tuple[int, int]:
+    """Bytes of K per step, and stages. Long steps halve the barriers."""
+    pitch = _LONG_STEP_BYTES + VECTOR_BYTES
+    # A third stage is worth less than a second block on the multiprocessor, which hides this one's barriers.
+    stages = 3 if 2 * 3 * (block_m + block_n) * pitch <= arch.block_shared_bytes else 2
+    # TVM lays the tile of C over one operand's stages, but not always over both.
+    fits = staging_bytes + stages * max(block_m, block_n) * pitch <= arch.block_shared_bytes
+    return (_LONG_STEP_BYTES, stages) if fits else (_STEP_BYTES, 3)
 
 
 def _copies_asynchronously(gemm: Gemm, arch: Arch, instruction: Instruction) -> bool:
