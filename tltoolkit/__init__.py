@@ -9,28 +9,40 @@ from typing import TYPE_CHECKING, Any
 from tltoolkit.errors import CompileError, InputError, ToolkitError, UndecidedError
 
 if TYPE_CHECKING:
+    from tltoolkit.stages.alloc_var import alloc_var
     from tltoolkit.stages.build import build
+    from tltoolkit.stages.decouple_type_cast import DecoupleTypeCast
     from tltoolkit.stages.inject_fence_proxy import InjectFenceProxy
+    from tltoolkit.stages.inject_warp_sync import InjectWarpSync
     from tltoolkit.stages.pipeline import pipeline
+    from tltoolkit.stages.tensorize import tensorize
     from tltoolkit.toolchain.kernel import Kernel
 
 __version__ = "0.1.0"
 __all__ = [
     "CompileError",
+    "DecoupleTypeCast",
     "InjectFenceProxy",
+    "InjectWarpSync",
     "InputError",
     "Kernel",
     "ToolkitError",
     "UndecidedError",
+    "alloc_var",
     "build",
     "pipeline",
+    "tensorize",
 ]
 
 _HOMES = {
+    "DecoupleTypeCast": "stages.decouple_type_cast",
+    "InjectWarpSync": "stages.inject_warp_sync",
+    "alloc_var": "stages.alloc_var",
     "InjectFenceProxy": "stages.inject_fence_proxy",
     "Kernel": "toolchain.kernel",
     "build": "stages.build",
     "pipeline": "stages.pipeline",
+    "tensorize": "stages.tensorize",
 }
 
 

@@ -8,6 +8,10 @@ SHOWN = {
     "tensorize_mma": "mma.sync.aligned.m16n8k16",
     "tensorize_wgmma": "wgmma.mma_async.sync.aligned.m64n16k16",
     "lower_async_copy": "cp.async.cg.shared.global",
+    "zero_fill_as_words": "st.global.v4",
+    "inject_warp_sync": "bar.warp.sync",
+    "alloc_var": 'total[0] = T.Cast("float32", Bias[',
+    "decouple_type_cast": "st.global.v4",
     "inject_fence_proxy": "+    T.ptx.fence(",
 }
 

@@ -42,11 +42,11 @@ def test_wide_vectors_of_8_bit_zeros_do_not_compile(dtype):
                 A[i] = T.cast(0, dtype)
 
     with pytest.raises(tltoolkit.CompileError):
-        tltoolkit.build(main, "sm_89")
+        tltoolkit.build(main, "sm_89", tir_pipeline="s_tir")
+    assert "st.global.v4" in tltoolkit.build(main, "sm_89").ptx
 
 
-def test_the_stock_cp_async_pass_fails_on_our_pipeline():
-    func = generate(expand(["80"], ["4000"], ["f16"], "f16", path="mma")[0].plan())
+def test_the_stock_cp_async_pass_does_not_pad_integers():
+    func = generate(expand(["80"], ["4000"], ["s8"], path="mma")[0].plan())
     with tvm.transform.PassContext(config={"tirx.use_async_copy": True}):
-        with pytest.raises(tltoolkit.CompileError, match="lanes"):
-            tltoolkit.build(func, "sm_80")
+        assert "cp_async_raw" not in build.lower(build.as_module(func), "sm_80", "s_tir").device.script()

@@ -54,12 +54,12 @@ def benchmark(folder: ResultFolder) -> dict[str, Any]:
     if record["status"] != "pass":
         return record
 
-    baseline = cublas.CublasGemm(gemm, program.a.pointer, program.b.pointer, program.c.pointer)
-    ours = program.c.download()
-    program.c.poison()
+    baseline = cublas.CublasGemm(gemm, *(buffer.pointer for buffer in (*program.inputs, program.output)))
+    ours = program.output.download()
+    program.output.poison()
     baseline.enqueue()
     device.finish()
-    if (difference := reference.compare(gemm, program.c.download(), ours, 2 * reference.tolerance(gemm))).wrong:
+    if (difference := reference.compare(gemm, program.output.download(), ours, 2 * reference.tolerance(gemm))).wrong:
         raise UndecidedError(
             f"cuBLAS computes something else, so the times cannot be compared: {difference.first_wrong}"
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from tltoolkit.errors import UndecidedError
 from tltoolkit.evidence.folder import CUBIN, PTX, ResultFolder
-from tltoolkit.evidence.launch import Argument, Launch, Matrix
+from tltoolkit.evidence.launch import Argument, Launch, LaunchPlan, Matrix
 from tltoolkit.gpu import device
 from tltoolkit.gpu.driver import PreparedLaunch, encode_tensor_map
 from tltoolkit.isa.archs import HOPPER_TARGET, parse_arch
@@ -46,29 +46,17 @@ class Buffer:
         self.fill(_INTEGER_POISON if self.dtype.kind == "i" else _POISON)
 
 
-class Program:
-    def __init__(self, folder: ResultFolder) -> None:
-        evidence, plan = folder.evidence, folder.launch_plan()
-        built_for, card = parse_arch(evidence.arch).sm, device.card_sm()
-        if card < built_for or (evidence.target == HOPPER_TARGET and card != built_for):
-            raise UndecidedError(f"code for {evidence.target} cannot run on this sm_{card} card")
-        if max(each.shared_bytes for each in plan.launches) > device.attribute("MaxSharedMemoryPerBlockOptin"):
-            raise UndecidedError(
-                f"this sm_{card} card has too little shared memory for a kernel tiled for {evidence.arch}"
-            )
-        self.loaded_as = "cubin" if card == built_for else "ptx"
-        self.provenance = (
-            f"ran the {evidence.target} cubin"
-            if card == built_for
-            else f"ran {evidence.target} PTX by JIT on sm_{card}, not on {evidence.arch} hardware"
-        )
+class LoadedPlan:
+    """A cubin or PTX on the card, with a buffer for each matrix of its launch plan."""
+
+    def __init__(self, image: bytes, plan: LaunchPlan) -> None:
         self._module = cupy.cuda.Module()
-        self._module.load(folder.read(CUBIN) if card == built_for else folder.read(PTX) + b"\0")
+        self._module.load(image + b"\0")
         try:
             self._buffers = {matrix.name: Buffer(matrix) for matrix in plan.buffers + plan.workspaces}
         except cupy.cuda.runtime.CUDARuntimeError as error:
             raise UndecidedError(f"the matrices do not fit on this card: {error}") from None
-        self.a, self.b, self.c = (self._buffers[matrix.name] for matrix in plan.buffers)
+        *self.inputs, self.output = (self._buffers[matrix.name] for matrix in plan.buffers)
         for workspace in plan.workspaces:
             self._buffers[workspace.name].fill(0)
         self._launches = [self._prepare(launch) for launch in plan.launches]
@@ -88,11 +76,32 @@ class Program:
         for launch in self._launches:
             launch()
 
-    def multiply(self, a: Array, b: Array) -> Array:
+    def run(self, *inputs: Array) -> Array:
         """Run once into a poisoned output, so that an element that is never written shows."""
-        self.a.upload(a)
-        self.b.upload(b)
-        self.c.poison()
+        for buffer, values in zip(self.inputs, inputs, strict=True):
+            buffer.upload(values)
+        self.output.poison()
         self.enqueue()
         device.finish()
-        return self.c.download()
+        return self.output.download()
+
+
+class Program(LoadedPlan):
+    """A result folder's cubin if the card is of its architecture, else its PTX."""
+
+    def __init__(self, folder: ResultFolder) -> None:
+        evidence, plan = folder.evidence, folder.launch_plan()
+        built_for, card = parse_arch(evidence.arch).sm, device.card_sm()
+        if card < built_for or (evidence.target == HOPPER_TARGET and card != built_for):
+            raise UndecidedError(f"code for {evidence.target} cannot run on this sm_{card} card")
+        if max(each.shared_bytes for each in plan.launches) > device.attribute("MaxSharedMemoryPerBlockOptin"):
+            raise UndecidedError(
+                f"this sm_{card} card has too little shared memory for a kernel tiled for {evidence.arch}"
+            )
+        self.loaded_as = "cubin" if card == built_for else "ptx"
+        self.provenance = (
+            f"ran the {evidence.target} cubin"
+            if card == built_for
+            else f"ran {evidence.target} PTX by JIT on sm_{card}, not on {evidence.arch} hardware"
+        )
+        super().__init__(folder.read(CUBIN if card == built_for else PTX), plan)

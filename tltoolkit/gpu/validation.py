@@ -26,7 +26,7 @@ def validate_program(program: Program, gemm: Gemm) -> dict[str, Any]:
             ("random", reference.random_inputs, reference.tolerance(gemm)),
         ):
             a, b = draw(gemm, rng)
-            trials[name] = reference.compare(gemm, program.multiply(a, b), reference.product(gemm, a, b), allowed)
+            trials[name] = reference.compare(gemm, program.run(a, b), reference.product(gemm, a, b), allowed)
     except MemoryError:
         raise UndecidedError("this host has too little memory for the float64 reference") from None
     problems = [

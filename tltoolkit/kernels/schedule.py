@@ -28,8 +28,6 @@ SHARED = "shared.dyn"
 CP_ASYNC_PRAGMA = "pragma_tltoolkit_cp_async"
 """Marks a pipelined copy that LowerAsyncCopy turns into cp.async."""
 _EXPLICIT_UNROLL = "pragma_unroll_explicit"
-_MOST_BYTE_LANES = 4
-"""TVM's codegen cannot print a wider vector of 8-bit zeros. cp.async fills in its own."""
 _RASTER_ROWS = 8
 
 
@@ -103,8 +101,6 @@ def tile_matmul(gemm: Gemm, instruction: Instruction, tiles: Tiles, accumulator_
         if transpose := needs_transpose(instruction, k_major):
             sch.transform_layout(copy, ("write", 0), lambda k, row: (row, k))
         lanes = 1 if transpose else vector_bytes(cols * gemm.dtype.bytes) // gemm.dtype.bytes
-        if gemm.dtype.bits == 8 and tiles.stages == 1:
-            lanes = min(lanes, _MOST_BYTE_LANES)
         turns = _spread(sch, copy, threads, lanes)
         if tiles.stages > 1:
             sch.annotate(turns, CP_ASYNC_PRAGMA, 1)

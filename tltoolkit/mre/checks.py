@@ -40,12 +40,12 @@ def check_ptx(plan: Plan, module: ptx.Module) -> list[Check]:
     if plan.writes_before_async_access:
         checks.append(_present("proxy-fence", module, "fence.proxy.async"))
 
-    in_memory = ptx.find(module, "ld.local") + ptx.find(module, "st.local")
+    in_memory = ptx.find(module, "ld.local", "st.local")
     detail = "an array lives in local memory" if in_memory else "accumulators and fragments are in registers"
     checks.append(Check.of("registers", not in_memory, detail, _lines(folder.PTX, in_memory)))
 
     others = [path for path in TensorPath if path is not plan.path]
-    strays = [each for path in others for each in ptx.find(module, path)]
+    strays = ptx.find(module, *others)
     detail = f"found {strays[0].opcode}" if strays else f"no {' and no '.join(others)}"
     return [*checks, Check.of("other-paths", not strays, detail, _lines(folder.PTX, strays))]
 

@@ -22,8 +22,11 @@ def matches(opcode: str, pattern: str) -> bool:
     return mnemonic == wanted and Counter(parts) <= present
 
 
-def find(module: Module, pattern: str) -> list[Instruction]:
-    """The instructions that match `pattern`, in the order of the file."""
-    if not _PATTERN.fullmatch(pattern):
-        raise InputError(f"{pattern!r} is not an instruction pattern; write dotted parts, such as mma.sync.m16n8k16")
-    return [instruction for instruction in module.instructions() if matches(instruction.opcode, pattern)]
+def find(module: Module, *patterns: str) -> list[Instruction]:
+    """The instructions that match any of the patterns, in the order of the file."""
+    for pattern in patterns:
+        if not _PATTERN.fullmatch(pattern):
+            raise InputError(
+                f"{pattern!r} is not an instruction pattern; write dotted parts, such as mma.sync.m16n8k16"
+            )
+    return [each for each in module.instructions() if any(matches(each.opcode, pattern) for pattern in patterns)]

@@ -66,11 +66,14 @@ def _source_only() -> Iterator[None]:
             os.environ[_FALLBACK] = before
 
 
-def lower(mod: tvm.IRModule, target_name: str) -> Lowered:
-    """Run our pipeline and TVM's CUDA codegen."""
+def lower(mod: tvm.IRModule, target_name: str, tir_pipeline: str | None = None) -> Lowered:
+    """Run our pipeline, or the one named, and TVM's CUDA codegen."""
     require_tested_tvm()
     target = tvm.target.Target({"kind": "cuda", "arch": target_name}, host="llvm")
-    lowering, _, finalize_device = create_pipeline()
+    try:
+        lowering, _, finalize_device = tirx.get_tir_pipeline(tir_pipeline) if tir_pipeline else create_pipeline()
+    except ValueError:
+        raise InputError(f"TVM has no pipeline named {tir_pipeline!r}; its own are 's_tir' and 'tirx'") from None
     try:
         with target, _source_only():
             host, devices = split_host_device_mods(lowering(tirx.transform.BindTarget(target)(mod)))
@@ -85,8 +88,10 @@ def lower(mod: tvm.IRModule, target_name: str) -> Lowered:
     return Lowered(host, device, prepare_for_nvrtc(source))
 
 
-def build(func: Any, arch: str) -> Kernel:
+def build(func: Any, arch: str, *, tir_pipeline: str | None = None) -> Kernel:
     """Lower a PrimFunc, IRModule or Schedule with our passes, and compile it for `arch`. Needs no GPU.
+
+    `tir_pipeline="s_tir"` or `"tirx"` lowers with TVM's own pipeline instead, for comparison.
 
     `sm_90` becomes `sm_90a` if the function uses wgmma or setmaxnreg. Raises InputError for a bad argument, and
     CompileError if TVM, NVRTC or ptxas refuses the function.
@@ -94,4 +99,4 @@ def build(func: Any, arch: str) -> Kernel:
     mod, target = as_module(func), parse_target(arch)
     if target == str(HOPPER) and needs_hopper_target(mod):
         target = HOPPER_TARGET
-    return Kernel.compile(lower(mod, target).cuda, target)
+    return Kernel.compile(lower(mod, target, tir_pipeline).cuda, target)

@@ -4,8 +4,8 @@
 # # Asynchronous copies
 #
 # TVM's InjectSoftwarePipeline moves the copies of later steps ahead, and marks them with `async_scope`. Its
-# InjectPTXAsyncCopy should then make them `cp.async`, but it needs an option in the PassContext, stops with an
-# internal error once StorageRewrite has given a shared buffer a vector type, and zero-fills floats only.
+# InjectPTXAsyncCopy should then make them `cp.async`, but it runs only under an option of the PassContext, which a
+# schedule cannot set, and it pads with zeros only for floats.
 #
 # `LowerAsyncCopy` accepts a lowered function. It touches only loops that our schedules have marked, and in them
 # only copies of 4, 8 or 16 bytes from global to shared memory. Any other store stays as it is, which is slower
@@ -20,7 +20,8 @@ from tvm import tirx
 from tvm.script import tirx as T
 
 from tltoolkit.kernels.schedule import CP_ASYNC_PRAGMA
-from tltoolkit.stages.support.ir import is_shared, op_name
+from tltoolkit.stages.support.ir import is_shared
+from tltoolkit.stages.support.vectors import dtype_of, first_lane, zero_filled
 
 # %% [markdown]
 # ## One copy
@@ -30,28 +31,11 @@ from tltoolkit.stages.support.ir import is_shared, op_name
 
 
 # %%
-def first_lane(index: Any) -> Any:
-    """The index of lane 0, if the lanes are consecutive; else None."""
-    if isinstance(index, tirx.Ramp):
-        return index.base if isinstance(index.stride, tirx.IntImm) and index.stride.value == 1 else None
-    if isinstance(index, tirx.Add) and isinstance(index.b, tirx.Broadcast):
-        base = first_lane(index.a)
-        return None if base is None else base + index.b.value
-    return index if tvm.DataType(index.ty.dtype).lanes == 1 else None
-
-
-def is_zero(value: Any) -> bool:
-    scalar = value.value if isinstance(value, tirx.Broadcast) else value
-    return isinstance(scalar, tirx.IntImm | tirx.FloatImm) and scalar.value == 0
-
-
 def as_cp_async(store: Any) -> Any:
-    load, inside = store.value, None
-    if op_name(load) == "if_then_else" and is_zero(load.args[2]):
-        inside, load, _ = load.args
+    load, inside = zero_filled(store.value)
     if not (is_shared(store.buffer) and isinstance(load, tvm.ir.TensorLoad) and load.source.scope() == "global"):
         return store
-    dtype = tvm.DataType(load.ty.dtype)
+    dtype = dtype_of(load)
     size, target, source = dtype.bits * dtype.lanes // 8, first_lane(store.indices[0]), first_lane(load.indices[0])
     if size not in (4, 8, 16) or target is None or source is None:
         return store

@@ -5,8 +5,13 @@ from typing import Any
 import tvm
 from tvm import tirx
 
+from tltoolkit.errors import InputError
+from tltoolkit.stages.decouple_type_cast import DecoupleTypeCast
 from tltoolkit.stages.inject_fence_proxy import InjectFenceProxy
+from tltoolkit.stages.inject_warp_sync import InjectWarpSync
 from tltoolkit.stages.lower_async_copy import LowerAsyncCopy
+from tltoolkit.stages.support.ir import may_be_cuda
+from tltoolkit.stages.zero_fill_as_words import ZeroFillAsWords
 
 NAME = "tltoolkit"
 
@@ -16,29 +21,50 @@ def stock_pipeline_for(func: tirx.PrimFunc) -> str:
     return "s_tir" if func.attrs and func.attrs.get("s_tir") else "tirx"
 
 
-def stock_lowering() -> Any:
-    """Send each function of a module through the pipeline that it needs."""
+def _by_group(name: str, group_of: Any, pass_for: Any) -> Any:
+    """A pass that sorts a module's functions into groups, and runs `pass_for(group)` on each."""
 
-    def lower(mod: tvm.IRModule, _context: Any) -> tvm.IRModule:
-        groups: dict[str, dict[Any, Any]] = {}
-        for name, func in mod.functions.items():
-            groups.setdefault(stock_pipeline_for(func), {})[name] = func
-        lowered = tvm.IRModule({}, attrs=mod.attrs)
-        for stock, functions in groups.items():
-            lowered.update(tirx.get_tir_pipeline(stock)[0](tvm.IRModule(functions, attrs=mod.attrs)))
-        return lowered
+    def run(mod: tvm.IRModule, _context: Any) -> tvm.IRModule:
+        groups: dict[Any, dict[Any, Any]] = {}
+        for symbol, func in mod.functions.items():
+            groups.setdefault(group_of(func), {})[symbol] = func
+        result = tvm.IRModule({}, attrs=mod.attrs, global_infos=mod.global_infos)
+        for group, functions in groups.items():
+            result.update(pass_for(group)(tvm.IRModule(functions, attrs=mod.attrs)))
+        return result
 
-    return tvm.transform.module_pass(lower, opt_level=0, name="tltoolkit.StockLowering")
+    return tvm.transform.module_pass(run, opt_level=0, name=f"{NAME}.{name}")
+
+
+def _refuse_host_variables(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFunc:
+    """TVM would hand the kernel a pointer into the host's stack."""
+    if func.attrs and func.attrs.get("tirx.is_global_func") and may_be_cuda(func):
+        for parameter in func.params:
+            if str(getattr(parameter.ty, "storage_scope", "")).startswith("local"):
+                name = parameter.name.removesuffix("_ptr")
+                raise InputError(f"{name} is declared on the host and used in a kernel; declare it inside the threads")
+    return func
 
 
 def create_pipeline() -> tuple[Any, Any, Any]:
-    """The lowering pass, and the factories of the host's and the device's final passes."""
+    """The lowering pass, and the factories of the host's and the device's final passes, which both of TVM's share."""
+    passes = [
+        _by_group("BeforeLowering", may_be_cuda, lambda is_cuda: DecoupleTypeCast() if is_cuda else lambda mod: mod),
+        _by_group("StockLowering", stock_pipeline_for, lambda stock: tirx.get_tir_pipeline(stock)[0]),
+        tirx.transform.prim_func_pass(_refuse_host_variables, opt_level=0, name=f"{NAME}.RefuseHostVariables"),
+        LowerAsyncCopy(),
+        ZeroFillAsWords(),
+        InjectWarpSync(),
+        InjectFenceProxy(),
+    ]
     _, finalize_host, finalize_device = tirx.get_tir_pipeline("s_tir")
-    lowering = tvm.transform.Sequential([stock_lowering(), LowerAsyncCopy(), InjectFenceProxy()], name=NAME)
-    return lowering, finalize_host, finalize_device
+    return tvm.transform.Sequential(passes, name=NAME), finalize_host, finalize_device
 
 
 def pipeline() -> str:
-    """Register our pipeline and return its name, for `tvm.compile(mod, target, tir_pipeline=...)`."""
+    """Register our pipeline and return its name, for `tvm.compile(mod, target, tir_pipeline=...)`.
+
+    It changes nothing for builds that do not name it.
+    """
     tirx.register_tir_pipeline(NAME, create_pipeline)
     return NAME

@@ -9,7 +9,7 @@ from tvm import tirx
 
 from tltoolkit.isa.ordering import Effect, effects_of
 from tltoolkit.stages.support.addresses import UNKNOWN, Allocations, SharedAddresses
-from tltoolkit.stages.support.ir import collect, is_shared, op_name
+from tltoolkit.stages.support.ir import collect, is_pure, is_shared, op_name
 
 _BUILTINS = {
     "tvm_storage_sync": (Effect.BARRIER,),
@@ -20,7 +20,6 @@ _BUILTINS = {
 }
 # Builtins that are handed a shared address and do not write there. Any other call that is not pure is taken to.
 _READERS = {
-    "tvm_access_ptr",
     "tvm_load_matrix_sync",
     "ptx_legacy.ldmatrix",
     "cuda.cvta_generic_to_shared",
@@ -75,9 +74,11 @@ class EventReader:
         name = op_name(call)
         if opcodes := ptx_opcodes(call):
             return [event for opcode in opcodes for event in self._of_instruction(call, opcode)]
+        if name == "call_extern" and call.args[0].value in ("__syncthreads", "__syncwarp"):
+            return [Event(Effect.BARRIER)]
         if name in _BUILTINS:
             return [self._event(call, effect) for effect in _BUILTINS[name]]
-        if name in _READERS or (name and _is_pure(call)):
+        if name in _READERS or is_pure(call):
             return []
         # An unknown call is ordinary code: never asynchronous, and a write only to shared memory that it is handed.
         events = [Event(Effect.WRITE, memory)] if (memory := self._addresses.of(call.args, writable=True)) else []
@@ -123,8 +124,3 @@ class EventReader:
 
 def has_async_access(call: Any) -> bool:
     return any(Effect.ASYNC_ACCESS in effects_of(opcode) for opcode in ptx_opcodes(call))
-
-
-def _is_pure(call: Any) -> bool:
-    kind = call.op.get_attr("TCallEffectKind")
-    return kind is not None and int(kind) <= int(tirx.CallEffectKind.ReadState.value)

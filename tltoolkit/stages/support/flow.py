@@ -9,7 +9,7 @@ from tvm import s_tir, tirx
 
 from tltoolkit.isa.ordering import Effect
 from tltoolkit.stages.support.events import Event, EventReader, constant
-from tltoolkit.stages.support.ir import op_name, sequence, statements
+from tltoolkit.stages.support.ir import jump_kind, sequence, statements, with_bodies
 
 
 @dataclass(eq=False)
@@ -54,8 +54,7 @@ class Step:
 
     @property
     def jump(self) -> str | None:
-        builtin = op_name(self.stmt.value) if isinstance(self.stmt, tirx.Evaluate) else type(self.stmt).__name__
-        return _JUMPS.get(builtin)
+        return jump_kind(self.stmt)
 
     def ancestors(self) -> Iterator["Step"]:
         """This step, then each one around it."""
@@ -78,13 +77,6 @@ class Step:
         return {id(step.siblings) for step in self.ancestors() if step.parent and _is_if(step.parent)}
 
 
-_JUMPS = {
-    **dict.fromkeys(("Break", "break_loop"), "break"),
-    **dict.fromkeys(("Continue", "continue_loop"), "continue"),
-    **dict.fromkeys(("Return", "thread_return"), "return"),
-}
-
-
 def _is_if(step: Step) -> bool:
     return isinstance(step.stmt, tirx.IfThenElse)
 
@@ -105,7 +97,7 @@ class Flow:
         def rebuilt(step: Step) -> list[Any]:
             if step.stmt is None:
                 return []
-            return [_with_bodies(step.stmt, [body(each) for each in step.bodies]) if step.bodies else step.stmt]
+            return [with_bodies(step.stmt, [body(each) for each in step.bodies]) if step.bodies else step.stmt]
 
         return sequence(body(self._root.bodies[0]))
 
@@ -171,20 +163,3 @@ def _add_events(parent: Step, steps: list[Step], last: Point, events: list[Event
     last.flows_to(step.entry)
     _chain(step, events)
     return step.exit
-
-
-def _with_bodies(stmt: Any, bodies: list[list[Any]]) -> Any:
-    first, last = sequence(bodies[0]), sequence(bodies[-1])
-    if isinstance(stmt, tirx.IfThenElse):
-        return tirx.IfThenElse(stmt.condition, first, last if bodies[1] else None, stmt.span)
-    if isinstance(stmt, tirx.For):
-        loop = (stmt.loop_var, stmt.min, stmt.extent, stmt.kind, first)
-        return tirx.For(*loop, stmt.thread_binding, stmt.annotations, stmt.step, stmt.span)
-    if isinstance(stmt, tirx.While):
-        return tirx.While(stmt.condition, first, stmt.span)
-    if isinstance(stmt, tirx.AttrStmt):
-        return tirx.AttrStmt(stmt.node, stmt.attr_key, stmt.value, first, stmt.span)
-    old = stmt.block
-    parts = (old.iter_vars, old.reads, old.writes, old.name_hint, last, first if bodies[0] else None)
-    block = s_tir.SBlock(*parts, old.alloc_buffers, old.match_buffers, old.annotations, old.span)
-    return s_tir.SBlockRealize(stmt.iter_values, stmt.predicate, block, stmt.span)

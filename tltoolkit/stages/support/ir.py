@@ -5,7 +5,18 @@ from typing import Any
 
 import tvm
 import tvm_ffi
-from tvm import tirx
+from tvm import s_tir, tirx
+
+from tltoolkit.errors import InputError
+
+# An error raised in a pass crosses TVM's C++ on its way out, and comes back as RuntimeError unless its type is known.
+tvm_ffi.register_error(InputError.__name__, InputError)
+
+_JUMPS = {
+    **dict.fromkeys(("Break", "break_loop"), "break"),
+    **dict.fromkeys(("Continue", "continue_loop"), "continue"),
+    **dict.fromkeys(("Return", "thread_return"), "return"),
+}
 
 
 def identity(node: Any) -> int:
@@ -42,10 +53,65 @@ def sequence(body: list[Any]) -> Any:
     return tirx.SeqStmt(body) if len(body) > 1 else body[0] if body else tirx.Evaluate(0)
 
 
+def bodies_of(stmt: Any) -> list[list[Any]]:
+    """The statement lists directly inside `stmt`: none, one, or two for an `if` and for a block with its `init`."""
+    if isinstance(stmt, tirx.IfThenElse):
+        return [statements(stmt.then_case), statements(stmt.else_case)]
+    if isinstance(stmt, s_tir.SBlockRealize):
+        return [statements(stmt.block.init), statements(stmt.block.body)]
+    return [statements(stmt.body)] if isinstance(stmt, tirx.For | tirx.While | tirx.AttrStmt) else []
+
+
+def with_bodies(stmt: Any, bodies: list[list[Any]]) -> Any:
+    """`stmt` with other statements inside it, given in the order of `bodies_of`."""
+    first, last = sequence(bodies[0]), sequence(bodies[-1])
+    if isinstance(stmt, tirx.IfThenElse):
+        return tirx.IfThenElse(stmt.condition, first, last if bodies[1] else None, stmt.span)
+    if isinstance(stmt, tirx.For):
+        loop = (stmt.loop_var, stmt.min, stmt.extent, stmt.kind, first)
+        return tirx.For(*loop, stmt.thread_binding, stmt.annotations, stmt.step, stmt.span)
+    if isinstance(stmt, tirx.While):
+        return tirx.While(stmt.condition, first, stmt.span)
+    if isinstance(stmt, tirx.AttrStmt):
+        return tirx.AttrStmt(stmt.node, stmt.attr_key, stmt.value, first, stmt.span)
+    old = stmt.block
+    parts = (old.iter_vars, old.reads, old.writes, old.name_hint, last, first if bodies[0] else None)
+    block = s_tir.SBlock(*parts, old.alloc_buffers, old.match_buffers, old.annotations, old.span)
+    return s_tir.SBlockRealize(stmt.iter_values, stmt.predicate, block, stmt.span)
+
+
+def jump_kind(stmt: Any) -> str | None:
+    """`break`, `continue` or `return`, in either of TVM's two spellings of each."""
+    return _JUMPS.get(op_name(stmt.value) if isinstance(stmt, tirx.Evaluate) else type(stmt).__name__)
+
+
+def is_pure(call: Any) -> bool:
+    """Whether a call at most reads."""
+    if op_name(call) == "tvm_access_ptr":
+        return True
+    kind = call.op.get_attr("TCallEffectKind") if op_name(call) else None
+    return kind is not None and int(kind) <= int(tirx.CallEffectKind.ReadState.value)
+
+
+def mentions(root: Any, variables: set[int]) -> bool:
+    return any(identity(each) in variables for each in collect(root, tvm.ir.Var))
+
+
+def substitute(root: Any, values: dict[int, Any]) -> Any:
+    """Replace variables, given by their `identity`."""
+    return tvm_ffi.structural_map(root, (tvm.ir.Var, lambda variable: values.get(identity(variable), variable)))
+
+
 def target_of(func: tirx.PrimFunc) -> Any:
     """The target bound to a function, else the one in scope, else None."""
     bound = func.attrs.get("target") if func.attrs else None
     return bound if bound is not None else tvm.target.Target.current(allow_none=True)
+
+
+def may_be_cuda(func: tirx.PrimFunc) -> bool:
+    """False only if the function's target is known, and is something else."""
+    target = target_of(func)
+    return target is None or target.kind.name == "cuda"
 
 
 def cuda_sm(target: Any) -> int | None:

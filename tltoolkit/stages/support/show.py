@@ -16,7 +16,7 @@ from tltoolkit.stages.selection import plan
 
 
 def show(title: str, text: str) -> None:
-    print(f"--- {title} ---\n{text.strip()}\n")
+    print(f"--- {title} ---\n{text.rstrip()}\n")
 
 
 def script(ir: Any) -> str:
@@ -34,9 +34,7 @@ def show_pass(func: Any, transform: Any) -> None:
 
 def show_ptx(ptx: str, *patterns: str) -> None:
     """The instructions that match any of the patterns, in program order."""
-    module = parse(ptx)
-    matches = {each.line: each.text for pattern in patterns for each in find(module, pattern)}
-    show("PTX", "\n".join(f"{line:>5}  {matches[line]}" for line in sorted(matches)))
+    show("PTX", "\n".join(f"{each.line:>5}  {each.text}" for each in find(parse(ptx), *patterns)))
 
 
 def show_tensorize(arch: str, path: str) -> None:

@@ -1,0 +1,47 @@
+"""A fence pass that takes every unknown call for an asynchronous one puts a fence where nothing needs it."""
+
+import sys
+from typing import Any
+
+import tvm
+import tvm_ffi
+from tvm import tirx
+from tvm.script import tirx as T
+
+import tltoolkit
+from tltoolkit.ptx import find, parse
+
+
+@T.prim_func
+def subject(source: T.handle, target: T.handle) -> None:
+    Source = T.match_buffer(source, (128,), "float32")
+    Target = T.match_buffer(target, (128,), "float32")
+    T.device_entry()
+    _block = T.cta_id([1])
+    thread = T.thread_id([128])
+    tile = T.alloc_buffer((128,), "float32", scope="shared")
+    tile[thread] = Source[thread]
+    T.cuda.cta_sync()
+    T.call_extern("int32", "__nanosleep", 1)
+    Target[thread] = tile[127 - thread]
+
+
+def fence_every_extern(statement: Any) -> Any:
+    """The faulty rule."""
+    if isinstance(statement.value, tvm.ir.Call) and statement.value.op.name == "tirx.call_extern":
+        return tirx.SeqStmt([tirx.Evaluate(T.ptx["fence.proxy.async.shared::cta"]()), statement])
+    return statement
+
+
+def sides() -> dict[str, tltoolkit.Kernel]:
+    faulty = tvm_ffi.structural_map(subject, (tirx.Evaluate, fence_every_extern))
+    return {"faulty": tltoolkit.build(faulty, "sm_90", tir_pipeline="tirx"), "fixed": tltoolkit.build(subject, "sm_90")}
+
+
+if __name__ == "__main__":
+    steps = {}
+    for side, kernel in sides().items():
+        found = find(parse(kernel.ptx), "st.shared", "fence", "nanosleep", "wgmma", "cp")
+        steps[side] = [each.mnemonic for each in found]
+        print(side, *(f"{each.line:>6}  {each.text}" for each in found), sep="\n")
+    sys.exit(0 if steps == {"faulty": ["st", "fence", "nanosleep"], "fixed": ["st", "nanosleep"]} else "no longer true")

@@ -1,0 +1,286 @@
+"""Give the casts and the memory accesses of a vectorised loop each their own width."""
+
+# %% [markdown]
+# # Decoupling casts from memory
+#
+# A vectorised loop has one width, and a cast has two types. Sixteen lanes of int8 make one perfect 16-byte store,
+# but sixteen lanes of f32 are no CUDA type at all, and TVM stops with "Cannot convert type float32x16". Four lanes
+# compile, and store 4 bytes at a time.
+#
+# `DecoupleTypeCast` accepts any PrimFunc before vectorisation. It splits such a store into up to three loops, which
+# meet in registers: load, compute, store. Each then gets the width that suits it.
+#
+# ```
+# for i in vectorized(16):              for j in 4: for i in vectorized(4):  staged[4j + i] = int8(x[4j + i])
+#     Out[i] = int8(x[i])        ->     for i in vectorized(16):             Out[i] = staged[i]
+# ```
+
+# %%
+from collections.abc import Iterator
+from math import gcd
+from typing import Any
+
+import tvm
+import tvm_ffi
+from tvm import s_tir, tirx
+
+from tltoolkit.kernels.tiles import VECTOR_BYTES
+from tltoolkit.stages.support.ir import (
+    bodies_of,
+    collect,
+    identity,
+    op_name,
+    sequence,
+    statements,
+    substitute,
+    with_bodies,
+)
+from tltoolkit.stages.support.vector_loops import GuardedStore, NotPlainError, VectorLoop, read_vector_loop
+from tltoolkit.stages.support.vectors import dtype_of, known_divisor
+
+_MOST_COMPUTE_LANES = 4
+"""CUDA has conversions for vectors up to this long."""
+
+# %% [markdown]
+# ## Which loops
+#
+# Only those whose body is stores, under any bindings, conditions and blocks. A loop that evaluates a call is left
+# alone, whatever casts it holds. In TileLang an int64 cast in the predicate of a `cp.async` once triggered this pass,
+# which then "staged" the two operands whose addresses the copy takes. The copy ran from local memory to local memory,
+# and the launch failed.
+#
+# For the same reason only the data counts. We follow a stored value down to its operands, and step over indices,
+# conditions and addresses.
+
+
+# %%
+def data_operands(value: Any, guards: tuple[Any, ...] = ()) -> Iterator[tuple[Any, tuple[Any, ...]]]:
+    """`value` and everything that it is computed from, each with the conditions under which it is evaluated."""
+    yield value, guards
+    if choice := as_choice(value):
+        condition, if_true, if_false = choice
+        yield from data_operands(if_true, (*guards, condition))
+        yield from data_operands(if_false, (*guards, tirx.Not(condition)))
+    else:
+        for operand in operands(value):
+            yield from data_operands(operand, guards)
+
+
+def as_choice(value: Any) -> tuple[Any, ...] | None:
+    if isinstance(value, tirx.Select):
+        return value.condition, value.true_value, value.false_value
+    return tuple(value.args) if op_name(value) == "if_then_else" else None
+
+
+def operands(value: Any) -> list[Any]:
+    if isinstance(value, tirx.Cast):
+        return [value.value]
+    if isinstance(value, tvm.ir.Call) and op_name(value) not in ("address_of", "tvm_access_ptr"):
+        return [each for each in value.args if tvm.ir.is_prim_expr(each) and not isinstance(each, tvm.ir.StringImm)]
+    if isinstance(value, tirx.And | tirx.Or | tirx.Not):
+        return []  # conditions, of which the second may guard on the first
+    return [getattr(value, name) for name in ("a", "b") if hasattr(value, name)]
+
+
+def is_memory(buffer: Any) -> bool:
+    return bool(buffer.scope() == "global" or buffer.scope().startswith("shared"))
+
+
+def needs_decoupling(loop: VectorLoop, store: Any) -> bool:
+    """Whether a store casts data on its way to or from memory, at more lanes than the cast can take."""
+    data = [value for value, _ in data_operands(store.value) if loop.varies(value)]
+    buffers = [store.buffer, *(value.source for value in data if isinstance(value, tvm.ir.TensorLoad))]
+    casts = any(isinstance(value, tirx.Cast) for value in data)
+    return casts and any(map(is_memory, buffers)) and loop.extent > compute_lanes(store.value)
+
+
+# %% [markdown]
+# ## The widths
+#
+# Memory gets up to 16 bytes, as far as the addresses are consecutive and provably aligned. Compute gets up to 16
+# bytes of its widest type. CUDA converts fp8 vectors only to and from f32 and f16, so other pairs go lane by lane.
+
+
+# %%
+def compute_lanes(value: Any) -> int:
+    values = [each for each, _ in data_operands(value)]
+    for cast in (each for each in values if isinstance(each, tirx.Cast)):
+        pair = {str(dtype_of(cast)), str(dtype_of(cast.value))}
+        if any(each.startswith("float8") for each in pair) and pair.isdisjoint({"float32", "float16"}):
+            return 1
+    return min(_MOST_COMPUTE_LANES, *(VECTOR_BYTES * 8 // dtype_of(each).bits for each in values))
+
+
+def access_lanes(loop: VectorLoop, buffer: Any, indices: Any) -> int:
+    """The widest vector in which the lanes of an access can move."""
+    analyzer, lane = tvm.sym.Analyzer(), identity(loop.lane)
+    analyzer.bind(loop.lane, tvm.ir.Range(tirx.const(0, str(loop.lane.ty.dtype)), loop.extent))
+    offset = buffer.offset_of(list(indices))[0]
+    start = analyzer.simplify(substitute(offset, {lane: tirx.const(0, str(loop.lane.ty.dtype))}))
+    if not analyzer.can_prove_equal(offset, start + loop.lane):
+        return 1
+    return gcd(VECTOR_BYTES * 8 // tvm.DataType(str(buffer.dtype)).bits, known_divisor(analyzer, start))
+
+
+def emit(loop: VectorLoop, guards: tuple[Any, ...], store: Any, most_lanes: int) -> Any:
+    """One store as a loop over all lanes, in vectors as wide as all its accesses allow."""
+    accesses = [
+        (store.buffer, store.indices),
+        *((load.source, load.indices) for load in collect(store, tvm.ir.TensorLoad)),
+    ]
+    widths = [access_lanes(loop, *access) for access in accesses if loop.varies(access[1])]
+    lanes, dtype = gcd(loop.extent, most_lanes, *widths), str(loop.lane.ty.dtype)
+    for guard in reversed(guards):
+        store = tirx.IfThenElse(guard, store, None)
+    chunk, lane = tirx.Var("chunk", dtype), tirx.Var(loop.lane.name, dtype)
+    levels = [(lane, lanes, tirx.ForKind.VECTORIZED), (chunk, loop.extent // lanes, tirx.ForKind.UNROLLED)]
+    position = (chunk * lanes if lanes < loop.extent else 0) + (lane if lanes > 1 else 0)
+    body = substitute(store, {identity(loop.lane): position})
+    for variable, extent, kind in levels:
+        if extent > 1:
+            body = tirx.For(variable, tirx.const(0, dtype), tirx.const(extent, dtype), kind, body)
+    return body
+
+
+# %% [markdown]
+# ## Splitting a store
+#
+# All three loops keep the store's guards, so a lane that was not written stays unwritten. A load also keeps the
+# conditions of every `if_then_else` around it, so it reads nothing that it did not read before. The loads come first
+# and the store last, which keeps a read-modify-write right. If a condition or binding reads a buffer that the loop
+# writes, `read_vector_loop` has saved it in a register beforehand.
+
+
+# %%
+def decouple(loop: VectorLoop, guarded: GuardedStore) -> Iterator[Any]:
+    guards, store, staged = guarded.guards, guarded.store, {}
+    for load, conditions in data_operands(store.value):
+        if isinstance(load, tvm.ir.TensorLoad) and is_memory(load.source) and loop.varies(load):
+            # A binding can put one load in several places. Where they share a register, each fills its own lanes.
+            if identity(load) not in staged:
+                staged[identity(load)] = loop.new_register(f"{load.source.name}_staged", str(load.source.dtype))
+            copy = tirx.BufferStore(staged[identity(load)], load, [loop.lane])
+            yield emit(loop, (*guards, *conditions), copy, loop.extent)
+    value = from_registers(store.value, {key: register[loop.lane] for key, register in staged.items()})
+
+    lanes = compute_lanes(store.value)
+    if is_memory(store.buffer):
+        result = loop.new_register(f"{store.buffer.name}_staged", str(store.buffer.dtype))
+        yield emit(loop, guards, tirx.BufferStore(result, value, [loop.lane]), lanes)
+        yield emit(loop, guards, tirx.BufferStore(store.buffer, result[loop.lane], store.indices), loop.extent)
+    else:
+        yield emit(loop, guards, tirx.BufferStore(store.buffer, value, store.indices), lanes)
+
+
+def from_registers(value: Any, staged: dict[int, Any]) -> Any:
+    """Replace the staged loads where they are data. In a condition or an index, a load stays as it was."""
+    if identity(value) in staged:
+        return staged[identity(value)]
+    if choice := as_choice(value):
+        rebuild = tirx.Select if isinstance(value, tirx.Select) else tirx.if_then_else
+        return rebuild(choice[0], *(from_registers(each, staged) for each in choice[1:]))
+    replaced = {identity(each): from_registers(each, staged) for each in operands(value)}
+
+    def swap(node: Any, mutator: Any) -> Any:
+        return mutator.default_mutate(node) if node.same_as(value) else replaced.get(identity(node), node)
+
+    return tvm_ffi.structural_mutate(value, (tvm.ir.Expr, swap)) if replaced else value
+
+
+def split_loop(loop: VectorLoop) -> list[Any]:
+    body: list[Any] = []
+    for each in loop.stores:
+        if needs_decoupling(loop, each.store):
+            body += decouple(loop, each)
+        else:
+            is_copy = isinstance(each.store.value, tvm.ir.TensorLoad)
+            body.append(
+                emit(loop, each.guards, each.store, loop.extent if is_copy else compute_lanes(each.store.value))
+            )
+    if not loop.blocks:
+        return [*map(tirx.AllocBuffer, loop.registers), *body]
+    # One opaque block stands in for those that we dissolved, with their annotations, such as `storage_align`'s.
+    reads, writes = (
+        [whole(region.source) for block in loop.blocks for region in getattr(block, side)]
+        for side in ("reads", "writes")
+    )
+    first = loop.blocks[0]
+    block = s_tir.SBlock(
+        [], reads, writes, first.name_hint, sequence(body), None, loop.registers, [], first.annotations
+    )
+    return [s_tir.SBlockRealize([], True, block)]
+
+
+def whole(buffer: Any) -> Any:
+    return tirx.BufferRegion(buffer, [tvm.ir.Range(extent) for extent in buffer.shape])
+
+
+# %% [markdown]
+# ## The pass
+#
+# An `if` that holds nothing but the loop moves inside with the other guards. TVM may want a barrier between a load
+# from shared memory and a store to it, and cannot place one in a branch.
+
+
+# %%
+def rewrite(stmt: Any, threads: set[int]) -> list[Any]:
+    inner = stmt
+    guards: list[Any] = []
+    while isinstance(inner, tirx.IfThenElse) and inner.else_case is None and len(statements(inner.then_case)) == 1:
+        inner, guards = statements(inner.then_case)[0], [*guards, inner.condition]
+    if isinstance(inner, tirx.For) and inner.kind == tirx.ForKind.VECTORIZED:
+        try:
+            loop = read_vector_loop(inner, guards, threads)
+            if any(needs_decoupling(loop, each.store) for each in loop.stores):
+                return split_loop(loop)
+        except NotPlainError:
+            pass
+    bodies = [[new for old in body for new in rewrite(old, threads)] for body in bodies_of(stmt)]
+    unchanged = [list(map(identity, body)) for body in bodies] == [
+        list(map(identity, body)) for body in bodies_of(stmt)
+    ]
+    return [stmt if unchanged else with_bodies(stmt, bodies)]
+
+
+def decouple_casts(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFunc:
+    loops = collect(func.body, tirx.For)
+    if not any(loop.kind == tirx.ForKind.VECTORIZED and collect(loop, tirx.Cast) for loop in loops):
+        return func
+    threads = {identity(loop.loop_var) for loop in loops if loop.thread_binding is not None}
+    return func.with_body(sequence([new for old in statements(func.body) for new in rewrite(old, threads)]))
+
+
+def DecoupleTypeCast() -> Any:
+    """The pass that stages wide vectorised casts through registers, so that memory moves 16 bytes at a time."""
+    return tirx.transform.prim_func_pass(decouple_casts, opt_level=0, name="tltoolkit.DecoupleTypeCast")
+
+
+# %% [markdown]
+# ## Before and after
+#
+# Each thread quantises 16 floats. Four 16-byte loads feed one 16-byte store.
+
+# %%
+if __name__ == "__main__":
+    from tvm.script import tirx as T
+
+    from tltoolkit.stages.build import build
+    from tltoolkit.stages.support.show import show_pass, show_ptx
+
+    @T.prim_func(s_tir=True)
+    def example(source: T.handle, target: T.handle) -> None:
+        Source = T.match_buffer(source, (32, 16), "float32")
+        Target = T.match_buffer(target, (32, 16), "int8")
+        for thread in T.thread_binding(32, "threadIdx.x"):
+            for i in T.vectorized(16):
+                Target[thread, i] = T.cast(Source[thread, i] * T.float32(8), "int8")
+
+    show_pass(example, DecoupleTypeCast())
+    show_ptx(build(example, "sm_89").ptx, "ld.global", "st.global")
+
+# %% [markdown]
+# ## Limits
+#
+# A loop is left to TVM if it holds a call with effects, an inner loop or an allocation, if its extent is not constant,
+# or if one lane may touch what another writes. Two views of the same memory count as different buffers. A guard that
+# differs between lanes makes TVM issue the accesses under it one by one.

@@ -1,0 +1,102 @@
+"""Write vectors of 8-bit zeros as plain words."""
+
+# %% [markdown]
+# # Zeros in vectors of bytes
+#
+# A copy of a ragged tile pads with zeros, and TVM's CUDA codegen has two faults with 8-bit ones. It cannot print
+# more than four lanes of them. And it makes fp8 zeros by converting floats at run time: assembled by ptxas 12.9 for
+# sm_90, that code left NaNs in the padding of our kernels, though the driver's JIT got the sm_89 PTX right.
+#
+# Zero is all zero bits in every type. `ZeroFillAsWords` accepts a lowered function, and lets each such store go
+# through views of its buffers as unsigned words.
+
+# %%
+from typing import Any
+
+import tvm
+import tvm_ffi
+from tvm import tirx
+
+from tltoolkit.stages.support.ir import collect, identity, may_be_cuda
+from tltoolkit.stages.support.vectors import dtype_of, first_lane, is_zero, known_divisor, zero_filled
+
+_WORDS = {2: "uint16", 4: "uint32", 8: "uint32x2", 16: "uint32x4"}
+
+# %% [markdown]
+# ## Which stores change
+#
+# Those of 2 to 16 consecutive bytes whose value is zero, or a load padded with zero, and whose addresses are
+# provably multiples of that size.
+
+
+# %%
+def word_view(buffer: Any, index: Any, lanes: int, analyzer: Any) -> tuple[Any, Any] | None:
+    """The declaration of a view in words of `lanes` bytes, and the index into it; None if the access is unaligned."""
+    start, held = first_lane(index), tvm.DataType(str(buffer.dtype)).lanes
+    if start is None or len(buffer.shape) != 1 or known_divisor(analyzer, start * held) % lanes:
+        return None
+    shape = (analyzer.simplify(tirx.ceildiv(buffer.shape[0] * held, lanes)),)
+    view = tirx.decl_buffer(shape, _WORDS[lanes], f"{buffer.name}_words", scope=buffer.scope(), layout=None)
+    return tirx.DeclBuffer(view, data=buffer.data), analyzer.simplify(start * held // lanes)
+
+
+def as_word_copy(store: Any, analyzer: Any) -> Any:
+    dtype, (source, inside) = dtype_of(store.value), zero_filled(store.value)
+    is_load = isinstance(source, tvm.ir.TensorLoad)
+    if dtype.bits != 8 or dtype.lanes not in _WORDS or not (is_load or is_zero(source)) or "bool" in str(dtype):
+        return store
+    if is_load and inside is None:
+        return store
+    accesses = [(store.buffer, store.indices[0]), *([(source.source, source.indices[0])] if is_load else [])]
+    views = [view for access in accesses if (view := word_view(*access, dtype.lanes, analyzer))]
+    if len(views) < len(accesses):
+        return store
+    (target, target_index), (origin, origin_index) = views[0], views[-1]
+    zero = tirx.const(0, _WORDS[dtype.lanes].partition("x")[0])
+    zero = tirx.Broadcast(zero, dtype.lanes // 4) if dtype.lanes > 4 else zero
+    value = origin.buffer[origin_index] if is_load else zero
+    if inside is not None:
+        value = tirx.if_then_else(inside, value, zero)
+    return tirx.SeqStmt(
+        [*(declaration for declaration, _ in views), tirx.BufferStore(target.buffer, value, [target_index])]
+    )
+
+
+def copy_as_words(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFunc:
+    if not may_be_cuda(func) or all(dtype_of(each.value).bits != 8 for each in collect(func.body, tirx.BufferStore)):
+        return func
+    # Common-subexpression elimination has hidden the factors of each index behind variables.
+    analyzer, bindings = tvm.sym.Analyzer(), {identity(each.var): each for each in collect(func.body, tirx.Bind)}
+    for binding in bindings.values():
+        if binding.var.name.startswith("cse_") and str(getattr(binding.var.ty, "dtype", "")) in ("int32", "int64"):
+            analyzer.update(binding.var, analyzer.modular_set(binding.value))
+    rewrite = (tirx.BufferStore, lambda store: as_word_copy(store, analyzer))
+    return func.with_body(tvm_ffi.structural_map(func.body, rewrite))
+
+
+def ZeroFillAsWords() -> Any:
+    """The pass that lets vectors of int8 and fp8 be zeroed, or padded with zeros."""
+    return tirx.transform.prim_func_pass(copy_as_words, opt_level=0, name="tltoolkit.ZeroFillAsWords")
+
+
+# %% [markdown]
+# ## In the PTX
+#
+# Twenty rows of fp8 are padded to 32. TVM alone refuses it; with the pass each row is one store.
+
+# %%
+if __name__ == "__main__":
+    from tvm.script import tirx as T
+
+    from tltoolkit.stages.build import build
+    from tltoolkit.stages.support.show import show_ptx
+
+    @T.prim_func(s_tir=True)
+    def example(source: T.handle, target: T.handle) -> None:
+        Source = T.match_buffer(source, (20, 16), "float8_e4m3fn")
+        Target = T.match_buffer(target, (32, 16), "float8_e4m3fn")
+        for thread in T.thread_binding(32, "threadIdx.x"):
+            for i in T.vectorized(16):
+                Target[thread, i] = T.if_then_else(thread < 20, Source[thread, i], T.float8_e4m3fn(0))
+
+    show_ptx(build(example, "sm_89").ptx, "ld.global", "st.global")
