@@ -27,7 +27,10 @@ CAST_TYPES = ("float16", "bfloat16", "int8", "float8_e4m3fn", "float8_e5m2")
 RUNS = 20
 # What each example computes, in NumPy.
 EXAMPLES: dict[str, Callable[..., Array]] = {
-    **dict.fromkeys(("tensorize_wmma", "tensorize_mma", "tensorize_wgmma", "proxy_fence"), lambda a, b: a @ b.T),
+    "tensorize_wmma": np.inner,
+    "tensorize_mma": np.inner,
+    "tensorize_wgmma": np.inner,
+    "proxy_fence": np.inner,
     "extern_fence": lambda values: values[::-1],
     "warp_sync": lambda rows: rows.sum(1),
     "alloc_var": lambda rows: rows.sum(1) + 7,
