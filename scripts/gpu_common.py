@@ -1,4 +1,4 @@
-"""What the two GPU scripts share: compute-sanitizer, the format of a record, and the command line."""
+"""What the GPU scripts share: compute-sanitizer, the format of a record, and the command line."""
 
 import argparse
 import json
@@ -26,11 +26,18 @@ def start_under(tool: str, *python_arguments: object) -> subprocess.Popen[str]:
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
-def write_record(path: Path, card: dict[str, Any], entries: Sequence[dict[str, Any]]) -> None:
+def write_record(
+    path: Path, card: dict[str, Any], entries: Sequence[dict[str, Any]], tool: str = "compute-sanitizer"
+) -> None:
     """JSON Lines: a header that names the card, then one line per kernel."""
-    version = subprocess.run(["compute-sanitizer", "--version"], capture_output=True, text=True, check=True).stdout
+    version = subprocess.run([tool, "--version"], capture_output=True, text=True, check=True).stdout
     today = datetime.now(UTC).date().isoformat()
-    header = {"schema": SCHEMA, "card": card, "date": today, "compute_sanitizer": version.strip().splitlines()[-1]}
+    header = {
+        "schema": SCHEMA,
+        "card": card,
+        "date": today,
+        "tool": f"{tool} {version.strip().splitlines()[-1].split()[1]}",
+    }
     write_atomically(path, "".join(json.dumps(line) + "\n" for line in (header, *entries)))
 
 

@@ -21,7 +21,9 @@ RAGGED = ("17x33x65", "1488x1424x1040")
 SHAPES = ("16x16x16", *RAGGED, "2048x2048x2048")
 # Several waves of tiles bring in the Hopper kernel's clusters. An odd N makes it store without TMA.
 HOPPER_RAGGED = ("3056x3024x528", "3056x3025x528")
-UNDER_MEMCHECK = (*RAGGED, *HOPPER_RAGGED, "1x1x1")
+# Small tiles with a long K: the tile of C fits inside the stages of A.
+SMALL_TILES = "200x136x528"
+UNDER_MEMCHECK = (SMALL_TILES, *RAGGED, *HOPPER_RAGGED, "1x1x1")
 
 
 def matrix() -> list[Case]:
@@ -32,6 +34,7 @@ def matrix() -> list[Case]:
 def variants() -> list[Case]:
     """The code that the types and layouts alone do not reach."""
     cases = expand(["all"], HOPPER_RAGGED[:1], ["all"], layout="all", path="wgmma")
+    cases += expand(["all"], [SMALL_TILES], ["all"])
     cases += expand(["all"], ["1x1x1"], ["f16", "s8"])
     for acc, out in (("f32", "f32"), ("f32", "f16"), ("f32", "bf16"), ("f16", "f16"), ("f16", "f32")):
         cases += expand(["all"], HOPPER_RAGGED, ["f16"], acc, out, path="wgmma")

@@ -25,6 +25,14 @@ from tltoolkit.workers import run_isolated
 SCRIPTS = Path(__file__).parent
 CAST_TYPES = ("float16", "bfloat16", "int8", "float8_e4m3fn", "float8_e5m2")
 RUNS = 20
+# Python's arguments to run stored trials once each, in one process that a tool can watch.
+RUN_ONCE = (
+    "-c",
+    "import sys, pathlib; sys.path.insert(0, sys.argv[1]); import gpu_passes\n"
+    "for path in sys.argv[2:]: gpu_passes.execute(pathlib.Path(path), 1)\n"
+    "print('all ran')",
+    str(SCRIPTS),
+)
 # What each example computes, in NumPy.
 EXAMPLES: dict[str, Callable[..., Array]] = {
     "tensorize_wmma": np.inner,
@@ -102,18 +110,22 @@ def trials(rng: np.random.Generator) -> Iterator[Trial]:
             yield Trial(f"example-{name}", side, kernel, plan, small_data(plan, compute, rng))
 
 
+def store(trial: Trial, folder: Path) -> None:
+    stored = {
+        "name": trial.name,
+        "side": trial.side,
+        "target": trial.kernel.target,
+        "ptx": trial.kernel.ptx,
+        "cubin": trial.kernel.cubin.hex(),
+        "plan": trial.plan.to_json(),
+        "arrays": [each.tobytes().hex() for each in trial.arrays],
+    }
+    write_atomically(folder / f"{trial.name}.{trial.side}.json", json.dumps(stored))
+
+
 def build(folder: Path) -> bool:
     for trial in trials(np.random.default_rng(0)):
-        stored = {
-            "name": trial.name,
-            "side": trial.side,
-            "target": trial.kernel.target,
-            "ptx": trial.kernel.ptx,
-            "cubin": trial.kernel.cubin.hex(),
-            "plan": trial.plan.to_json(),
-            "arrays": [each.tobytes().hex() for each in trial.arrays],
-        }
-        write_atomically(folder / f"{trial.name}.{trial.side}.json", json.dumps(stored))
+        store(trial, folder)
     return True
 
 
@@ -135,9 +147,7 @@ def execute(path: Path | None, runs: int = RUNS) -> Any:
 
 
 def racecheck(paths: list[Path]) -> dict[Path, str]:
-    program = "import sys, pathlib; sys.path.insert(0, sys.argv[1]); import gpu_passes\n"
-    program += "for path in sys.argv[2:]: gpu_passes.execute(pathlib.Path(path), 1)\nprint('all ran')"
-    log = gpu_common.start_under("racecheck", "-c", program, SCRIPTS, *paths).communicate()[0]
+    log = gpu_common.start_under("racecheck", *RUN_ONCE, *paths).communicate()[0]
     if "all ran" not in log or "RACECHECK SUMMARY" not in log:
         raise RuntimeError(f"racecheck did not finish: {log[-2000:]}")
     flagged = set(re.findall(r"access at (\w+)", log))

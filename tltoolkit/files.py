@@ -1,11 +1,18 @@
-"""Writing files so that no reader, and no second writer, ever sees half of one."""
+"""Reading text files however they were saved, and writing files so that nobody ever sees half of one."""
 
+import codecs
+import contextlib
 import hashlib
 import json
 import os
 import secrets
+import sys
 from pathlib import Path
 from typing import Any
+
+from tltoolkit.errors import InputError
+
+MAX_TEXT_BYTES = 256 * 2**20
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -28,3 +35,24 @@ def json_text(data: Any) -> str:
 
 def sha256(content: str | bytes) -> str:
     return hashlib.sha256(as_bytes(content)).hexdigest()
+
+
+def read_text(path: Path) -> str:
+    """A text file as people save it: any line ends, a BOM, UTF-16, a trailing NUL. `-` is standard input."""
+    try:
+        with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+            data = file.read(MAX_TEXT_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif len(data) > 3 and not (any(data[1:4:2]) and any(data[0:4:2])):  # UTF-16 with no BOM
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    else:
+        encoding = "utf-8-sig"
+    text = data.decode(encoding, errors="replace").rstrip("\0")
+    if "\0" in text:
+        raise InputError(f"{path} is not a text file")
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import pytest
@@ -55,6 +56,14 @@ def test_source_text_stays_text_in_the_report(small_folder):
     ResultFolder.write(small_folder, replace(folder.evidence, checks=(Check.of("x", False, "<script>"),)), {})
     write_report(small_folder.parent)
     assert "<script>" not in (small_folder.parent / "index.html").read_text()
+
+
+@pytest.mark.parametrize("key", ["hashes", "selection", "tools", "checks", "spec"])
+def test_a_damaged_neighbour_is_flagged_in_the_report(key, small_folder):
+    path = small_folder / "evidence.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {key: None}))
+    write_report(small_folder.parent)
+    assert "is damaged" in (small_folder.parent / "index.html").read_text()
 
 
 def test_the_launch_plan_comes_from_tvms_host_code(tmp_path):

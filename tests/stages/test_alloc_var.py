@@ -60,6 +60,13 @@ def test_it_is_set_anew_each_time_its_scope_is_entered(dialect):
     np.testing.assert_array_equal(computed(dialect, body), A + 33)
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_each_lane_of_a_vectorised_loop_has_its_own(dialect):
+    header = DIALECTS[dialect].format(PARAMETERS.format("int32")).replace("range(8)", "T.vectorized(8)")
+    func = script(header, 'v = alloc_var("int32", init=A[i])\nv += 1\nOut[i] = v')
+    np.testing.assert_array_equal(run_on_cpu(func, A, A, pipeline=tltoolkit.pipeline())[1], A + 1)
+
+
 def random_program(rng, variables, depth, count):
     def expression():
         terms = [*variables, "A[i]", "i", str(rng.randint(-9, 9))]

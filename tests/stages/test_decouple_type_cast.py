@@ -56,6 +56,24 @@ def test_other_pairs(source, target):
     assert access_bytes(tltoolkit.build(kernel(WIDE_CAST, source, target), "sm_89").ptx, "st.global") == [16]
 
 
+@pytest.mark.parametrize(
+    ("statement", "source", "target", "arch"),
+    [
+        ("if i < n:\n        Y[tx * 16 + i] = T.cast(X[tx * 16 + i], TARGET)", "float32", "int8", "sm_80"),
+        ("Y[tx * 16 + i] = T.cast(T.if_then_else(i < n, X[i], T.float32(0)), TARGET)", "float32", "int8", "sm_80"),
+        ("Y[tx * 16 + i] = T.cast(X[tx], TARGET)", "float32", "float16", "sm_80"),
+        ("x = X[tx * 16 + i] * T.float32(2)\n    Y[tx * 16 + i] = T.cast(x, TARGET)", "float32", "float16", "sm_80"),
+        ("Y[tx * 16 + i] = T.cast(X[tx * 16 + i], TARGET)", "float32", "bfloat16", "sm_75"),
+        ("Y[tx * 16 + i] = T.cast(X[tx * 16 + i], TARGET)", "float8_e4m3fn", "float8_e5m2", "sm_89"),
+        ("Y[tx * 16 + i] = T.cast(X[tx * 16 + i], TARGET)", "bool", "float32", "sm_80"),
+    ],
+)
+def test_awkward_loops_compile(statement, source, target, arch):
+    built = tltoolkit.build(kernel(f"for i in T.vectorized(16):\n    {statement}", source, target), arch)
+    assert access_bytes(built.ptx, "st.global")
+    assert not access_bytes(built.ptx, "st.local")
+
+
 def test_from_registers_to_shared_memory_in_tirx():
     header = """
     @T.prim_func
@@ -120,7 +138,6 @@ LEFT_ALONE = {
     "cast in a bound index": 'j: T.let = T.cast(i, "int64")\nY[j] = S[j]',
     "cast in a condition": 'if T.cast(X[i], "int32") > 0:\n    Y[i] = S[i]',
     "cast in the condition of a value": 'Y[i] = T.if_then_else(T.cast(i, "int64") < 5, S[i], T.float16(0))',
-    "cast of a value that all lanes share": "Y[i] = S[i] * T.cast(n, TARGET)",
     "registers only": 'R[i] = T.cast(T.cast(R[i], "int32"), "float32")',
     "lanes that depend on each other": 'Y[i + 1] = T.cast(T.cast(Y[i], "float32") + X[i], TARGET)',
 }

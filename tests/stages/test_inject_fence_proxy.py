@@ -18,6 +18,7 @@ __device__ void sparse(unsigned long long a, unsigned long long b) {  // not fen
   asm volatile("wgmma.mma_async.sp.sync.aligned"
                ".m64n8k32.f32.f16.f16 {}, %0, %1;\n" :: "l"(a), "l"(b));
 }"""
+MIXED = '__device__ void f(float* p) { float v; asm("ld.global.f32 %0, [0];" : "=f"(v)); p[threadIdx.x] = v; }'
 SHORTHAND = {
     "DESC": 'T.cast(T.cuda.cvta_generic_to_shared(S.ptr_to([0])), "uint64")',
     "store": "S[tx] = G[tx]",
@@ -100,6 +101,8 @@ PROGRAMS = {
     "continue": "for k in range(4):\n    sync; wgmma; store; FENCE\n    if n > k:\n        continue\n    read",
     "break from a store loop": "for k in range(4):\n    store\n    if n > k:\n        break\nFENCE; sync; wgmma",
     "producer and consumer": "if tx < 128:\n    await; wgmma\nelse:\n    store; FENCE; arrive",
+    "roles that meet at the block's barrier": "if tx < 128:\n    store; FENCE; sync\nelse:\n    sync; wgmma",
+    "a helper with assembly and a store": 'T.cuda.func_call("f", S.data, source_code=MIXED); FENCE; sync; wgmma',
     "consumer written first": "if tx < 128:\n    await; wgmma\nif tx >= 128:\n    store; FENCE; arrive",
 }
 
@@ -112,7 +115,9 @@ def function(program, *, fenced):
             word.lower() if word == "FENCE" else word for word in line.strip().split("; ") if fenced or word != "FENCE"
         ]
         lines += [indent + SHORTHAND.get(word, word).replace("DESC", SHORTHAND["DESC"]) for word in words]
-    return tvm.script.from_source(TEMPLATE + textwrap.indent("\n".join(lines), "    "), {"T": T, "SPARSE": SPARSE})
+    return tvm.script.from_source(
+        TEMPLATE + textwrap.indent("\n".join(lines), "    "), {"T": T, "SPARSE": SPARSE, "MIXED": MIXED}
+    )
 
 
 def run_pass(func, target=None):

@@ -32,6 +32,7 @@ CASES = [
     *supported(expand(["90"], ["1000"], ["bf16"], "f32", "bf16", layout="all", path="wgmma")),
     *supported(expand(["90"], ["65536x65536x514"], ["f16"])),
     *supported(expand(["86"], ["2048"], ["tf32"])),
+    *supported(expand(["89"], ["256"], ["f16", "s8"], path="wmma")),
     *seeded_cases(12),
 ]
 

@@ -50,7 +50,11 @@ def test_any_names_and_orders(arch, path, pattern):
     [
         ({}, ("f16", "f32", "row.row")),
         (
-            {"x": (56, 24), "w": (40, 56), "update": 'out[r, c] + T.cast(x[d, r] * w[c, d], "float32")'},
+            {
+                "x": (56, 24),
+                "w": (40, 56),
+                "update": 'out[r, c] + T.cast(x[d, r], "float32") * T.cast(w[c, d], "float32")',
+            },
             ("f16", "f32", "col.col"),
         ),
         ({"dtype": "float32", "update": "out[r, c] + x[r, d] * w[d, c]"}, ("tf32", "f32", "row.row")),
@@ -85,7 +89,8 @@ def test_a_separate_zeroing_and_a_final_cast():
     [
         ({"init": 1}, "80", "set to zero"),
         ({"update": 'T.max(out[r, c], T.cast(x[r, d] * w[d, c], "float32"))'}, "80", "0 statements of the form"),
-        ({"update": 'out[r, c] + T.cast(x[r, 55 - d] * w[d, c], "float32")'}, "80", "x is not indexed by two loop"),
+        ({"update": 'out[r, c] + T.cast(x[r, 55 - d], "float32") * T.cast(w[d, c], "float32")'}, "80", "not indexed"),
+        ({"update": 'out[r, c] + T.cast(x[r, d] * w[d, c], "float32")'}, "80", "computes in float16"),
         ({"x": (24, 64)}, "80", "cover it exactly"),
         ({"dtype": "float64"}, "80", "float64 inputs"),
         ({"dtype": "bfloat16"}, "75", "needs sm_80"),

@@ -1,8 +1,10 @@
 """Each test shows a defect that we work around. When one fails, TVM is mended: remove the workaround."""
 
+import numpy as np
 import pytest
 import tvm
 from tvm.script import tirx as T
+from tvm_support import run_on_cpu
 
 import tltoolkit
 from tltoolkit.mre.cases import expand
@@ -50,3 +52,18 @@ def test_the_stock_cp_async_pass_does_not_pad_integers():
     func = generate(expand(["80"], ["4000"], ["s8"], path="mma")[0].plan())
     with tvm.transform.PassContext(config={"tirx.use_async_copy": True}):
         assert "cp_async_raw" not in build.lower(build.as_module(func), "sm_80", "s_tir").device.script()
+
+
+def test_a_pointer_into_reused_storage_is_refused():
+    with pytest.raises(tltoolkit.CompileError, match="element type must match"):
+        tltoolkit.build(generate(expand(["89"], ["256"], path="wmma")[0].plan()), "sm_89", tir_pipeline="s_tir")
+
+
+def test_vector_lanes_share_a_scalar_variable():
+    @T.prim_func
+    def main(A: T.Buffer((4,), "int32"), B: T.Buffer((4,), "int32")):
+        for i in T.vectorized(4):
+            v: T.int32 = A[i]
+            B[i] = v
+
+    assert run_on_cpu(main, *[np.arange(4, dtype="int32")] * 2)[1].tolist() == [3] * 4

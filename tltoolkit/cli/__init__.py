@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from tltoolkit import __version__
-from tltoolkit.cli import bench, mre, run
+from tltoolkit.cli import bench, docs, mre, run, verify
 from tltoolkit.cli.output import fail
 from tltoolkit.errors import InputError, ToolkitError
 
@@ -17,6 +17,8 @@ app = typer.Typer(
 app.command("mre")(mre.command)
 app.command("run")(run.command)
 app.command("bench")(bench.command)
+app.command("verify")(verify.command)
+app.add_typer(docs.app, name="docs")
 
 
 @app.callback(invoke_without_command=True)

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from tltoolkit.cli import output
-from tltoolkit.errors import UndecidedError
 from tltoolkit.evidence.folder import find_folders
 from tltoolkit.gpu.jobs import Kind, run_on_gpu
 
@@ -28,5 +27,4 @@ def report(kind: Kind, paths: list[Path], *, as_json: bool) -> int:
         for folder, record in zip(folders, records, strict=True):
             table.add_row(output.status_text(record["status"]), folder.path.name, record["reason"])
         output.console().print(table, f"\nOn {records[0]['card']['name']}.")
-    statuses = {record["status"] for record in records}
-    return 1 if "fail" in statuses else UndecidedError.exit_code if "undecided" in statuses else 0
+    return output.exit_code(record["status"] for record in records)

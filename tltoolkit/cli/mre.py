@@ -33,9 +33,18 @@ def command(
     out_dtype: Annotated[
         str | None, typer.Option(metavar="T", help="f32, f16, bf16 or s32. Default: as accumulated.")
     ] = None,
-    layout: Annotated[str, typer.Option(metavar="L", help="row.col, row.row, col.col, col.row or all.")] = "row.col",
-    path: Annotated[str, typer.Option(metavar="P", help="all, auto, wmma, mma or wgmma.")] = "all",
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the result folders go.")] = Path("evidence"),
+    layout: Annotated[
+        str, typer.Option(metavar="L", help="row.col (default), row.row, col.col, col.row or all.")
+    ] = "row.col",
+    path: Annotated[
+        str,
+        typer.Option(
+            metavar="P", help="wmma, mma, wgmma, all (default: those of the architecture) or auto (the best)."
+        ),
+    ] = "all",
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the result folders go. Default: evidence.")] = Path(
+        "evidence"
+    ),
     jobs: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Parallel builds. Default: one per core.")
     ] = None,
@@ -62,7 +71,7 @@ def command(
         output.print_json(results=summaries, report=str(out / REPORT))
     else:
         _print(results, out)
-    return int(any(result.status == "fail" for result in results))
+    return output.exit_code(result.status for result in results)
 
 
 def _print(results: list[Result], out: Path) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tltoolkit.errors import ToolkitError
+from tltoolkit.errors import ToolkitError, UndecidedError
 from tltoolkit.evidence import SCHEMA
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
@@ -36,6 +36,12 @@ def table(*columns: str, numbers: tuple[str, ...] = ()) -> Table:
     for name in columns:
         result.add_column(name, justify="right" if name in numbers else "left", overflow="fold")
     return result
+
+
+def exit_code(statuses: Iterable[str]) -> int:
+    """1 if anything failed, else 3 if anything is undecided, else 0."""
+    present = set(statuses)
+    return ToolkitError.exit_code if "fail" in present else UndecidedError.exit_code if "undecided" in present else 0
 
 
 def print_json(**fields: Any) -> None:

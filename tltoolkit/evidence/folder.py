@@ -71,7 +71,7 @@ class ResultFolder:
         write_atomically(self.path / _GPU_RECORDS / name, json_text({"schema": SCHEMA, **record}))
 
     def gpu_records(self) -> list[dict[str, Any]]:
-        return [_read_json(path, dict) for path in sorted((self.path / _GPU_RECORDS).glob("*.json"))]
+        return [_read_json(path, _gpu_record) for path in sorted((self.path / _GPU_RECORDS).glob("*.json"))]
 
 
 def find_folders(paths: Iterable[Path]) -> list[ResultFolder]:
@@ -87,6 +87,14 @@ def find_folders(paths: Iterable[Path]) -> list[ResultFolder]:
     return [ResultFolder.open(path) for path in found.values()]
 
 
+def _gpu_record(data: dict[str, Any]) -> dict[str, Any]:
+    texts = (data["kind"], data["ptx_sha256"], data["status"], data["reason"], data["card"]["name"])
+    needs_ratio = data["kind"] == "bench" and data["status"] == "pass"
+    if not all(isinstance(each, str) for each in texts) or (needs_ratio and not isinstance(data["ratio"], int | float)):
+        raise TypeError("a field has the wrong type")
+    return data
+
+
 def _read_json(path: Path, parse: Callable[[Any], Parsed]) -> Parsed:
     try:
         data = json.loads(path.read_bytes())
@@ -94,7 +102,7 @@ def _read_json(path: Path, parse: Callable[[Any], Parsed]) -> Parsed:
             return parse(data)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(
             f"{path} is damaged ({type(error).__name__}: {error}); rebuild it with `tltoolkit mre`"
         ) from None

@@ -7,6 +7,8 @@ from typing import Any
 from tltoolkit.evidence import SCHEMA
 from tltoolkit.gemm import Gemm
 
+_TABLES = ("tools", "resources", "census", "hashes")
+
 
 class Verdict(StrEnum):
     PASSED = "passed"
@@ -81,5 +83,9 @@ class Evidence:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Evidence":
         spec, checks = data["spec"], tuple(map(Check.from_json, data["checks"]))
-        plain = {key: data[key] for key in ("selection", "command", "tools", "resources", "census", "hashes")}
+        plain = {key: data[key] for key in ("selection", "command", *_TABLES)}
+        texts = (spec["arch"], spec["target"], spec["path"], data["command"], data["selection"]["why"])
+        tables = (data["selection"]["tiles"], data["selection"]["other_paths"], *(data[key] for key in _TABLES))
+        if not (all(isinstance(each, str) for each in texts) and all(isinstance(each, dict) for each in tables)):
+            raise TypeError("a field has the wrong type")
         return cls(Gemm.from_json(spec), spec["arch"], spec["target"], spec["path"], checks=checks, **plain)

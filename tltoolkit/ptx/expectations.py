@@ -2,11 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
+from difflib import SequenceMatcher
 from functools import lru_cache
 
 from tltoolkit.errors import InputError
 from tltoolkit.ptx.model import Instruction, Module
 
+_LEAST_LIKENESS = 0.7
 _PATTERN = re.compile(r"[A-Za-z_]\w*(?:\.\w+(?:::\w+)*)*", re.ASCII)
 
 
@@ -22,11 +25,26 @@ def matches(opcode: str, pattern: str) -> bool:
     return mnemonic == wanted and Counter(parts) <= present
 
 
+def require_pattern(pattern: str) -> None:
+    """Refuse what could never match: forbidding it would pass in silence."""
+    if not _PATTERN.fullmatch(pattern):
+        raise InputError(f"{pattern!r} is not an instruction pattern; write dotted parts, such as mma.sync.m16n8k16")
+
+
 def find(module: Module, *patterns: str) -> list[Instruction]:
     """The instructions that match any of the patterns, in the order of the file."""
     for pattern in patterns:
-        if not _PATTERN.fullmatch(pattern):
-            raise InputError(
-                f"{pattern!r} is not an instruction pattern; write dotted parts, such as mma.sync.m16n8k16"
-            )
+        require_pattern(pattern)
     return [each for each in module.instructions() if any(matches(each.opcode, pattern) for pattern in patterns)]
+
+
+def nearest(opcodes: Iterable[str], pattern: str, most: int = 3) -> list[str]:
+    """The opcodes most like a pattern that matched nothing."""
+    mnemonic, *parts = pattern.split(".")
+
+    def likeness(opcode: str) -> tuple[float, int]:
+        head, *modifiers = opcode.split(".")
+        return SequenceMatcher(None, mnemonic, head).ratio(), len(set(parts) & set(modifiers))
+
+    ranked = sorted(dict.fromkeys(opcodes), key=likeness, reverse=True)
+    return [opcode for opcode in ranked[:most] if likeness(opcode)[0] >= _LEAST_LIKENESS]

@@ -123,3 +123,6 @@ if __name__ == "__main__":
 #
 # A buffer, a vector or a string is not guessed at: as `init`, each is an error. So is a variable that is declared on
 # the host and used in a kernel, since it could mean one value or one per thread; our pipeline refuses it.
+#
+# In a vectorised loop TVM's own pipelines let all lanes share any scalar variable, this one too, and compute wrong
+# values. Ours gives each lane its own, on every target.

@@ -24,15 +24,19 @@ import tvm
 import tvm_ffi
 from tvm import s_tir, tirx
 
+from tltoolkit.isa.dtypes import BF16, E4M3, E5M2
+from tltoolkit.isa.instructions import INSTRUCTIONS
 from tltoolkit.kernels.tiles import VECTOR_BYTES
 from tltoolkit.stages.support.ir import (
     bodies_of,
     collect,
+    cuda_sm,
     identity,
     op_name,
     sequence,
     statements,
     substitute,
+    target_of,
     with_bodies,
 )
 from tltoolkit.stages.support.vector_loops import GuardedStore, NotPlainError, VectorLoop, read_vector_loop
@@ -88,10 +92,13 @@ def is_memory(buffer: Any) -> bool:
 
 def needs_decoupling(loop: VectorLoop, store: Any) -> bool:
     """Whether a store casts data on its way to or from memory, at more lanes than the cast can take."""
-    data = [value for value, _ in data_operands(store.value) if loop.varies(value)]
-    buffers = [store.buffer, *(value.source for value in data if isinstance(value, tvm.ir.TensorLoad))]
+    data = [value for value, _ in data_operands(store.value)]
+    buffers = [
+        store.buffer,
+        *(each.source for each in data if isinstance(each, tvm.ir.TensorLoad) and loop.varies(each)),
+    ]
     casts = any(isinstance(value, tirx.Cast) for value in data)
-    return casts and any(map(is_memory, buffers)) and loop.extent > compute_lanes(store.value)
+    return casts and any(map(is_memory, buffers)) and loop.extent > compute_lanes(loop, store.value)
 
 
 # %% [markdown]
@@ -99,14 +106,17 @@ def needs_decoupling(loop: VectorLoop, store: Any) -> bool:
 #
 # Memory gets up to 16 bytes, as far as the addresses are consecutive and provably aligned. Compute gets up to 16
 # bytes of its widest type. CUDA converts fp8 vectors only to and from f32 and f16, so other pairs go lane by lane.
+# So do booleans, and types that the architecture lacks and TVM emulates.
 
 
 # %%
-def compute_lanes(value: Any) -> int:
+def compute_lanes(loop: VectorLoop, value: Any) -> int:
     values = [each for each, _ in data_operands(value)]
     for cast in (each for each in values if isinstance(each, tirx.Cast)):
         pair = {str(dtype_of(cast)), str(dtype_of(cast.value))}
         if any(each.startswith("float8") for each in pair) and pair.isdisjoint({"float32", "float16"}):
+            return 1
+        if not all(loop.has_vectors_of(each) for each in pair):
             return 1
     return min(_MOST_COMPUTE_LANES, *(VECTOR_BYTES * 8 // dtype_of(each).bits for each in values))
 
@@ -117,7 +127,7 @@ def access_lanes(loop: VectorLoop, buffer: Any, indices: Any) -> int:
     analyzer.bind(loop.lane, tvm.ir.Range(tirx.const(0, str(loop.lane.ty.dtype)), loop.extent))
     offset = buffer.offset_of(list(indices))[0]
     start = analyzer.simplify(substitute(offset, {lane: tirx.const(0, str(loop.lane.ty.dtype))}))
-    if not analyzer.can_prove_equal(offset, start + loop.lane):
+    if not (analyzer.can_prove_equal(offset, start + loop.lane) and loop.has_vectors_of(str(buffer.dtype))):
         return 1
     return gcd(VECTOR_BYTES * 8 // tvm.DataType(str(buffer.dtype)).bits, known_divisor(analyzer, start))
 
@@ -163,7 +173,7 @@ def decouple(loop: VectorLoop, guarded: GuardedStore) -> Iterator[Any]:
             yield emit(loop, (*guards, *conditions), copy, loop.extent)
     value = from_registers(store.value, {key: register[loop.lane] for key, register in staged.items()})
 
-    lanes = compute_lanes(store.value)
+    lanes = compute_lanes(loop, store.value)
     if is_memory(store.buffer):
         result = loop.new_register(f"{store.buffer.name}_staged", str(store.buffer.dtype))
         yield emit(loop, guards, tirx.BufferStore(result, value, [loop.lane]), lanes)
@@ -179,6 +189,9 @@ def from_registers(value: Any, staged: dict[int, Any]) -> Any:
     if choice := as_choice(value):
         rebuild = tirx.Select if isinstance(value, tirx.Select) else tirx.if_then_else
         return rebuild(choice[0], *(from_registers(each, staged) for each in choice[1:]))
+    if isinstance(value, tirx.Cast) and all(str(dtype_of(each)).startswith("float8") for each in (value, value.value)):
+        # CUDA converts between the two kinds of fp8 only by way of a wider type.
+        return tirx.Cast(str(dtype_of(value)), tirx.Cast("float32", from_registers(value.value, staged)))
     replaced = {identity(each): from_registers(each, staged) for each in operands(value)}
 
     def swap(node: Any, mutator: Any) -> Any:
@@ -195,8 +208,12 @@ def split_loop(loop: VectorLoop) -> list[Any]:
         else:
             is_copy = isinstance(each.store.value, tvm.ir.TensorLoad)
             body.append(
-                emit(loop, each.guards, each.store, loop.extent if is_copy else compute_lanes(each.store.value))
+                emit(loop, each.guards, each.store, loop.extent if is_copy else compute_lanes(loop, each.store.value))
             )
+    # CompactBufferAllocation would size a register by the guards around its uses, which may be no constant.
+    # A store of each element to itself shows it the whole size, and is simplified away afterwards.
+    if any(each.guards or any(guards for _, guards in data_operands(each.store.value)) for each in loop.stores):
+        body[:0] = [emit(loop, (), tirx.BufferStore(each, each[loop.lane], [loop.lane]), 1) for each in loop.registers]
     if not loop.blocks:
         return [*map(tirx.AllocBuffer, loop.registers), *body]
     # One opaque block stands in for those that we dissolved, with their annotations, such as `storage_align`'s.
@@ -223,7 +240,7 @@ def whole(buffer: Any) -> Any:
 
 
 # %%
-def rewrite(stmt: Any, threads: set[int]) -> list[Any]:
+def rewrite(stmt: Any, threads: set[int], missing_types: tuple[str, ...]) -> list[Any]:
     inner = stmt
     guards: list[Any] = []
     while isinstance(inner, tirx.IfThenElse) and inner.else_case is None and len(statements(inner.then_case)) == 1:
@@ -231,15 +248,22 @@ def rewrite(stmt: Any, threads: set[int]) -> list[Any]:
     if isinstance(inner, tirx.For) and inner.kind == tirx.ForKind.VECTORIZED:
         try:
             loop = read_vector_loop(inner, guards, threads)
+            loop.missing_types = missing_types
             if any(needs_decoupling(loop, each.store) for each in loop.stores):
                 return split_loop(loop)
         except NotPlainError:
             pass
-    bodies = [[new for old in body for new in rewrite(old, threads)] for body in bodies_of(stmt)]
+    bodies = [[new for old in body for new in rewrite(old, threads, missing_types)] for body in bodies_of(stmt)]
     unchanged = [list(map(identity, body)) for body in bodies] == [
         list(map(identity, body)) for body in bodies_of(stmt)
     ]
     return [stmt if unchanged else with_bodies(stmt, bodies)]
+
+
+def types_missing_on(target: Any) -> tuple[str, ...]:
+    sm = cuda_sm(target) if target is not None and target.kind.name == "cuda" else None
+    present = {each.dtype for each in INSTRUCTIONS if sm is None or each.since <= sm}
+    return tuple(each.storage for each in (BF16, E4M3, E5M2) if each not in present)
 
 
 def decouple_casts(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFunc:
@@ -247,7 +271,10 @@ def decouple_casts(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFu
     if not any(loop.kind == tirx.ForKind.VECTORIZED and collect(loop, tirx.Cast) for loop in loops):
         return func
     threads = {identity(loop.loop_var) for loop in loops if loop.thread_binding is not None}
-    return func.with_body(sequence([new for old in statements(func.body) for new in rewrite(old, threads)]))
+    missing_types = types_missing_on(target_of(func))
+    return func.with_body(
+        sequence([new for old in statements(func.body) for new in rewrite(old, threads, missing_types)])
+    )
 
 
 def DecoupleTypeCast() -> Any:

@@ -81,8 +81,8 @@ def writes(flow: Flow) -> list[tuple[Point, Allocations]]:
 # backwards from the accesses, along branches and loop back edges. A fence anywhere on the way will do, so the
 # other order that compilers ship (barrier first, then a fence in the issuing thread) is left alone.
 #
-# In a warp-specialised kernel no control flow leads from the producer's branch to the consumer's. An mbarrier or
-# named barrier does, so the search also steps from a wait to every signal outside its own branch.
+# In a warp-specialised kernel no control flow leads from the producer's branch to the consumer's. A barrier of
+# any kind does, so the search also steps from a wait to every signal outside its own branch.
 
 
 # %%
@@ -90,9 +90,15 @@ def accesses(point: Point, memory: Allocations) -> bool:
     return point.event is not None and point.has(Effect.ASYNC_ACCESS) and may_overlap(point.event.memory, memory)
 
 
+def can_wake(signal: Point, wait: Point) -> bool:
+    """Whether `wait` may be waiting for other threads at `signal`. A block barrier that all reach wakes only itself."""
+    here, there = wait.step.branches(), signal.step.branches()
+    return bool(here - there) and (bool(there - here) or not (signal.has(Effect.BARRIER) or wait.has(Effect.BARRIER)))
+
+
 def exposed_points(flow: Flow, memory: Allocations) -> set[Point]:
     """The points from which an asynchronous access to `memory` is reached with no fence on the way."""
-    signals = [point for point in flow.events if point.has(Effect.SIGNAL)]
+    signals = [point for point in flow.events if point.has(Effect.SIGNAL, Effect.BARRIER)]
     pending, exposed = [point for point in flow.events if accesses(point, memory)], set()
     while pending:
         point = pending.pop()
@@ -100,8 +106,8 @@ def exposed_points(flow: Flow, memory: Allocations) -> set[Point]:
             continue
         exposed.add(point)
         pending.extend(point.predecessors)
-        if point.has(Effect.AWAIT):
-            pending.extend(signal for signal in signals if point.step.branches() - signal.step.branches())
+        if point.has(Effect.AWAIT, Effect.BARRIER) and point.step.branches():
+            pending.extend(signal for signal in signals if can_wake(signal, point))
     return exposed
 
 
@@ -225,4 +231,5 @@ if __name__ == "__main__":
 # The pass errs towards a needless fence. It tells allocations apart but not ranges within one, and all dynamic
 # shared memory is one allocation. An address that it cannot trace may point anywhere. It does not compare
 # conditions, so a fence under `if thread == 0` does not excuse a store under another `if thread == 0`.
-# It cannot see a write or an access inside an extern function that is handed no shared memory.
+# It cannot see a write or an access inside an extern function that is handed no shared memory. Before TIRx's
+# tile primitives are lowered, it knows only which buffers they touch.

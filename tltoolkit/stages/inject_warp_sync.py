@@ -20,7 +20,7 @@
 # `__syncwarp(mask)`, where the mask names exactly the lanes that come this way.
 
 # %%
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import tvm
@@ -40,6 +40,7 @@ from tltoolkit.stages.support.ir import (
     statements,
     with_bodies,
 )
+from tltoolkit.stages.support.uniformity import Uniformity
 
 _ALL_LANES = 0xFFFFFFFF
 
@@ -85,31 +86,18 @@ def ballot(mask: Any, condition: Any) -> Any:
 @dataclass
 class Masker:
     syncs: set[int]
-    uniform: set[int] = field(default_factory=set)
-    """Variables that are the same in all lanes."""
-
-    def is_uniform(self, expression: Any) -> bool:
-        reads_memory = collect(expression, tvm.ir.TensorLoad) or not all(map(is_pure, collect(expression, tvm.ir.Call)))
-        return not reads_memory and all(identity(each) in self.uniform for each in collect(expression, tvm.ir.Var))
-
-    def note_uniform(self, stmt: Any) -> None:
-        if isinstance(stmt, tirx.Bind) and self.is_uniform(stmt.value):
-            self.uniform.add(identity(stmt.var))
-        elif isinstance(stmt, tirx.For) and stmt.thread_binding is None and self.is_uniform([stmt.min, stmt.step]):
-            self.uniform.add(identity(stmt.loop_var))
-        elif isinstance(stmt, tirx.AttrStmt) and str(getattr(stmt.node, "thread_tag", "")).startswith("blockIdx"):
-            self.uniform.add(identity(stmt.node.var))
+    uniform: Uniformity
 
     def body(self, body: list[Any], mask: Any) -> list[Any]:
         return [each for stmt in body for each in self.statement(stmt, mask)]
 
     def statement(self, stmt: Any, mask: Any) -> list[Any]:
-        self.note_uniform(stmt)
+        self.uniform.learn(stmt)
         if identity(stmt) in self.syncs:
             return [tirx.Evaluate(T.call_extern("int32", "__syncwarp", mask))]
         if not self.holds_sync(stmt):
             return [stmt]
-        if isinstance(stmt, tirx.IfThenElse) and not self.is_uniform(stmt.condition):
+        if isinstance(stmt, tirx.IfThenElse) and not self.uniform.holds(stmt.condition):
             return self.branch(stmt, mask)
         if isinstance(stmt, tirx.For | tirx.While):
             return self.loop(stmt, mask)
@@ -131,7 +119,7 @@ class Masker:
     def loop(self, stmt: Any, mask: Any) -> list[Any]:
         (body,) = bodies_of(stmt)
         is_for = isinstance(stmt, tirx.For)
-        if self.is_uniform([stmt.extent, stmt.step] if is_for else stmt.condition):
+        if self.uniform.holds([stmt.extent, stmt.step] if is_for else stmt.condition):
             rewritten = [with_bodies(stmt, [self.body(body, mask)])]
         else:
             step = stmt.step if is_for and stmt.step is not None else 1
@@ -155,7 +143,7 @@ class Masker:
     def lanes_may_jump(self, stmt: Any, *, divergent: bool) -> bool:
         if isinstance(stmt, tirx.For | tirx.While):
             return False
-        divergent = divergent or (isinstance(stmt, tirx.IfThenElse) and not self.is_uniform(stmt.condition))
+        divergent = divergent or (isinstance(stmt, tirx.IfThenElse) and not self.uniform.holds(stmt.condition))
         inner = (self.lanes_may_jump(each, divergent=divergent) for body in bodies_of(stmt) for each in body)
         return (divergent and jump_kind(stmt) in ("break", "continue")) or any(inner)
 
@@ -181,7 +169,7 @@ def inject_syncs(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFunc
     refuse_fp8(func)
     if not (syncs := syncs_to_lower(func)):
         return func
-    masker = Masker(syncs, {identity(each) for each in func.params})
+    masker = Masker(syncs, Uniformity(func))
     return func.with_body(sequence(masker.body(statements(func.body), T.uint32(_ALL_LANES))))
 
 

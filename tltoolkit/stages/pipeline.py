@@ -11,6 +11,7 @@ from tltoolkit.stages.inject_fence_proxy import InjectFenceProxy
 from tltoolkit.stages.inject_warp_sync import InjectWarpSync
 from tltoolkit.stages.lower_async_copy import LowerAsyncCopy
 from tltoolkit.stages.support.ir import may_be_cuda
+from tltoolkit.stages.support.repairs import RetypeAccessPointers, WidenLaneVariables
 from tltoolkit.stages.zero_fill_as_words import ZeroFillAsWords
 
 NAME = "tltoolkit"
@@ -49,9 +50,11 @@ def _refuse_host_variables(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tir
 def create_pipeline() -> tuple[Any, Any, Any]:
     """The lowering pass, and the factories of the host's and the device's final passes, which both of TVM's share."""
     passes = [
+        WidenLaneVariables(),
         _by_group("BeforeLowering", may_be_cuda, lambda is_cuda: DecoupleTypeCast() if is_cuda else lambda mod: mod),
         _by_group("StockLowering", stock_pipeline_for, lambda stock: tirx.get_tir_pipeline(stock)[0]),
         tirx.transform.prim_func_pass(_refuse_host_variables, opt_level=0, name=f"{NAME}.RefuseHostVariables"),
+        RetypeAccessPointers(),
         LowerAsyncCopy(),
         ZeroFillAsWords(),
         InjectWarpSync(),

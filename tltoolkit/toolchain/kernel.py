@@ -1,5 +1,6 @@
 """A compiled kernel at each level below TIR."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -18,9 +19,9 @@ class Kernel:
     cubin: bytes = field(repr=False)
 
     @classmethod
-    def compile(cls, cuda: str, target: str) -> "Kernel":
-        """Compile and assemble CUDA C++. Raises CompileError if NVRTC or ptxas refuses it."""
-        ptx = compile_cuda(cuda, target)
+    def compile(cls, cuda: str, target: str, options: Sequence[str] = ()) -> "Kernel":
+        """Compile and assemble CUDA C++, with further NVRTC `options`. Raises CompileError on a refusal."""
+        ptx = compile_cuda(cuda, target, options)
         return cls(target, cuda, ptx, assemble(ptx, target).cubin)
 
     @cached_property

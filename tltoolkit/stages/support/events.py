@@ -26,7 +26,12 @@ _READERS = {
     "cuda.smem_addr_from_uint64",
     "cuda.wgmma_encode_matrix_descriptor",
     "cuda.printf",
+    "tvm_builtin_pointer_offset",
 }
+_PUBLISHING = {Effect.BARRIER, Effect.SIGNAL}
+_TAKES_SHARED_ADDRESS = re.compile(r"\.shared|^(?:wgmma\.mma_async|ldmatrix|stmatrix|mbarrier)")
+_STORE = re.compile(r"(?:\]|->\s*\w+|[;{]\s*\*[^;=]+)\s*[-+*|&^]?=(?!=)")
+_BRANCH = re.compile(r"\b(?:if|for|while|switch)\b")
 _INLINE_OPCODE = re.compile(
     r"(?<![\w.])(?:wgmma|wmma|cp|fence|st|stmatrix|atom|red|bar|barrier|mbarrier|ld|ldmatrix)(?:\.[\w:]+)+"
 )
@@ -61,30 +66,60 @@ def constant(expression: Any) -> int | None:
 class EventReader:
     def __init__(self, func: tirx.PrimFunc, mod: Any) -> None:
         self._addresses = SharedAddresses(func)
-        self._mod = mod
+        self._func, self._mod = func, mod
 
     def read(self, node: Any) -> list[Event]:
         """The events of an expression, or of a statement without a body, in order."""
+        if isinstance(node, tirx.TilePrimitiveCall):
+            return self._of_tile_primitive(node)
         events = [event for call in collect(node, tvm.ir.Call) for event in self._of_call(call)]
         if isinstance(node, tirx.BufferStore) and is_shared(node.buffer):
             events.append(Event(Effect.WRITE, self._addresses.of(node.buffer) or UNKNOWN))
         return events
 
+    def after_return(self) -> tuple[Event, ...]:
+        """A device function that publishes its writes itself must fence them itself, if its module needs fences."""
+        if (self._func.attrs and "global_symbol" in self._func.attrs) or _PUBLISHING.isdisjoint(
+            self._effects_in(self._func)
+        ):
+            return ()
+        needed = any(Effect.ASYNC_ACCESS in self._effects_in(each) for each in self._mod.functions.values())
+        return (Event(Effect.ASYNC_ACCESS, UNKNOWN),) if needed else ()
+
+    def _of_tile_primitive(self, call: Any) -> list[Event]:
+        """Its first region is the destination."""
+        memories = [self._addresses.of(arg.source) for arg in call.args if isinstance(arg, tvm.ir.TensorRegion)]
+        if str(call.op.name).endswith("_async") and any(memories):
+            return [Event(Effect.ASYNC_ACCESS, frozenset().union(*memories))]
+        return [Event(Effect.WRITE, memories[0])] if memories and memories[0] else []
+
     def _of_call(self, call: Any) -> list[Event]:
-        name = op_name(call)
-        if opcodes := ptx_opcodes(call):
-            return [event for opcode in opcodes for event in self._of_instruction(call, opcode)]
+        name, opcodes = op_name(call), ptx_opcodes(call)
+        events = [event for opcode in opcodes for event in self._of_instruction(call, opcode)]
+        if name == "cuda.func_call":
+            cpp = _COMMENT_OR_STRING.sub(" ", call.args[-1].value)
+            if _BRANCH.search(cpp):  # not every thread need reach a fence in there
+                events = [event for event in events if event.effect is not Effect.PROXY_FENCE]
+            explained = call.args[0].value in _READERS or any(map(_TAKES_SHARED_ADDRESS.search, opcodes))
+            return events if explained and not _STORE.search(cpp) else self._handed(call) + events
+        if opcodes:
+            return events
         if name == "call_extern" and call.args[0].value in ("__syncthreads", "__syncwarp"):
             return [Event(Effect.BARRIER)]
         if name in _BUILTINS:
             return [self._event(call, effect) for effect in _BUILTINS[name]]
         if name in _READERS or is_pure(call):
             return []
-        # An unknown call is ordinary code: never asynchronous, and a write only to shared memory that it is handed.
-        events = [Event(Effect.WRITE, memory)] if (memory := self._addresses.of(call.args, writable=True)) else []
-        if self._reaches_async_proxy(call.op, set()):
-            events.insert(0, Event(Effect.ASYNC_ACCESS, self._addresses.of(call.args) or UNKNOWN))
-        return events
+        inside = self._effects_in(self._mod[call.op]) if self._is_own_function(call.op) else set()
+        if Effect.ASYNC_ACCESS in inside:
+            events.append(Event(Effect.ASYNC_ACCESS, self._addresses.of(call.args) or UNKNOWN))
+        if inside & _PUBLISHING:
+            events.append(Event(Effect.BARRIER))
+        return events + self._handed(call)
+
+    def _handed(self, call: Any) -> list[Event]:
+        """Unknown code is ordinary: never asynchronous, and a write only to shared memory that it is handed."""
+        return [Event(Effect.WRITE, memory)] if (memory := self._addresses.of(call.args, writable=True)) else []
 
     def _of_instruction(self, call: Any, opcode: str) -> list[Event]:
         effects = effects_of(opcode)
@@ -111,16 +146,14 @@ class EventReader:
             needed = opcode.count(".shared") + (".mbarrier" in opcode)
         return frozenset().union(*traced) if sum(map(bool, traced)) >= needed else UNKNOWN
 
-    def _reaches_async_proxy(self, callee: Any, visited: set[str]) -> bool:
-        """Whether `callee` is a function of this module that issues an asynchronous access, itself or below."""
-        if not isinstance(callee, tvm.ir.GlobalVar) or callee.name_hint in visited or callee not in self._mod.functions:
-            return False
-        visited.add(callee.name_hint)
-        return any(
-            has_async_access(call) or self._reaches_async_proxy(call.op, visited)
-            for call in collect(self._mod[callee], tvm.ir.Call)
-        )
+    def _is_own_function(self, callee: Any) -> bool:
+        return isinstance(callee, tvm.ir.GlobalVar) and callee in self._mod.functions
 
-
-def has_async_access(call: Any) -> bool:
-    return any(Effect.ASYNC_ACCESS in effects_of(opcode) for opcode in ptx_opcodes(call))
+    def _effects_in(self, func: Any, callers: tuple[str, ...] = ()) -> set[Effect]:
+        """Of a function of this module, and of those that it calls."""
+        effects: set[Effect] = set()
+        for call in collect(func, tvm.ir.Call):
+            effects.update(_BUILTINS.get(op_name(call), ()), *map(effects_of, ptx_opcodes(call)))
+            if self._is_own_function(call.op) and call.op.name_hint not in callers:
+                effects |= self._effects_in(self._mod[call.op], (*callers, call.op.name_hint))
+        return effects

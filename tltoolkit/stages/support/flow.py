@@ -10,6 +10,7 @@ from tvm import s_tir, tirx
 from tltoolkit.isa.ordering import Effect
 from tltoolkit.stages.support.events import Event, EventReader, constant
 from tltoolkit.stages.support.ir import jump_kind, sequence, statements, with_bodies
+from tltoolkit.stages.support.uniformity import Uniformity
 
 
 @dataclass(eq=False)
@@ -38,6 +39,7 @@ class Step:
         self.entry, self.exit, self.loop_head = Point(self), Point(self), Point(self)
         self.bodies: list[list[Step]] = []
         self.own_events: list[Point] = []
+        self.diverges = False
         siblings.append(self)
 
     @cached_property
@@ -73,19 +75,16 @@ class Step:
         return next((step for step in self.ancestors() if isinstance(step.stmt, tirx.For | tirx.While)), None)
 
     def branches(self) -> set[int]:
-        """The arms of `if` statements that it lies in."""
-        return {id(step.siblings) for step in self.ancestors() if step.parent and _is_if(step.parent)}
-
-
-def _is_if(step: Step) -> bool:
-    return isinstance(step.stmt, tirx.IfThenElse)
+        """The arms that it lies in, of `if` statements on which threads may disagree."""
+        return {id(step.siblings) for step in self.ancestors() if step.parent and step.parent.diverges}
 
 
 class Flow:
     def __init__(self, func: tirx.PrimFunc, mod: Any) -> None:
         self._reader = EventReader(func, mod)
+        self._uniform = Uniformity(func)
         self._root = Step(None, None, [])
-        self._add_body(self._root, self._root.entry, func.body, [])
+        self._add_body(self._root, self._root.entry, func.body, [], self._reader.after_return())
         self.events = self._root.events
 
     def rebuild(self, inserted: Callable[[Point], list[Any]]) -> Any:
@@ -116,7 +115,9 @@ class Flow:
 
     def _connect(self, step: Step) -> None:
         stmt = step.stmt
+        self._uniform.learn(stmt)
         if isinstance(stmt, tirx.IfThenElse):
+            step.diverges = not self._uniform.holds(stmt.condition)
             for arm in (stmt.then_case, stmt.else_case):
                 self._add_body(step, step.entry, arm, self._reader.read(stmt.condition)).flows_to(step.exit)
         elif isinstance(stmt, tirx.For | tirx.While):

@@ -10,7 +10,7 @@ from tltoolkit.errors import InputError
 from tltoolkit.gemm import Gemm, Shape
 from tltoolkit.isa.dtypes import ACCUMULATOR_TYPES, INPUT_TYPES, OUTPUT_TYPES, DType
 from tltoolkit.isa.layouts import Layout
-from tltoolkit.stages.support.ir import identity, statements, substitute
+from tltoolkit.stages.support.ir import collect, identity, statements, substitute
 from tltoolkit.stages.support.vectors import is_zero
 
 
@@ -99,6 +99,10 @@ def _dtype(buffer: Any, choices: tuple[DType, ...], role: str) -> DType:
 
 def _match_product(update: _Store) -> tuple[Any, Any, Layout]:
     total, loads = update.stmt.buffer, _factors(update.stmt) or []
+    # Tensor Cores multiply exactly. A narrower product, or a cast to anything but the sum's type, is another function.
+    for node in collect(update.stmt.value, (tirx.Mul, tirx.Cast)):
+        if collect(node, tvm.ir.TensorLoad) and str(node.ty.dtype) != str(total.dtype):
+            raise NotAMatmulError(f"it computes in {node.ty.dtype}; cast each factor to {total.dtype}, then multiply")
     for buffer, indices in ((total, update.stmt.indices), *((load.source, load.indices) for load in loads)):
         if len(indices) != 2:
             raise NotAMatmulError(f"{buffer.name} has {len(indices)} dimensions, not 2; batches are not covered")

@@ -34,7 +34,7 @@ def show_pass(func: Any, transform: Any) -> None:
 
 def show_ptx(ptx: str, *patterns: str) -> None:
     """The instructions that match any of the patterns, in program order."""
-    show("PTX", "\n".join(f"{each.line:>5}  {each.text}" for each in find(parse(ptx), *patterns)))
+    show("PTX", "\n".join(each.text for each in find(parse(ptx), *patterns)))
 
 
 def show_tensorize(arch: str, path: str) -> None:

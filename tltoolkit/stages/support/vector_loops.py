@@ -36,6 +36,12 @@ class VectorLoop:
     blocks: list[Any] = field(default_factory=list)
     """The blocks that were dissolved."""
 
+    missing_types: tuple[str, ...] = ()
+    """Those that the target lacks."""
+
+    def has_vectors_of(self, dtype: str) -> bool:
+        return dtype != "bool" and dtype not in self.missing_types
+
     def new_register(self, name: str, dtype: str) -> Any:
         self.registers.append(tirx.decl_buffer((self.extent,), dtype, name, scope="local"))
         return self.registers[-1]

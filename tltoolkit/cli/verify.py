@@ -1,0 +1,54 @@
+"""`tltoolkit verify`"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tltoolkit.cli import output
+from tltoolkit.errors import InputError
+
+if TYPE_CHECKING:
+    from tltoolkit.site.judging import Judgement
+
+
+def command(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Markdown files, literate modules, or folders of them.")
+    ],
+    as_json: output.JsonFlag = False,
+) -> int:
+    """Build what each claim block describes, and check the claim. A .py source is run."""
+    return report(check(paths), as_json=as_json)
+
+
+def check(paths: Sequence[Path]) -> list["Judgement"]:
+    from tltoolkit.site.blocks import find_blocks
+    from tltoolkit.site.claims import parse_claim
+    from tltoolkit.site.verification import verify_claims
+
+    claims = [parse_claim(block) for block in find_blocks(paths)]
+    if not claims:
+        raise InputError(f"there is no claim in {', '.join(map(str, paths))}; a claim is a block fenced as ```claim")
+    with output.progress("Verifying", len({claim.subject for claim in claims})) as advance:
+        return verify_claims(claims, advance)
+
+
+def report(judgements: Sequence["Judgement"], *, as_json: bool, **more: object) -> int:
+    if as_json:
+        claims = [
+            {"file": str(each.claim.block.file), "line": each.claim.block.line, "status": each.status}
+            | {"assertions": [asdict(finding) for finding in each.findings]}
+            for each in judgements
+        ]
+        output.print_json(claims=claims, **more)
+    else:
+        console, counts = output.console(), Counter(each.status for each in judgements)
+        for each in judgements:
+            for finding in (finding for finding in each.findings if not finding.holds):
+                console.print(f"{each.claim.block}: expected {finding.expected}, found {finding.found}", soft_wrap=True)
+        console.print(f"Claims: {counts['pass']} true, {counts['fail']} false, {counts['undecided']} undecided.")
+    return output.exit_code(each.status for each in judgements)

@@ -1,0 +1,36 @@
+"""Where the site's sources lie in a checkout."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tltoolkit.errors import InputError
+
+
+@dataclass(frozen=True)
+class Checkout:
+    root: Path
+
+    @classmethod
+    def around(cls, folder: Path) -> "Checkout":
+        for candidate in (
+            folder,
+            *(folder / "/".join([".."] * depth) for depth in range(1, len(folder.resolve().parts))),
+        ):
+            if (candidate / "mkdocs.yml").is_file() and (candidate / "tltoolkit" / "stages").is_dir():
+                return cls(candidate)
+        raise InputError(
+            "the site is built from a checkout of tltoolkit, and this folder is not in one; clone it first"
+        )
+
+    @property
+    def docs(self) -> Path:
+        return self.root / "docs"
+
+    @property
+    def stages(self) -> Path:
+        return self.root / "tltoolkit" / "stages"
+
+    @property
+    def generated(self) -> Path:
+        """The plain Markdown that MkDocs reads. `mkdocs.yml` names it as `docs_dir`."""
+        return self.root / "build" / "docs"

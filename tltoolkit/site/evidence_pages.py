@@ -1,0 +1,146 @@
+"""The evidence matrix, and a page for each result folder."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tltoolkit import ptx
+from tltoolkit.evidence import folder as files
+from tltoolkit.evidence.folder import ResultFolder
+from tltoolkit.evidence.record import Line
+from tltoolkit.gemm import Gemm
+from tltoolkit.isa.archs import ARCHS
+from tltoolkit.isa.dtypes import INPUT_TYPES
+from tltoolkit.isa.instructions import SASS_MULTIPLIES, TensorPath
+from tltoolkit.mre.cases import Case
+from tltoolkit.site import markup
+from tltoolkit.site.gpu_records import Record, is_current
+from tltoolkit.toolchain.nvdisasm import read_sass
+
+_TABS = {
+    files.PTX: "PTX",
+    files.SASS: "SASS",
+    files.CUDA: "CUDA",
+    files.TIR_AFTER: "Scheduled TIR",
+    files.TIR_LOWERED: "Lowered TIR",
+    files.TIR_BEFORE: "Plain TIR",
+}
+_TENSOR_CORE_CALL = re.compile(
+    r"^\s*(?:T\.(?:tvm_mma_sync|ptx\.\w*mma|ptx\.ldmatrix)|nvcuda::wmma::mma_sync|tvm_builtin_ptx_\w*(?:mma|ldmatrix))"
+)
+
+
+@dataclass
+class Catalogue:
+    """The result folders on the site, by the name of their page."""
+
+    committed_records: dict[str, list[Record]]
+    folders: dict[str, ResultFolder] = field(default_factory=dict)
+    local: list[str] = field(default_factory=list)
+    """Those that the user built."""
+
+    def add(self, folder: ResultFolder, *, is_local: bool = False) -> None:
+        name = re.sub(r"[^\w.-]", "_", folder.path.name, flags=re.ASCII)
+        if is_local:
+            self.local.append(name := f"local-{name}")
+        self.folders[name] = folder
+
+    def records(self, folder: ResultFolder) -> list[Record]:
+        return folder.gpu_records() + self.committed_records.get(folder.path.name, [])
+
+    def matrix(self, link_prefix: str) -> str:
+        """Architecture and path by input type, at 16x16x16. A cell names the SASS that was found."""
+
+        def cell(case: Case) -> str:
+            if case.obstacle:
+                return f'<abbr title="{markup.text(case.obstacle)}">no</abbr>'
+            folder = self.folders[case.name]
+            multiplies = [each.text.split()[each.text.startswith("@")] for each in _check_lines(folder, "sass")]
+            label = multiplies[0].partition(".")[0] if multiplies else "PTX"
+            ran = any(is_current(each, folder) and each["status"] == "pass" for each in self.records(folder))
+            return f"[{label}]({link_prefix}{case.name}.md){'&nbsp;&#10003;' if ran else ''}"
+
+        rows = [
+            (path.target(arch), path, *(cell(Case(Gemm.parse("16", dtype.name), arch, path)) for dtype in INPUT_TYPES))
+            for arch in ARCHS
+            for path in TensorPath
+            if path.exists_on(arch)
+        ]
+        return markup.table(("Target", "Path", *map(str, INPUT_TYPES)), rows)
+
+    def listing(self, names: list[str]) -> str:
+        rows = [
+            (f"[{markup.text(folder.path.name)}]({name}.md)", folder.evidence.status, self._gpu_summary(folder))
+            for name in names
+            for folder in [self.folders[name]]
+        ]
+        return markup.table(("Kernel", "Status", "On a GPU"), rows)
+
+    def _gpu_summary(self, folder: ResultFolder) -> str:
+        return "; ".join(dict.fromkeys(_verdict(each, folder) for each in self.records(folder))) or "not run"
+
+    def pages(self) -> Iterator[tuple[str, str]]:
+        for name, folder in self.folders.items():
+            yield name, self._page(folder)
+
+    def _page(self, folder: ResultFolder) -> str:
+        evidence, text = folder.evidence, markup.text
+        checks = [(text(each.name), each.status, text(each.detail)) for each in evidence.checks]
+        records = [
+            (text(each["card"]["name"]), text(each["kind"]), _verdict(each, folder), text(each["reason"]))
+            for each in self.records(folder)
+        ]
+        listings = {name: folder.read(name).decode() for name in _TABS if name in evidence.hashes}
+        tabs = (
+            markup.nested(
+                f'=== "{_TABS[name]}"',
+                markup.fence(source, markup.LANGUAGES[name], numbered=True, marked=_marked(folder, name, source)),
+            )
+            for name, source in listings.items()
+        )
+        proofs = (
+            markup.fence(f"// line {line.line}\n{line.text}", markup.LANGUAGES[line.file])
+            for name in ("instruction", "sass")
+            for line in _check_lines(folder, name)[:1]
+        )
+        return markup.paragraphs(
+            "---\nsearch:\n  exclude: true\n---",
+            f"# {text(evidence.gemm.dtype)} {evidence.gemm.shape} on {text(evidence.path)}, {text(evidence.target)}",
+            f"Status: **{evidence.status}**. It sums in {evidence.gemm.acc} and stores {evidence.gemm.out}, in layout "
+            f"{evidence.gemm.layout}. A {text(evidence.selection['why'])}. [All evidence](index.md).",
+            markup.fence(evidence.command, "sh"),
+            *proofs,
+            "## Checks",
+            markup.table(("Check", "Result", "Detail"), checks),
+            ", ".join(f"{text(value)} {text(key.replace('_', ' '))}" for key, value in evidence.resources.items()),
+            "## On a GPU",
+            markup.table(("Card", "Command", "Result", "Detail"), records)
+            if records
+            else "This kernel has not been run.",
+            "## Listings",
+            "The proving lines are marked.",
+            *tabs,
+            "## Tools",
+            ", ".join(f"{text(tool)} {text(version)}" for tool, version in evidence.tools.items()),
+        )
+
+
+def _check_lines(folder: ResultFolder, name: str) -> tuple[Line, ...]:
+    check = folder.evidence.check(name)
+    return check.lines if check else ()
+
+
+def _verdict(record: Record, folder: ResultFolder) -> str:
+    return markup.text(record["status"]) if is_current(record, folder) else "**out of date**"
+
+
+def _marked(folder: ResultFolder, name: str, source: str) -> list[int]:
+    """Every line of the kind that the checks cite. The evidence itself keeps only the first few."""
+    cited = [line for check in folder.evidence.checks for line in check.lines if line.file == name]
+    if name == files.PTX:
+        instructions = list(ptx.parse(source).instructions())
+        opcodes = {each.opcode for each in instructions if each.line in {line.line for line in cited}}
+        return [each.line for each in instructions if each.opcode in opcodes]
+    if name == files.SASS:
+        return [each.line for each in read_sass(source) if each.mnemonic in SASS_MULTIPLIES]
+    return [number for number, line in enumerate(source.split("\n"), 1) if _TENSOR_CORE_CALL.match(line)]

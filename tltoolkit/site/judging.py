@@ -1,0 +1,123 @@
+"""Hold a claim against what was built."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from tltoolkit import ptx
+from tltoolkit.evidence import folder
+from tltoolkit.evidence.record import Line
+from tltoolkit.ptx.expectations import matches, nearest
+from tltoolkit.site.claims import Claim
+from tltoolkit.site.subjects import Subject
+from tltoolkit.toolchain.nvdisasm import SassInstruction, read_sass
+
+Instructions = Sequence[ptx.Instruction | SassInstruction]
+
+_parse = lru_cache(maxsize=8)(ptx.parse)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One assertion of a claim."""
+
+    expected: str
+    found: str
+    holds: bool | None
+    """None if it could not be decided."""
+    lines: tuple[Line, ...] = ()
+
+
+@dataclass(frozen=True)
+class Judgement:
+    claim: Claim
+    findings: tuple[Finding, ...]
+
+    @property
+    def status(self) -> str:
+        verdicts = {finding.holds for finding in self.findings}
+        return "fail" if False in verdicts else "undecided" if None in verdicts else "pass"
+
+
+def judge(claim: Claim, subject: Subject) -> Judgement:
+    return Judgement(claim, tuple(_findings(claim, subject)))
+
+
+def _findings(claim: Claim, subject: Subject) -> Iterator[Finding]:
+    if claim.rejected or subject.rejection:
+        yield _rejection(claim.rejected, subject.rejection)
+        return
+    for file, label, texts in ((folder.TIR_AFTER, "TIR", claim.expect_tir), (folder.CUDA, "CUDA", claim.expect_cuda)):
+        yield from (_text(file, label, subject.listings.get(file), text) for text in texts)
+
+    module = _parse(subject.listings[folder.PTX])
+    instructions = list(module.instructions())
+    yield from (_counted(folder.PTX, instructions, pattern, None) for pattern in claim.expect)
+    yield from (_counted(folder.PTX, instructions, pattern, count) for pattern, count in claim.count.items())
+    yield from (_counted(folder.PTX, instructions, pattern, 0) for pattern in claim.forbid)
+    if claim.order:
+        yield _order(module, claim.order)
+
+    if claim.needs_sass and folder.SASS not in subject.listings:
+        yield Finding("SASS to look at", f"none: {subject.why_no_sass}", None)
+    elif claim.needs_sass:
+        machine_code = read_sass(subject.listings[folder.SASS])
+        yield from (_counted(folder.SASS, machine_code, pattern, None) for pattern in claim.expect_sass)
+        yield from (_counted(folder.SASS, machine_code, pattern, 0) for pattern in claim.forbid_sass)
+
+
+def _rejection(wanted: str | None, rejection: str | None) -> Finding:
+    message = " ".join((rejection or "").split())
+    if wanted is None:
+        return Finding("a build that succeeds", f"a refusal: {message[:600]}", False)
+    position = message.find(" ".join(wanted.split()))
+    start = max(0, position - 120)
+    found = f"a refusal: {'...' if start else ''}{message[start : start + 360]}" if rejection else "that it builds"
+    return Finding(f"a refusal that says {wanted!r}", found, position >= 0)
+
+
+def _text(file: str, label: str, listing: str | None, text: str) -> Finding:
+    if listing is None:
+        return Finding(f"{text} in the {label}", f"that this source has no {label}", False)
+    lines = [Line(file, number, line.strip()) for number, line in enumerate(listing.split("\n"), 1) if text in line]
+    return Finding(f"{text} in the {label}", f"{len(lines)} lines" if lines else "none", bool(lines), tuple(lines[:1]))
+
+
+def _lines(file: str, instructions: Instructions) -> tuple[Line, ...]:
+    return tuple(Line(file, each.line, each.text) for each in instructions)
+
+
+def _counted(file: str, instructions: Instructions, pattern: str, count: int | None) -> Finding:
+    """`count` is the exact number wanted, or None for at least one."""
+    is_sass = file == folder.SASS
+    fold = str.upper if is_sass else str
+    hits = [each for each in instructions if matches(fold(each.opcode), fold(pattern))]
+    amount = {None: "", 0: "no "}.get(count, f"{count} x ")
+    found = f"{len(hits)}, the first at line {hits[0].line}" if hits else "none"
+    if not hits and count != 0 and (close := nearest((each.opcode for each in instructions), pattern)):
+        found += f"; the nearest: {', '.join(close)}"
+    holds = bool(hits) if count is None else len(hits) == count
+    return Finding(
+        f"{amount}{pattern} in the {'SASS' if is_sass else 'PTX'}",
+        found,
+        holds,
+        _lines(file, hits[: min(count or 1, 2)]),
+    )
+
+
+def _order(module: ptx.Module, patterns: tuple[str, ...]) -> Finding:
+    """In each function that has the last pattern, the others come in order before its first occurrence."""
+    expected, chain = f"{', then '.join(patterns)} in the PTX", []
+    for function in module.functions:
+        before = function.instructions
+        position = next((index for index, each in enumerate(before) if matches(each.opcode, patterns[-1])), None)
+        if position is None:
+            continue
+        chain = [before[position]]
+        for pattern in reversed(patterns[:-1]):
+            earlier = [index for index in range(position) if matches(before[index].opcode, pattern)]
+            if not earlier:
+                return Finding(expected, f"no {pattern} before {chain[0].opcode} at line {chain[0].line}", False)
+            position = earlier[-1]
+            chain.insert(0, before[position])
+    return Finding(expected, "that order" if chain else f"no {patterns[-1]}", bool(chain), _lines(folder.PTX, chain))

@@ -1,0 +1,49 @@
+"""Write Markdown in which names and source text stay text."""
+
+import html
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+
+from tltoolkit.evidence import folder
+
+LANGUAGES = {
+    folder.TIR_BEFORE: "python",
+    folder.TIR_AFTER: "python",
+    folder.TIR_LOWERED: "python",
+    folder.CUDA: "cuda",
+    folder.PTX: "nvptx",
+    folder.SASS: "nvsass",
+}
+
+
+def text(value: object) -> str:
+    """Prose that no Markdown or HTML in it can break out of."""
+    escaped = html.escape(" ".join(str(value).split()), quote=False)
+    return re.sub(r"[\\`*_\[\]|{}\"]", lambda match: f"&#{ord(match[0])};", escaped)
+
+
+def code(value: object) -> str:
+    return f"<code>{text(value)}</code>"
+
+
+def fence(source: str, language: str = "text", *, numbered: bool = False, marked: Iterable[int] = ()) -> str:
+    ticks = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", source))])
+    options = ' linenums="1"' if numbered else ""
+    if lines := " ".join(map(str, sorted(set(marked)))):
+        options += f' hl_lines="{lines}"'
+    return f"{ticks}{language}{options}\n{source.rstrip()}\n{ticks}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Cells are Markdown already."""
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def nested(opening: str, *parts: str) -> str:
+    """An admonition, a collapsed block or a tab."""
+    return f"{opening}\n\n{textwrap.indent(paragraphs(*parts), '    ')}"
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))

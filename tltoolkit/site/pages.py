@@ -1,0 +1,129 @@
+"""Write the site as plain Markdown. MkDocs then needs no plugin of ours."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tltoolkit.errors import InputError, ToolkitError
+from tltoolkit.evidence.folder import EVIDENCE, ResultFolder
+from tltoolkit.files import read_text, write_atomically
+from tltoolkit.mre.cases import expand
+from tltoolkit.mre.runner import run_cases
+from tltoolkit.site import figures, markup, tvm_tables
+from tltoolkit.site.checkout import Checkout
+from tltoolkit.site.evidence_pages import Catalogue
+from tltoolkit.site.gpu_records import GpuRecords
+from tltoolkit.site.judging import Judgement
+from tltoolkit.site.literate import is_literate, stage_page
+from tltoolkit.site.source_map import problems_in_installed_tvm, read_source_map
+from tltoolkit.site.verdicts import replace_claims
+
+_PLACEHOLDER = re.compile(r"^<!-- generated: (.+?) -->$", re.MULTILINE)
+_SMALL = [case for case in expand(shapes=["16"], dtypes=["all"]) if not case.obstacle]
+_LARGE = expand(["90"], ["4096"])
+
+Report = Callable[[str], None]
+
+
+def write_pages(checkout: Checkout, judgements: Sequence[Judgement], local_evidence: Path, report: Report) -> None:
+    out = checkout.generated
+    shutil.rmtree(out, ignore_errors=True)
+    shutil.copytree(checkout.docs / "assets", out / "assets")
+
+    def claims_of(file: Path) -> list[Judgement]:
+        return [each for each in judgements if each.claim.block.file == file]
+
+    with tempfile.TemporaryDirectory(prefix="tltoolkit-") as scratch:
+        report("Building the evidence")
+        records = GpuRecords(checkout.root / "gpu_records")
+        catalogue = _catalogue(records, Path(scratch), local_evidence, report)
+        for name, page in catalogue.pages():
+            write_atomically(out / "evidence" / f"{name}.md", page)
+
+    report("Running the stages as notebooks")
+    modules = [module for module in sorted(checkout.stages.glob("*.py")) if is_literate(module)]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        surveying = pool.submit(tvm_tables.take_survey)
+        for module, page_ in zip(
+            modules, pool.map(lambda each: stage_page(each, claims_of(each), checkout.root), modules), strict=True
+        ):
+            write_atomically(out / "stages" / f"{module.stem}.md", page_.markdown)
+            write_atomically(out / "stages" / f"{module.stem}.ipynb", page_.notebook)
+        generators = _generators(checkout, catalogue, records, surveying.result())
+
+    for file in sorted(checkout.docs.rglob("*.md")):
+        text = replace_claims(read_text(file).split("\n"), claims_of(file), checkout.root)
+        if unknown := set(_PLACEHOLDER.findall(text)) - generators.keys():
+            raise InputError(f"{file}: nothing generates {unknown.pop()!r}; use one of {', '.join(generators)}")
+        write_atomically(
+            out / file.relative_to(checkout.docs), _PLACEHOLDER.sub(lambda match: generators[match[1]](), text)
+        )
+
+
+def _catalogue(records: GpuRecords, scratch: Path, local_evidence: Path, report: Report) -> Catalogue:
+    catalogue = Catalogue(records.by_kernel())
+    for result in run_cases(_SMALL + _LARGE, scratch):
+        if result.folder is None or result.status != "pass":
+            raise ToolkitError(f"{result.case.name} fails its checks: {result.reason}")
+        catalogue.add(result.folder)
+    for path in sorted(local_evidence.glob(f"*/{EVIDENCE}")):
+        try:
+            folder = ResultFolder.open(path.parent)
+            folder.artifacts(), folder.gpu_records()
+            catalogue.add(folder, is_local=True)
+        except InputError as error:
+            report(f"Leaving out a result folder: {error}")
+    return catalogue
+
+
+def _generators(
+    checkout: Checkout, catalogue: Catalogue, records: GpuRecords, survey: tvm_tables.Survey
+) -> dict[str, Callable[[], str]]:
+    """What each `<!-- generated: NAME -->` in a page becomes."""
+    source_map = read_source_map(checkout.docs / "source-map.toml")
+    if problems := problems_in_installed_tvm(source_map["python"]):
+        raise ToolkitError(f"{checkout.docs / 'source-map.toml'}: {'; '.join(problems)}")
+    return {
+        "evidence matrix": lambda: catalogue.matrix("evidence/"),
+        "evidence matrix, beside its pages": lambda: catalogue.matrix(""),
+        "large kernels": lambda: catalogue.listing([case.name for case in _LARGE]),
+        "your kernels": lambda: catalogue.listing(catalogue.local) if catalogue.local else "There were none.",
+        "passes": lambda: tvm_tables.pass_tables(survey, checkout.docs / "passes.toml"),
+        "our intrinsics": lambda: tvm_tables.our_intrinsic_tables(survey),
+        "stock intrinsics": lambda: tvm_tables.stock_intrinsic_tables(survey),
+        "ptx to sass": lambda: tvm_tables.ptx_to_sass_table(catalogue),
+        "instructions": tvm_tables.instruction_table,
+        "choices": tvm_tables.choice_table,
+        "mma fragments": figures.mma_figures,
+        "ldmatrix": figures.ldmatrix_figures,
+        "wgmma fragment": figures.wgmma_figure,
+        "swizzles": figures.swizzle_figures,
+        "python sources": source_map["python"].table,
+        "c++ sources": source_map["cpp"].table,
+        "gpu matrix": records.matrix_summary,
+        "gpu benchmarks": records.benchmark_table,
+        "gpu passes": records.passes_table,
+        "tensor pipe": records.tensor_pipe_table,
+        "command help": _command_help,
+    }
+
+
+def _command_help() -> str:
+    from tltoolkit.cli.reference import option_tables
+
+    return markup.paragraphs(
+        *(
+            markup.paragraphs(
+                f"### {name}",
+                markup.text(summary),
+                markup.table(
+                    ("Argument", "Meaning"), [(markup.code(flag), markup.text(meaning)) for flag, meaning in options]
+                ),
+            )
+            for name, summary, options in option_tables()
+        )
+    )

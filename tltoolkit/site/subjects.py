@@ -1,0 +1,87 @@
+"""Build what claims are about."""
+
+from dataclasses import dataclass, field
+
+from tltoolkit import ptx
+from tltoolkit.errors import CompileError, InputError, UndecidedError
+from tltoolkit.evidence import folder
+from tltoolkit.evidence.record import Verdict
+from tltoolkit.files import as_bytes, read_text
+from tltoolkit.mre import cache
+from tltoolkit.mre.building import Built, build_case
+from tltoolkit.mre.cases import Case
+from tltoolkit.site.claims import Source
+from tltoolkit.toolchain.kernel import Kernel
+from tltoolkit.toolchain.nvdisasm import disassemble
+from tltoolkit.toolchain.ptxas import assemble
+
+
+@dataclass
+class Subject:
+    """The listings of one build, or why it was refused."""
+
+    listings: dict[str, str] = field(default_factory=dict)
+    """By the names that a result folder gives them."""
+    rejection: str | None = None
+    why_no_sass: str | None = None
+
+
+def from_built(built: Built) -> Subject:
+    texts = {name: as_bytes(content).decode() for name, content in built.artifacts.items() if name != folder.CUBIN}
+    failure, sass = built.evidence.check("build"), built.evidence.check("sass")
+    return Subject(texts, failure and failure.detail, sass.detail if sass and sass.status is Verdict.SKIPPED else None)
+
+
+def build_subject(job: tuple[Case | Source, bool]) -> Subject:
+    """Runs in a worker process. The flag says whether a claim needs machine code, or ptxas's opinion."""
+    what, assembled = job
+    if isinstance(what, Case):
+        built = build_case(what)
+        cache.store(what, built)
+        return from_built(built)
+    subject = Subject()
+    try:
+        cubin = _compile(what, subject.listings, assembled)
+        if assembled and cubin:
+            subject.listings[folder.SASS] = disassemble(cubin)
+    except CompileError as error:
+        subject.rejection = str(error)
+    except UndecidedError as error:
+        if folder.PTX not in subject.listings:
+            raise
+        subject.why_no_sass = str(error)
+    return subject
+
+
+def _compile(source: Source, listings: dict[str, str], assembled: bool) -> bytes | None:
+    product: object
+    if source.file.suffix == ".py":
+        product = _from_python(source, listings)
+    elif source.file.suffix == ".cu":
+        product = Kernel.compile(read_text(source.file), str(source.target), [f"-I{source.file.resolve().parent}"])
+    else:
+        product = read_text(source.file)
+    if isinstance(product, Kernel):
+        listings[folder.CUDA], listings[folder.PTX] = product.cuda, product.ptx
+        return product.cubin
+    # PTX too new for our ptxas can still be read, so it is assembled only on demand.
+    listings[folder.PTX] = text = str(product)
+    target = ptx.parse(text, str(source.file)).target
+    if source.target and source.target.removesuffix("a") != target.removesuffix("a"):
+        target, assembled = source.target, True
+    return assemble(text, target).cubin if assembled else None
+
+
+def _from_python(source: Source, listings: dict[str, str]) -> Kernel | str:
+    from tltoolkit.stages.build import as_module, build
+    from tltoolkit.stages.loading import load
+
+    product = load(source.file, source.name)
+    if isinstance(product, Kernel | str):
+        return product
+    module = as_module(product)
+    listings[folder.TIR_AFTER] = module.script()
+    try:
+        return build(module, str(source.target), tir_pipeline=source.pipeline)
+    except InputError as error:  # one of our passes refuses the function
+        raise CompileError(str(error)) from None
