@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,12 @@ Record = dict[str, Any]
 class GpuRecords:
     folder: Path
 
+    def has(self, name: str) -> bool:
+        return (self.folder / name).is_file()
+
+    def section(self, name: str, render: Callable[[], str]) -> Callable[[], str]:
+        return render if self.has(name) else lambda: f"Not measured: `gpu_records/{name}` does not exist."
+
     def lines(self, name: str) -> tuple[Record, list[Record]]:
         """The header and the entries of a JSON Lines record."""
         header, *entries = map(json.loads, (self.folder / name).read_text(encoding="utf-8").splitlines())
@@ -27,9 +34,10 @@ class GpuRecords:
 
     def by_kernel(self) -> dict[str, list[Record]]:
         """Every record under the name of its result folder, in the form of those that `run` files there."""
-        header, entries = self.lines("matrix.jsonl")
+        header, entries = self.lines("matrix.jsonl") if self.has("matrix.jsonl") else ({}, [])
+        benchmarks = self.benchmarks() if self.has("bench.json") else []
         grouped = defaultdict(list)
-        for record in [*(header | {"kind": "run"} | each for each in entries), *self.benchmarks()]:
+        for record in [*(header | {"kind": "run"} | each for each in entries), *benchmarks]:
             grouped[record["name"]].append(record)
         return dict(grouped)
 

@@ -25,7 +25,7 @@ _PTX_VALUES: list[Any] = [
 
 class PtxLexer(RegexLexer):
     name = "NVIDIA PTX"
-    aliases: ClassVar[list[str]] = ["nvptx"]  # type: ignore[misc]
+    aliases: ClassVar[list[str]] = ["nvptx"]
     tokens: ClassVar[dict[str, Any]] = {
         "root": [
             *_COMMON,
@@ -45,7 +45,7 @@ class PtxLexer(RegexLexer):
 
 class SassLexer(RegexLexer):
     name = "NVIDIA SASS"
-    aliases: ClassVar[list[str]] = ["nvsass"]  # type: ignore[misc]
+    aliases: ClassVar[list[str]] = ["nvsass"]
     tokens: ClassVar[dict[str, Any]] = {
         "root": [
             *_COMMON,

@@ -104,10 +104,10 @@ def _generators(
         "swizzles": figures.swizzle_figures,
         "python sources": source_map["python"].table,
         "c++ sources": source_map["cpp"].table,
-        "gpu matrix": records.matrix_summary,
-        "gpu benchmarks": records.benchmark_table,
-        "gpu passes": records.passes_table,
-        "tensor pipe": records.tensor_pipe_table,
+        "gpu matrix": records.section("matrix.jsonl", records.matrix_summary),
+        "gpu benchmarks": records.section("bench.json", records.benchmark_table),
+        "gpu passes": records.section("passes.jsonl", records.passes_table),
+        "tensor pipe": records.section("tensor-pipe.jsonl", records.tensor_pipe_table),
         "command help": _command_help,
     }
 

@@ -29,7 +29,9 @@ class Subject:
 def from_built(built: Built) -> Subject:
     texts = {name: as_bytes(content).decode() for name, content in built.artifacts.items() if name != folder.CUBIN}
     failure, sass = built.evidence.check("build"), built.evidence.check("sass")
-    return Subject(texts, failure and failure.detail, sass.detail if sass and sass.status is Verdict.SKIPPED else None)
+    return Subject(
+        texts, failure.detail if failure else None, sass.detail if sass and sass.status is Verdict.SKIPPED else None
+    )
 
 
 def build_subject(job: tuple[Case | Source, bool]) -> Subject:

@@ -61,6 +61,6 @@ def _excerpt(source: Source) -> str | None:
         return markup.fence(text, "cuda")
     for node in ast.parse(text).body if source.name else ():
         if isinstance(node, ast.FunctionDef) and node.name == source.name:
-            first = min(each.lineno for each in (node, *node.decorator_list))
+            first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
             return markup.fence("\n".join(text.split("\n")[first - 1 : node.end_lineno]), "python")
     return None

@@ -119,6 +119,15 @@ if __name__ == "__main__":
     show("CUDA", lowered.cuda[lowered.cuda.rindex('extern "C"') :])
 
 # %% [markdown]
+# ## The proof
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../mre/alloc_var.py:subject"
+# expect_cuda = ["total_ptr[0] = 7;"]
+# forbid = ["st.local"]
+# ```
+#
 # ## Limits
 #
 # A buffer, a vector or a string is not guessed at: as `init`, each is an error. So is a variable that is declared on

@@ -306,6 +306,21 @@ if __name__ == "__main__":
     show_ptx(build(example, "sm_89").ptx, "ld.global", "st.global")
 
 # %% [markdown]
+# ## The proof
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../mre/wide_cast.py"
+# count = { "st.global" = 1, "st.global.v4" = 1 }
+# ```
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../mre/wide_cast.py"
+# pipeline = "s_tir"
+# rejected = "Cannot convert type"
+# ```
+#
 # ## Limits
 #
 # A loop is left to TVM if it holds a call with effects, an inner loop or an allocation, if its extent is not constant,

@@ -226,6 +226,22 @@ if __name__ == "__main__":
     show_ptx(build(example, "sm_90").ptx, "st.shared", "fence", "bar", "cp.async.bulk")
 
 # %% [markdown]
+# ## The proof
+#
+# ```claim
+# arch = "sm_90"
+# path = "wgmma"
+# order = ["st.shared", "fence.proxy.async", "bar.sync", "wgmma.mma_async"]
+# ```
+#
+# ```claim
+# arch = "sm_90a"
+# source = "../../mre/proxy_fence.py:subject"
+# pipeline = "s_tir"
+# expect = ["wgmma.mma_async"]
+# forbid = ["fence.proxy.async"]
+# ```
+#
 # ## Limits
 #
 # The pass errs towards a needless fence. It tells allocations apart but not ranges within one, and all dynamic

@@ -204,6 +204,21 @@ if __name__ == "__main__":
     show_ptx(build(example, "sm_89").ptx, "vote", "ld.shared", "bar.warp", "st.shared")
 
 # %% [markdown]
+# ## The proof
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../mre/warp_sync.py"
+# order = ["vote.sync.ballot", "ld.shared", "bar.warp.sync"]
+# ```
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../mre/warp_sync.py"
+# pipeline = "s_tir"
+# forbid = ["bar.warp.sync"]
+# ```
+#
 # ## Other targets
 #
 # They are left unchanged. On AMD GPUs the lanes of a wavefront do run in lockstep, so the hardware needs no

@@ -83,3 +83,13 @@ if __name__ == "__main__":
 
     pipelined = generate(plan(Gemm.parse("32x32x1000"), parse_arch("sm_80"), TensorPath.MMA))
     show_ptx(build(pipelined, "sm_80").ptx, "cp.async", "bar")
+
+# %% [markdown]
+# ## The proof
+#
+# ```claim
+# arch = "sm_80"
+# path = "mma"
+# shape = "32x32x1000"
+# order = ["cp.async.cg", "cp.async.wait_group", "bar.sync", "ldmatrix"]
+# ```

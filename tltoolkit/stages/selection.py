@@ -169,6 +169,20 @@ if __name__ == "__main__":
             print(f"  not {loser}: {verdict}")
 
 # %% [markdown]
+# ## The proof
+#
+# ```claim
+# arch = "sm_75"
+# path = "auto"
+# expect = ["mma.sync.m16n8k8"]
+# ```
+#
+# ```claim
+# arch = "sm_89"
+# path = "wgmma"
+# rejected = "wgmma needs sm_90a"
+# ```
+#
 # ## Limits
 #
 # The order of the paths is a rule, not a measurement of the GEMM at hand. Sparse, f64, 4-bit, 1-bit and unsigned

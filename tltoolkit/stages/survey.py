@@ -17,7 +17,8 @@ from tltoolkit.stages.support.ir import collect, is_pure, op_name
 
 def recorded_passes(plan: Plan) -> list[tuple[str, bool]]:
     """Each pass that runs while a kernel is lowered, and whether it changed the IR. Mere wrappers are left out."""
-    func, passes = generate(plan), []
+    func = generate(plan)
+    passes: list[tuple[str, bool]] = []
     running: list[tuple[Any, int]] = []
 
     @tvm.instrument.pass_instrument

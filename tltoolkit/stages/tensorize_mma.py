@@ -158,6 +158,23 @@ if __name__ == "__main__":
     show_tensorize("sm_80", "mma")
 
 # %% [markdown]
+# ## The proof
+#
+# ```claim
+# arch = "sm_80"
+# path = "mma"
+# layout = "row.row"
+# expect = ["ldmatrix.x4.trans"]
+# count = { "mma.sync.m16n8k16" = 2 }
+# ```
+#
+# ```claim
+# arch = "sm_70"
+# path = "mma"
+# expect = ["mma.sync.m8n8k4"]
+# forbid = ["ldmatrix"]
+# ```
+#
 # ## Limits
 #
 # tf32 operands are f32 in memory, and the instruction ignores their low 13 bits: they are truncated, not rounded.

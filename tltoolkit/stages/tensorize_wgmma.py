@@ -137,6 +137,15 @@ if __name__ == "__main__":
     show_tensorize("sm_90", "wgmma")
 
 # %% [markdown]
+# ## The proof
+#
+# ```claim
+# arch = "sm_90"
+# path = "wgmma"
+# order = ["wgmma.fence", "wgmma.mma_async.m64n16k16", "wgmma.commit_group", "wgmma.wait_group"]
+# expect_sass = ["HGMMA"]
+# ```
+#
 # ## Limits
 #
 # Every thread both copies and multiplies, and waits for each step's multiplies to finish. Large shapes therefore

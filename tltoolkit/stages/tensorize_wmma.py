@@ -179,6 +179,16 @@ if __name__ == "__main__":
     show_tensorize("sm_80", "wmma")
 
 # %% [markdown]
+# ## The proof
+#
+# ```claim
+# arch = "sm_80"
+# path = "wmma"
+# expect = ["wmma.load.a", "wmma.mma.sync.m16n16k16", "wmma.store"]
+# forbid = ["mma", "ldmatrix"]
+# expect_sass = ["HMMA"]
+# ```
+#
 # ## Limits
 #
 # Only the 16x16x16 shape is used. tf32 needs the fragment type `precision::tf32`, which TVM's codegen cannot print.

@@ -100,3 +100,14 @@ if __name__ == "__main__":
                 Target[thread, i] = T.if_then_else(thread < 20, Source[thread, i], T.float8_e4m3fn(0))
 
     show_ptx(build(example, "sm_89").ptx, "ld.global", "st.global")
+
+# %% [markdown]
+# ## The proof
+#
+# ```claim
+# arch = "sm_89"
+# path = "mma"
+# dtype = "e5m2"
+# expect = ["st.shared.v4"]
+# forbid = ["cvt.e5m2x2"]
+# ```

@@ -1,0 +1,22 @@
+"""What the other examples schedule."""
+
+from tvm import s_tir, te
+from tvm.s_tir import dlight
+from tvm.target import Target
+
+
+def matmul(m=128, n=128, k=128, dtype="float16", *, transposed_b=False):
+    a = te.placeholder((m, k), dtype, name="A")
+    b = te.placeholder((n, k) if transposed_b else (k, n), dtype, name="B")
+    r = te.reduce_axis((0, k))
+
+    def element(i, j):
+        return te.sum(a[i, r].astype("float32") * (b[j, r] if transposed_b else b[r, j]).astype("float32"), r)
+
+    return te.create_prim_func([a, b, te.compute((m, n), element, name="C")])
+
+
+def with_dlight(func, arch):
+    target = Target({"kind": "cuda", "arch": arch, "max_shared_memory_per_block": 49152})
+    with target:
+        return dlight.ApplyDefaultSchedule(dlight.gpu.Matmul())(s_tir.Schedule(func).mod)

@@ -1,0 +1,67 @@
+# `tltoolkit docs build` writes build/docs from docs/ and the stages, then runs MkDocs.
+site_name: tltoolkit
+docs_dir: build/docs
+use_directory_urls: false
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections, navigation.footer]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      primary: teal
+      toggle: { icon: material/weather-night, name: Switch to dark }
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      primary: teal
+      toggle: { icon: material/weather-sunny, name: Switch to light }
+plugins: [search, offline]
+extra:
+  polyfills: [assets/iframe-worker.js]
+extra_css: [assets/tltoolkit.css]
+markdown_extensions:
+  - admonition
+  - attr_list
+  - toc: { permalink: true }
+  - pymdownx.details
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - pymdownx.tabbed: { alternate_style: true }
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+not_in_nav: /evidence/*
+nav:
+  - Home: index.md
+  - Guide:
+      - pipeline.md
+      - choosing.md
+      - mapping.md
+      - fragments.md
+      - pitfalls.md
+      - statements.md
+      - verifying.md
+      - source-map.md
+      - tvm-versions.md
+  - Stages:
+      - stages/selection.md
+      - stages/tensorize_wmma.md
+      - stages/tensorize_mma.md
+      - stages/tensorize_wgmma.md
+      - stages/alloc_var.md
+      - stages/decouple_type_cast.md
+      - stages/lower_async_copy.md
+      - stages/zero_fill_as_words.md
+      - stages/inject_warp_sync.md
+      - stages/inject_fence_proxy.md
+  - Evidence:
+      - The matrix: evidence/index.md
+      - kernels.md
+      - gpu.md
+  - Reference:
+      - commands.md
+      - claims.md
+      - result-folders.md
+      - API: api/index.html
+      - development.md
