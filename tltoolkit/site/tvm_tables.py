@@ -69,7 +69,7 @@ def pass_tables(survey: Survey, notes_file: Path) -> str:
 def _printed_as(call: str) -> str:
     if call.startswith("T.tvm_"):
         return markup.code(f"nvcuda::wmma::{call.removeprefix('T.tvm_')}")
-    return "inline PTX" if "ptx" in call else "a plain loop"
+    return "inline PTX" if call.startswith("T.ptx") else "a plain loop"
 
 
 def _intrinsic_table(summaries: list[Any]) -> str:

@@ -1,5 +1,6 @@
 """Ask the installed TVM what the docs report: its pass order, and its tensor intrinsics beside ours."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,9 @@ from tltoolkit.stages.build import as_module, lower
 from tltoolkit.stages.generate import TENSORIZERS, generate
 from tltoolkit.stages.selection import Plan
 from tltoolkit.stages.support.events import ptx_opcodes
-from tltoolkit.stages.support.ir import collect, is_pure, op_name
+from tltoolkit.stages.support.ir import collect, op_name
+
+_TENSOR_CORE_CALL = re.compile(r"^ptx[._]|mma|matrix|fragment")
 
 
 def recorded_passes(plan: Plan) -> list[tuple[str, bool]]:
@@ -51,7 +54,7 @@ def summarise(name: str) -> IntrinsicSummary:
     calls = [
         f"T.ptx {ptx_opcodes(call)[0]}" if op_name(call).startswith("ptx.") else f"T.{op_name(call)}"
         for call in collect(intrinsic.impl.body, tvm.ir.Call)
-        if not is_pure(call) and op_name(call) not in ("cuda.func_call", "cuda.cvta_generic_to_shared")
+        if _TENSOR_CORE_CALL.search(op_name(call))
     ]
     return IntrinsicSummary(name, tuple(operands), tuple(dict.fromkeys(calls)))
 
