@@ -3,6 +3,9 @@
 from matmuls import matmul, with_dlight
 from tvm import s_tir
 from tvm.s_tir.tensor_intrin import cuda
+from tvm.transform import PassContext
+
+import tltoolkit
 
 
 def one_warp(func, scopes, intrinsics, layout=None):
@@ -44,6 +47,23 @@ def mma():
     intrinsics = cuda.get_mma_intrin_group("shared", "global", "float16", "float32", False, False)
     intrinsics["store"] = cuda.MMA_store_16x16_f32_global_INTRIN  # the group names one that is not registered
     return one_warp(matmul(16, 16, 16), ["warp"] * 3, intrinsics, cuda.shared_16x16_to_ldmatrix_32x8_layout)
+
+
+def mma_without_cse(arch):
+    with PassContext(config={"tirx.disable_cse_tir": True}):
+        return tltoolkit.build(mma(), arch, tir_pipeline="s_tir")
+
+
+def mma_on_sm_80():
+    return mma_without_cse("sm_80")
+
+
+def mma_on_sm_75():
+    return mma_without_cse("sm_75")
+
+
+def mma_on_sm_70():
+    return mma_without_cse("sm_70")
 
 
 def wgmma():
