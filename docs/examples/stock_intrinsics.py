@@ -2,8 +2,8 @@
 
 from matmuls import matmul, with_dlight
 from tvm import s_tir
+from tvm.ir.transform import PassContext
 from tvm.s_tir.tensor_intrin import cuda
-from tvm.transform import PassContext
 
 import tltoolkit
 
