@@ -34,7 +34,8 @@ def test_the_site_works_offline(browser, tmp_path):
     page, problems = browser.new_page(viewport={"width": 375, "height": 700}, color_scheme="dark"), []
     page.on("console", lambda message: problems.append(message.text) if message.type == "error" else None)
     page.on("pageerror", lambda error: problems.append(str(error)))
-    page.on("requestfailed", lambda request: problems.append(request.url))
+    # Leaving a page aborts what it was still fetching, such as its icon.
+    page.on("requestfailed", lambda each: None if "ERR_ABORTED" in each.failure else problems.append(each.url))
     page.route(re.compile("^https?:"), lambda route: (problems.append(route.request.url), route.abort()))
     for name in (*KINDS, "evidence/sm_90-wgmma-f16-f32-f32-row.col-16x16x16"):
         page.goto((site / f"{name}.html").as_uri())
