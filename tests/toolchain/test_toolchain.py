@@ -7,8 +7,8 @@ from tltoolkit.toolchain.ptxas import assemble
 SOURCE = """
 extern "C" __global__ void k(float* p, int i) {
   __shared__ float s[100];
-  float a[64];
-  for (int j = 0; j < 64; ++j) a[j] = p[j];
+  float a[512];
+  for (int j = 0; j < 512; ++j) a[j] = p[j];
   a[i] = 0;
   s[threadIdx.x] = a[threadIdx.y];
   __syncthreads();
@@ -18,7 +18,7 @@ extern "C" __global__ void k(float* p, int i) {
 
 def test_resources_are_read_from_ptxas():
     used = assemble(compile_cuda(SOURCE, "sm_80"), "sm_80").resources["k"]
-    assert (used.static_shared_bytes, used.stack_bytes) == (400, 256)
+    assert (used.static_shared_bytes, used.stack_bytes) == (400, 2048)
     assert 0 < used.registers <= 255
 
 
