@@ -1,12 +1,20 @@
+import os
+
 import pytest
 from support import tltoolkit_cli
+
+from tltoolkit.stages.support.parsing_speed import speed_up_tvmscript
+
+speed_up_tvmscript()
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Tests share one cache, which is not the user's."""
+    """All tests and workers share one cache, which is not the user's. CI hands on the one that its build filled."""
+    base = tmp_path_factory.getbasetemp()
+    own = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared-cache"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TLTOOLKIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TLTOOLKIT_CACHE_DIR", os.environ.get("TLTOOLKIT_TEST_CACHE") or str(own))
         yield
 
 

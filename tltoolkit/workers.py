@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from tltoolkit.errors import ToolkitError
+from tltoolkit.stages.support.parsing_speed import speed_up_tvmscript
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -26,6 +27,7 @@ class WorkerError(ToolkitError):
 
 def _serve(connection: Connection, work: Callable[[Any], Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C, and stops us
+    speed_up_tvmscript()
     while True:
         try:
             job = connection.recv()
