@@ -66,7 +66,16 @@ def test_nested_branches_narrow_the_mask():
 
 @pytest.mark.parametrize(
     ("opening", "ballots"),
-    [("if bx < n:", 0), ("for i in range(n):", 0), ("for i in range(tx):", 2), ("while G[tx] > 0:", 2)],
+    [
+        ("if bx < n:", 0),
+        ("if T.popcount(T.uint32(n)) < 3:", 0),
+        ("if T.cuda.thread_rank() < 5:", 1),
+        ('if T.cuda.mov_sreg(32, "laneid") < 5:', 1),
+        ('if T.call_pure_extern("uint32", "__activemask") < 5:', 1),
+        ("for i in range(n):", 0),
+        ("for i in range(tx):", 2),
+        ("while G[tx] > 0:", 2),
+    ],
 )
 def test_only_control_flow_that_can_diverge_takes_a_ballot(opening, ballots):
     func = script(HEADER, f"{opening}\n    G[tx] = G[tx] - 1\n    {SYNC}")
@@ -74,10 +83,25 @@ def test_only_control_flow_that_can_diverge_takes_a_ballot(opening, ballots):
     assert ptx.find(ptx.parse(tltoolkit.build(func, "sm_80").ptx), "bar.warp.sync")
 
 
-def test_a_divergent_break_is_refused():
-    func = script(HEADER, f"for i in range(4):\n    if tx < i:\n        break\n    {SYNC}")
-    with pytest.raises(tltoolkit.InputError, match="break"):
-        apply(tltoolkit.InjectWarpSync(), func)
+def loop_with(extent, condition, jump):
+    return script(HEADER, f"for i in range({extent}):\n    if {condition}:\n        {jump}\n    {SYNC}")
+
+
+@pytest.mark.parametrize("loop", [(4, "tx < i", "break"), (4, "tx < i", "continue"), ("tx", "n < i", "continue")])
+def test_a_jump_that_would_leave_the_mask_wrong_is_refused(loop):
+    with pytest.raises(tltoolkit.InputError, match="break from or continue"):
+        apply(tltoolkit.InjectWarpSync(), loop_with(*loop))
+
+
+@pytest.mark.parametrize("loop", [(4, "n < i", "continue"), ("tx", "n < i", "break")])
+def test_a_jump_that_all_lanes_take_is_accepted(loop):
+    assert len(lines_with(apply(tltoolkit.InjectWarpSync(), loop_with(*loop)), "syncwarp")) == 1
+
+
+def test_rows_that_straddle_warps_rely_on_no_warp_sync():
+    text = tltoolkit.build(Reduction(24, 2, False, "sum", "int16").schedule(), "sm_89").ptx
+    assert in_warp_steps_are_ordered(text)
+    assert not ptx.find(ptx.parse(text), "bar.warp")
 
 
 def test_syncs_of_warp_scope_buffers_are_left():

@@ -20,6 +20,7 @@
 # `__syncwarp(mask)`, where the mask names exactly the lanes that come this way.
 
 # %%
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -119,7 +120,8 @@ class Masker:
     def loop(self, stmt: Any, mask: Any) -> list[Any]:
         (body,) = bodies_of(stmt)
         is_for = isinstance(stmt, tirx.For)
-        if self.uniform.holds([stmt.extent, stmt.step] if is_for else stmt.condition):
+        same_trips = self.uniform.holds([stmt.extent, stmt.step] if is_for else stmt.condition)
+        if same_trips:
             rewritten = [with_bodies(stmt, [self.body(body, mask)])]
         else:
             step = stmt.step if is_for and stmt.step is not None else 1
@@ -136,16 +138,21 @@ class Masker:
                 raise InputError(
                     "a warp sync lies in a loop whose condition has effects; keep the condition in a variable"
                 )
-        if any(self.lanes_may_jump(each, divergent=False) for each in body):
+        # A `continue` would skip the ballot at the end of a trip, even if all lanes take it.
+        jumps = [jump for each in body for jump in self.jumps(each, divergent=False)]
+        if any(divergent or (kind == "continue" and not same_trips) for kind, divergent in jumps):
             raise InputError("a warp sync lies in a loop that some lanes break from or continue; use an `if` instead")
         return rewritten
 
-    def lanes_may_jump(self, stmt: Any, *, divergent: bool) -> bool:
-        if isinstance(stmt, tirx.For | tirx.While):
-            return False
-        divergent = divergent or (isinstance(stmt, tirx.IfThenElse) and not self.uniform.holds(stmt.condition))
-        inner = (self.lanes_may_jump(each, divergent=divergent) for body in bodies_of(stmt) for each in body)
-        return (divergent and jump_kind(stmt) in ("break", "continue")) or any(inner)
+    def jumps(self, stmt: Any, *, divergent: bool) -> Iterator[tuple[str, bool]]:
+        """Each `break` and `continue` of the enclosing loop, and whether lanes may disagree on taking it."""
+        if (kind := jump_kind(stmt)) in ("break", "continue"):
+            yield kind, divergent
+        elif not isinstance(stmt, tirx.For | tirx.While):
+            divergent = divergent or (isinstance(stmt, tirx.IfThenElse) and not self.uniform.holds(stmt.condition))
+            for body in bodies_of(stmt):
+                for each in body:
+                    yield from self.jumps(each, divergent=divergent)
 
 
 # %% [markdown]
@@ -229,4 +236,5 @@ if __name__ == "__main__":
 # ## Limits
 #
 # The pass makes the syncs that TVM asks for; it does not look for missing ones. A sync in a loop that only some lanes
-# leave by `break` or `continue` is refused, because no ballot before the loop can say who is left.
+# leave by `break` or `continue` is refused, because no ballot before the loop can say who is left. So is a
+# `continue` in a loop whose trip count differs between lanes.

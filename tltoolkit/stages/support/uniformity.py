@@ -5,7 +5,13 @@ from typing import Any
 import tvm
 from tvm import tirx
 
-from tltoolkit.stages.support.ir import collect, identity, is_pure
+from tltoolkit.stages.support.ir import collect, identity, is_pure, op_name
+
+
+def _is_arithmetic(call: Any) -> bool:
+    """Whether equal arguments give equal results. To TVM, `thread_rank()` is pure too, and so may an extern be."""
+    name = op_name(call)
+    return is_pure(call) and "." not in name and not name.startswith(("call_", "masked_load"))
 
 
 class Uniformity:
@@ -16,8 +22,9 @@ class Uniformity:
         self._variables = set() if is_device_function else {identity(each) for each in func.params}
 
     def holds(self, expression: Any) -> bool:
-        reads_memory = collect(expression, tvm.ir.TensorLoad) or not all(map(is_pure, collect(expression, tvm.ir.Call)))
-        return not reads_memory and all(identity(each) in self._variables for each in collect(expression, tvm.ir.Var))
+        if collect(expression, tvm.ir.TensorLoad) or not all(map(_is_arithmetic, collect(expression, tvm.ir.Call))):
+            return False
+        return all(identity(each) in self._variables for each in collect(expression, tvm.ir.Var))
 
     def learn(self, stmt: Any) -> None:
         if isinstance(stmt, tirx.Bind) and self.holds(stmt.value):
