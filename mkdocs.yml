@@ -5,7 +5,7 @@ use_directory_urls: false
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.sections, navigation.footer]
+  features: [content.code.copy, navigation.sections, navigation.footer, toc.integrate]
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default
@@ -24,7 +24,7 @@ markdown_extensions:
   - attr_list
   - toc: { permalink: true }
   - pymdownx.details
-  - pymdownx.highlight
+  - pymdownx.highlight: { pygments_lang_class: true }
   - pymdownx.superfences
   - pymdownx.tabbed: { alternate_style: true }
 validation:

@@ -41,6 +41,10 @@ def test_the_site_works_offline(browser, tmp_path):
         page.goto((site / f"{name}.html").as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, f"{name} is wider than a phone"
 
+    # The last page shows numbered listings, whose lines must stand beside their numbers.
+    numbers, code = (page.locator(f".highlighttable {part} pre").first.bounding_box() for part in (".linenos", ".code"))
+    assert code["height"] == pytest.approx(numbers["height"], abs=40)
+
     page.set_viewport_size({"width": 1280, "height": 800})
     page.goto((site / "index.html").as_uri())
     assert page.get_attribute("body", "data-md-color-scheme") == "slate"

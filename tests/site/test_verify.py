@@ -1,5 +1,7 @@
+import html
 import json
 import os
+import re
 import shutil
 from dataclasses import replace
 
@@ -10,6 +12,7 @@ from tltoolkit.errors import InputError
 from tltoolkit.site.blocks import find_blocks
 from tltoolkit.site.claims import parse_claim
 from tltoolkit.site.judging import judge
+from tltoolkit.site.verdicts import render
 from tltoolkit.site.verification import build_subjects, verify_claims
 
 SAMPLE = f'source = "{ROOT / "ptx_samples" / "sm_90_wgmma.ptx"}"\n'
@@ -40,6 +43,13 @@ def claims_in(*paths):
 )
 def test_assertions(assertion, status, tmp_path):
     assert [each.status for each in verify_claims(claims_in(page(tmp_path, SAMPLE + assertion)))] == [status]
+
+
+def test_a_verdict_says_what_each_listing_has(tmp_path):
+    text = 'count = { "wgmma.mma_async" = 1 }\nforbid = ["mma"]\norder = ["fence", "wgmma"]\nexpect_sass = ["HGMMA"]'
+    (judgement,) = verify_claims(claims_in(page(tmp_path, SAMPLE + text)))
+    shown = html.unescape(re.sub("</?code>", "`", render(judgement, tmp_path)))
+    assert "The PTX has 1 x `wgmma.mma_async`, no `mma` and `fence`, then `wgmma`. The SASS has `HGMMA`." in shown
 
 
 def test_a_false_claim_is_reported_with_its_place_and_both_sides(tmp_path):
@@ -117,6 +127,9 @@ def test_without_the_fence_pass_the_build_fails_at_its_claim(tmp_path):
     shutil.copytree(ROOT / "mre", tmp_path / "mre")
     shutil.copy(ROOT / "mkdocs.yml", tmp_path)
     (tmp_path / "docs").mkdir()
+    for module in (tmp_path / "tltoolkit").rglob("*.py"):
+        if module.name != "inject_fence_proxy.py":  # the other claims would only cost time
+            module.write_text(module.read_text().replace("# ```claim", "# ```toml"))
     pipeline = tmp_path / "tltoolkit" / "stages" / "pipeline.py"
     pipeline.write_text(pipeline.read_text().replace("        InjectFenceProxy(),\n", ""))
 

@@ -61,7 +61,7 @@ def pass_tables(survey: Survey, notes_file: Path) -> str:
             (number, markup.code(name), "changed" if changed else "", notes.get(name.rpartition(".")[2], ""))
             for number, (name, changed) in enumerate(survey.passes[case], 1)
         ]
-        listing = markup.table(("", "Pass", "Here", "What it means for Tensor Core code"), rows)
+        listing = markup.table(("", "Pass", "The IR", "What it means for Tensor Core code"), rows)
         tabs.append(markup.nested(f'=== "{title}"', markup.fence(case.command, "sh"), listing))
     return markup.paragraphs(*tabs)
 
@@ -76,7 +76,7 @@ def _intrinsic_table(summaries: list[Any]) -> str:
     rows = [
         (
             markup.code(each.name.removeprefix("tltoolkit.")),
-            "<br>".join(map(markup.text, each.operands)),
+            "<br>".join(markup.text(operand).replace(" ", "&nbsp;") for operand in each.operands),
             "<br>".join(map(markup.code, each.calls)) or "stores",
             "<br>".join(dict.fromkeys(map(_printed_as, each.calls or [""]))),
         )

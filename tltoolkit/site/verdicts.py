@@ -1,6 +1,7 @@
 """What a claim block becomes on the site: the verdict, the matching lines and the command that reproduces it."""
 
 import ast
+import re
 import shlex
 from collections.abc import Sequence
 from itertools import groupby
@@ -13,6 +14,7 @@ from tltoolkit.site.claims import Source
 from tltoolkit.site.judging import Judgement
 
 _LONGEST_LINE = 150
+_JOINING_WORDS = re.compile(r"(^no |^\d+ x |, then )")
 
 
 def replace_claims(lines: Sequence[str], judgements: Sequence[Judgement], root: Path) -> str:
@@ -33,8 +35,7 @@ def title_of(subject: Case | Source) -> str:
 
 def render(judgement: Judgement, root: Path) -> str:
     claim = judgement.claim
-    summary = (each.found if claim.rejected else each.expected for each in judgement.findings)
-    parts = [f"It has {'; '.join(map(markup.text, summary))}."]
+    parts = [] if claim.rejected else [_summary(judgement)]
     if claim.rejected:
         parts = [
             "It is refused:",
@@ -52,6 +53,20 @@ def render(judgement: Judgement, root: Path) -> str:
         details.append(excerpt)
     parts.append(markup.nested('??? note "Reproduce it"', *details))
     return markup.nested(f'!!! success "Checked: {markup.text(title_of(claim.subject))}"', *parts)
+
+
+def _summary(judgement: Judgement) -> str:
+    """One sentence per listing, such as "The PTX has ldmatrix, 2 x mma.sync and no wgmma." """
+    by_listing: dict[str, list[str]] = {}
+    for finding in judgement.findings:
+        what, _, listing = finding.expected.rpartition(" in the ")
+        words = _JOINING_WORDS.split(what) if listing in ("PTX", "SASS") else [what]
+        phrase = "".join(word if index % 2 or not word else markup.code(word) for index, word in enumerate(words))
+        by_listing.setdefault(listing, []).append(phrase)
+    return " ".join(
+        f"The {listing} has {' and '.join(filter(None, (', '.join(others), last)))}."
+        for listing, (*others, last) in by_listing.items()
+    )
 
 
 def _excerpt(source: Source) -> str | None:
