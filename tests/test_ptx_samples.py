@@ -12,7 +12,7 @@ def profile(text):
 
 
 def test_samples_match_a_fresh_build(tmp_path):
-    results = run_cases(expand(shapes=["16"]), tmp_path, use_cache=False)
+    results = run_cases(expand(shapes=["16"]), tmp_path)
     fresh = {f"{each.case.arch}_{each.case.path}": profile(each.folder.read("kernel.ptx").decode()) for each in results}
     committed = {path.stem: profile(path.read_text()) for path in (ROOT / "ptx_samples").glob("*.ptx")}
     assert committed == fresh, "run python scripts/write_ptx_samples.py"

@@ -1,5 +1,7 @@
 """Each test shows a defect that we work around. When one fails, TVM is mended: remove the workaround."""
 
+import inspect
+
 import numpy as np
 import pytest
 import tvm
@@ -67,3 +69,10 @@ def test_vector_lanes_share_a_scalar_variable():
             B[i] = v
 
     assert run_on_cpu(main, *[np.arange(4, dtype="int32")] * 2)[1].tolist() == [3] * 4
+
+
+def test_tvmscript_inspects_the_whole_stack(monkeypatch):
+    calls, stack = [], inspect.stack
+    monkeypatch.setattr(inspect, "stack", lambda *context: calls.append(context) or stack(*context))
+    T.prim_func(s_tir=True)
+    assert calls == [()]

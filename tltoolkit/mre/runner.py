@@ -65,6 +65,28 @@ def _writing_to(out: Path) -> Iterator[None]:
         raise InputError(f"cannot write to {out} ({cause}); choose another folder with --out") from None
 
 
+def build_cases(
+    cases: Sequence[Case],
+    *,
+    jobs: int | None = None,
+    use_cache: bool = True,
+    build: Callable[[Case], Built] = build_case,
+) -> Iterator[tuple[Case, Built | ToolkitError, bool]]:
+    """Each case with its build, or what stopped its worker, and whether it came from the cache. Those come first."""
+    missing = []
+    for case in dict.fromkeys(cases):
+        if use_cache and (built := cache.load(case)):
+            yield case, built, True
+        else:
+            missing.append(case)
+    if missing:
+        require_tested_tvm()
+    for index, outcome in run_isolated(build, missing, jobs or len(os.sched_getaffinity(0)), BUILD_TIMEOUT_SECONDS):
+        if use_cache and isinstance(outcome, Built):
+            cache.store(missing[index], outcome)
+        yield missing[index], outcome, False
+
+
 def run_cases(
     cases: Sequence[Case],
     out: Path,
@@ -82,25 +104,14 @@ def run_cases(
         out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out).close()
 
-    def record(case: Case, built: Built, *, cached: bool) -> None:
+    possible = [case for case in cases if case not in results]
+    for case, outcome, cached in build_cases(possible, jobs=jobs, use_cache=use_cache, build=build):
+        if isinstance(outcome, UndecidedError):
+            raise outcome  # a tool is missing, which is no fault of this kernel
+        built = failed(case, outcome) if isinstance(outcome, ToolkitError) else outcome
         with _writing_to(out):
             results[case] = Result(case, ResultFolder.write(out / case.name, built.evidence, built.artifacts), cached)
         on_result(results[case])
-
-    for case in cases:
-        if use_cache and case not in results and (built := cache.load(case)):
-            record(case, built, cached=True)
-
-    if missing := [case for case in cases if case not in results]:
-        require_tested_tvm()
-        processes = jobs or len(os.sched_getaffinity(0))
-        for index, outcome in run_isolated(build, missing, processes, BUILD_TIMEOUT_SECONDS):
-            if isinstance(outcome, UndecidedError):
-                raise outcome  # a tool is missing, which is no fault of this kernel
-            built = failed(missing[index], outcome) if isinstance(outcome, ToolkitError) else outcome
-            if use_cache:
-                cache.store(missing[index], built)
-            record(missing[index], built, cached=False)
 
     with _writing_to(out):
         write_report(out, {case.name: result.reason for case, result in results.items() if not result.folder})

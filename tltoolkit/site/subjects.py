@@ -7,9 +7,7 @@ from tltoolkit.errors import CompileError, InputError, UndecidedError
 from tltoolkit.evidence import folder
 from tltoolkit.evidence.record import Verdict
 from tltoolkit.files import as_bytes, read_text
-from tltoolkit.mre import cache
-from tltoolkit.mre.building import Built, build_case
-from tltoolkit.mre.cases import Case
+from tltoolkit.mre.building import Built
 from tltoolkit.site.claims import Source
 from tltoolkit.toolchain.kernel import Kernel
 from tltoolkit.toolchain.nvdisasm import disassemble
@@ -34,16 +32,12 @@ def from_built(built: Built) -> Subject:
     )
 
 
-def build_subject(job: tuple[Case | Source, bool]) -> Subject:
+def build_source(job: tuple[Source, bool]) -> Subject:
     """Runs in a worker process. The flag says whether a claim needs machine code, or ptxas's opinion."""
-    what, assembled = job
-    if isinstance(what, Case):
-        built = build_case(what)
-        cache.store(what, built)
-        return from_built(built)
+    source, assembled = job
     subject = Subject()
     try:
-        cubin = _compile(what, subject.listings, assembled)
+        cubin = _compile(source, subject.listings, assembled)
         if assembled and cubin:
             subject.listings[folder.SASS] = disassemble(cubin)
     except CompileError as error:

@@ -4,12 +4,11 @@ import os
 from collections.abc import Callable, Sequence
 
 from tltoolkit.errors import InputError, ToolkitError, UndecidedError
-from tltoolkit.mre import cache
 from tltoolkit.mre.cases import Case
-from tltoolkit.mre.runner import BUILD_TIMEOUT_SECONDS
+from tltoolkit.mre.runner import BUILD_TIMEOUT_SECONDS, build_cases
 from tltoolkit.site.claims import Claim, Source
 from tltoolkit.site.judging import Finding, Judgement, judge
-from tltoolkit.site.subjects import Subject, build_subject, from_built
+from tltoolkit.site.subjects import Subject, build_source, from_built
 from tltoolkit.workers import run_isolated
 
 Outcomes = dict[Case | Source, Subject | ToolkitError]
@@ -17,20 +16,24 @@ Outcomes = dict[Case | Source, Subject | ToolkitError]
 
 def build_subjects(claims: Sequence[Claim], on_built: Callable[[str], None] = lambda _: None) -> Outcomes:
     outcomes: Outcomes = {}
-    jobs: dict[Case | Source, bool] = {}
-    for claim in claims:
-        what = claim.subject
-        if isinstance(what, Case) and what.obstacle:
-            outcomes[what] = Subject(rejection=what.obstacle)
-        elif isinstance(what, Case) and (built := cache.load(what)):
-            outcomes[what] = from_built(built)
-        else:
-            jobs[what] = jobs.get(what, False) or claim.needs_sass or bool(claim.rejected)
-    pending = list(jobs.items())
-    for index, outcome in run_isolated(build_subject, pending, len(os.sched_getaffinity(0)), BUILD_TIMEOUT_SECONDS):
-        what = pending[index][0]
+
+    def record(what: Case | Source, outcome: Subject | ToolkitError) -> None:
         outcomes[what] = outcome
         on_built(what.name if isinstance(what, Case) else what.file.name)
+
+    cases = dict.fromkeys(claim.subject for claim in claims if isinstance(claim.subject, Case))
+    for case in filter(lambda case: case.obstacle, cases):
+        record(case, Subject(rejection=case.obstacle))
+    for case, built, _ in build_cases([case for case in cases if not case.obstacle]):
+        record(case, built if isinstance(built, ToolkitError) else from_built(built))
+
+    assembled: dict[Source, bool] = {}
+    for claim in claims:
+        if isinstance(source := claim.subject, Source):
+            assembled[source] = assembled.get(source, False) or claim.needs_sass or bool(claim.rejected)
+    jobs = list(assembled.items())
+    for index, outcome in run_isolated(build_source, jobs, len(os.sched_getaffinity(0)), BUILD_TIMEOUT_SECONDS):
+        record(jobs[index][0], outcome)
     return outcomes
 
 
