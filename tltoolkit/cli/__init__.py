@@ -1,36 +1,38 @@
 """The command line: one thin module per command."""
 
+import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from importlib import import_module
+from typing import NoReturn
 
-import typer
+import click
 
 from tltoolkit import __version__
-from tltoolkit.cli import bench, docs, mre, run, verify
 from tltoolkit.cli.output import fail
 from tltoolkit.errors import InputError, ToolkitError
 
-app = typer.Typer(
-    add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
-)
-app.command("mre")(mre.command)
-app.command("run")(run.command)
-app.command("bench")(bench.command)
-app.command("verify")(verify.command)
-app.add_typer(docs.app, name="docs")
+COMMANDS = ("mre", "run", "bench", "verify", "docs")
+"""Each is a module here, with a Click `command` that returns the exit code."""
 
 
-@app.callback(invoke_without_command=True)
-def _root(
-    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
-) -> None:
+class _LazyGroup(click.Group):
+    """Loads only the command that runs: all together take longer than `check` has for its whole job."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+
+@click.group(cls=_LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="%(prog)s %(version)s", help="Print the version.")
+@click.pass_context
+def app(context: click.Context) -> None:
     """Show and prove how a matrix multiply becomes NVIDIA Tensor Core instructions."""
-    if version:
-        typer.echo(f"tltoolkit {__version__}")
-        raise typer.Exit
     if context.invoked_subcommand is None:
-        typer.echo(context.get_help())
+        click.echo(context.get_help())
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -39,9 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         code = app(arguments, prog_name="tltoolkit", standalone_mode=False)
     except ToolkitError as error:
         code = fail(error, as_json="--json" in arguments)
-    except Exception as error:
-        # Typer's usage errors have no public base class across its versions.
-        if not hasattr(error, "format_message"):
-            raise
+    except click.ClickException as error:
         code = fail(InputError(f"{error.format_message().rstrip('.')}; see --help"), as_json="--json" in arguments)
+    except click.Abort:
+        code = 128 + signal.SIGINT
     sys.exit(code or 0)

@@ -3,21 +3,23 @@
 import contextlib
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from tltoolkit.cli import output, verify
 from tltoolkit.errors import InputError
 
-app = typer.Typer(help="Build or serve the docs site, in a checkout.")
+_site_dir = click.option(
+    "--site-dir", metavar="DIR", type=output.PATH, help="Where the site goes. Default: site, in the checkout."
+)
+_evidence = click.option(
+    "--evidence", metavar="DIR", type=output.PATH, help="Your own result folders, to show too. Default: evidence."
+)
 
-SiteDir = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Where the site goes. Default: site, in the checkout.")
-]
-Evidence = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Your own result folders, to show too. Default: evidence.")
-]
+
+@click.group(no_args_is_help=False)
+def command() -> None:
+    """Build or serve the docs site, in a checkout."""
 
 
 def _build(site_dir: Path | None, evidence: Path | None, *, as_json: bool) -> tuple[int, Path]:
@@ -32,25 +34,27 @@ def _build(site_dir: Path | None, evidence: Path | None, *, as_json: bool) -> tu
     judgements = verify.check([checkout.docs, checkout.stages])
     if any(each.status != "pass" for each in judgements):
         return verify.report(judgements, as_json=as_json), site_dir
-    build_site(checkout, judgements, site_dir, evidence or checkout.root / "evidence", partial(typer.echo, err=True))
+    build_site(checkout, judgements, site_dir, evidence or checkout.root / "evidence", partial(click.echo, err=True))
     verify.report(judgements, as_json=as_json, site=str(site_dir))
     if not as_json:
-        typer.echo(f"The site is at {site_dir / 'index.html'}")
+        click.echo(f"The site is at {site_dir / 'index.html'}")
     return 0, site_dir
 
 
-@app.command()
-def build(site_dir: SiteDir = None, evidence: Evidence = None, as_json: output.JsonFlag = False) -> int:
+@command.command()
+@_site_dir
+@_evidence
+@output.json_option
+def build(site_dir: Path | None, evidence: Path | None, as_json: bool) -> int:
     """Verify every claim, run the stages and build the site. A false claim fails the build."""
     return _build(site_dir, evidence, as_json=as_json)[0]
 
 
-@app.command()
-def serve(
-    site_dir: SiteDir = None,
-    evidence: Evidence = None,
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port on 127.0.0.1.")] = 8000,
-) -> int:
+@command.command()
+@_site_dir
+@_evidence
+@click.option("--port", metavar="N", type=click.IntRange(0, 65535), default=8000, help="The port on 127.0.0.1.")
+def serve(site_dir: Path | None, evidence: Path | None, port: int) -> int:
     """Build the site, then serve it on this machine until Ctrl-C."""
     from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -62,7 +66,7 @@ def serve(
         code, built = _build(site_dir, evidence, as_json=False)
         if code == 0:
             server.RequestHandlerClass = partial(SimpleHTTPRequestHandler, directory=str(built))
-            typer.echo(f"Serving it at http://127.0.0.1:{server.server_port}/")
+            click.echo(f"Serving it at http://127.0.0.1:{server.server_port}/")
             with contextlib.suppress(KeyboardInterrupt):
                 server.serve_forever()
     return code

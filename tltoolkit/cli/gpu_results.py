@@ -1,18 +1,17 @@
 """What `run` and `bench` share: their argument, their table and their exit code."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from tltoolkit.cli import output
 from tltoolkit.evidence.folder import find_folders
 from tltoolkit.gpu.jobs import Kind, run_on_gpu
 
-Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Result folders, or folders that hold them.")]
+folders_argument = click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=output.PATH)
 
 
-def report(kind: Kind, paths: list[Path], *, as_json: bool) -> int:
+def report(kind: Kind, paths: tuple[Path, ...], *, as_json: bool) -> int:
     folders = find_folders(paths)
     with output.progress("Running", len(folders)) as advance:
         records = run_on_gpu(

@@ -2,9 +2,8 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 from rich.console import Console
 from rich.text import Text
 
@@ -16,43 +15,42 @@ from tltoolkit.mre.cases import DEFAULT_SHAPES, expand
 from tltoolkit.mre.runner import Result, run_cases
 
 
+@click.command()
+@click.option("--arch", metavar="A", multiple=True, help="sm_70 to sm_90, or all (default). Repeatable.")
+@click.option("--shape", metavar="MxNxK", multiple=True, help=f"Default: {' and '.join(DEFAULT_SHAPES)}. Repeatable.")
+@click.option(
+    "--dtype", metavar="T", multiple=True, help="f16 (default), bf16, tf32, s8, e4m3, e5m2 or all. Repeatable."
+)
+@click.option("--acc-dtype", metavar="T", help="f32, f16 or s32. Default: f32, or s32 for s8.")
+@click.option("--out-dtype", metavar="T", help="f32, f16, bf16 or s32. Default: as accumulated.")
+@click.option("--layout", metavar="L", default="row.col", help="row.col (default), row.row, col.col, col.row or all.")
+@click.option(
+    "--path",
+    metavar="P",
+    default="all",
+    help="wmma, mma, wgmma, all (default: those of the architecture) or auto (the best).",
+)
+@click.option(
+    "--out", metavar="DIR", type=output.PATH, default="evidence", help="Where the result folders go. Default: evidence."
+)
+@click.option("--jobs", metavar="N", type=click.IntRange(min=1), help="Parallel builds. Default: one per core.")
+@click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
+@output.json_option
 def command(
-    arch: Annotated[
-        list[str] | None, typer.Option(metavar="A", help="sm_70 to sm_90, or all (default). Repeatable.")
-    ] = None,
-    shape: Annotated[
-        list[str] | None, typer.Option(metavar="MxNxK", help=f"Default: {' and '.join(DEFAULT_SHAPES)}. Repeatable.")
-    ] = None,
-    dtype: Annotated[
-        list[str] | None,
-        typer.Option(metavar="T", help="f16 (default), bf16, tf32, s8, e4m3, e5m2 or all. Repeatable."),
-    ] = None,
-    acc_dtype: Annotated[
-        str | None, typer.Option(metavar="T", help="f32, f16 or s32. Default: f32, or s32 for s8.")
-    ] = None,
-    out_dtype: Annotated[
-        str | None, typer.Option(metavar="T", help="f32, f16, bf16 or s32. Default: as accumulated.")
-    ] = None,
-    layout: Annotated[
-        str, typer.Option(metavar="L", help="row.col (default), row.row, col.col, col.row or all.")
-    ] = "row.col",
-    path: Annotated[
-        str,
-        typer.Option(
-            metavar="P", help="wmma, mma, wgmma, all (default: those of the architecture) or auto (the best)."
-        ),
-    ] = "all",
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the result folders go. Default: evidence.")] = Path(
-        "evidence"
-    ),
-    jobs: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Parallel builds. Default: one per core.")
-    ] = None,
-    no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")] = False,
-    as_json: output.JsonFlag = False,
+    arch: tuple[str, ...],
+    shape: tuple[str, ...],
+    dtype: tuple[str, ...],
+    acc_dtype: str | None,
+    out_dtype: str | None,
+    layout: str,
+    path: str,
+    out: Path,
+    jobs: int | None,
+    no_cache: bool,
+    as_json: bool,
 ) -> int:
-    """Build GEMMs through TVM, check their PTX and SASS, and write the evidence. Needs no GPU."""
-    cases = expand(arch or (), shape or (), dtype or (), acc_dtype, out_dtype, layout, path)
+    """Build GEMMs through TVM and check their PTX and SASS. Writes the evidence, and needs no GPU."""
+    cases = expand(arch, shape, dtype, acc_dtype, out_dtype, layout, path)
     with output.progress("Building", sum(not case.obstacle for case in cases)) as advance:
         results = run_cases(
             cases,

@@ -4,34 +4,44 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+import click
 
 from tltoolkit.errors import ToolkitError, UndecidedError
 from tltoolkit.evidence import SCHEMA
 
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+if TYPE_CHECKING:  # Rich loads on first use: it would take a third of the time that `check` has
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
+PATH = click.Path(path_type=Path, readable=False)
 
 _STYLES = {"pass": "green", "fail": "bold red", "unsupported": "yellow", "undecided": "yellow"}
 _LONG_SWEEP = 8
 _UNWRAPPED = 250
 
 
-def console() -> Console:
+def console() -> "Console":
     """Names and source text are never read as markup, and a pipe gets unwrapped lines."""
+    from rich.console import Console
+
     return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _UNWRAPPED)
 
 
-def status_text(status: str) -> Text:
+def status_text(status: str) -> "Text":
+    from rich.text import Text
+
     return Text(status, style=_STYLES[status])
 
 
-def table(*columns: str, numbers: tuple[str, ...] = ()) -> Table:
+def table(*columns: str, numbers: tuple[str, ...] = ()) -> "Table":
+    from rich import box
+    from rich.table import Table
+
     result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
     for name in columns:
         result.add_column(name, justify="right" if name in numbers else "left", overflow="fold")
@@ -45,7 +55,7 @@ def exit_code(statuses: Iterable[str]) -> int:
 
 
 def print_json(**fields: Any) -> None:
-    typer.echo(json.dumps({"schema": SCHEMA, **fields}, indent=2))
+    click.echo(json.dumps({"schema": SCHEMA, **fields}, indent=2))
 
 
 def fail(error: ToolkitError, *, as_json: bool, **fields: Any) -> int:
@@ -53,7 +63,7 @@ def fail(error: ToolkitError, *, as_json: bool, **fields: Any) -> int:
     message = " ".join(str(error).split())
     if as_json:
         print_json(error=message, **fields)
-    typer.echo(f"tltoolkit: {message}", err=True)
+    click.echo(f"tltoolkit: {message}", err=True)
     return error.exit_code
 
 
@@ -62,8 +72,9 @@ def progress(verb: str, total: int) -> Iterator[Callable[[str], None]]:
     """Yields the function to call with each finished item: a bar on a terminal, else a line each in long sweeps."""
     if not sys.stderr.isatty():
         counter = iter(range(1, total + 1))
-        yield lambda name: typer.echo(f"[{next(counter)}/{total}] {name}", err=True) if total > _LONG_SWEEP else None
+        yield lambda name: click.echo(f"[{next(counter)}/{total}] {name}", err=True) if total > _LONG_SWEEP else None
         return
+    from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = (

@@ -1,25 +1,25 @@
 """The commands and their options, as data for the docs."""
 
+import inspect
 from collections.abc import Iterator
-from typing import Any
 
-import typer
+import click
 
 from tltoolkit.cli import app
 
 
-def option_tables(group: Any = None, prefix: str = "") -> Iterator[tuple[str, str, list[tuple[str, str]]]]:
-    """For each command: its name, its summary, and each argument with its help."""
-    group = group or typer.main.get_command(app)
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
+def option_tables(group: click.Group = app, prefix: str = "") -> Iterator[tuple[str, str, list[tuple[str, str]]]]:
+    """For each command: its name with its arguments, its description, and each option with its help."""
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        if isinstance(command, click.Group):
             yield from option_tables(command, f"{name} ")
-            continue
-        options = [
-            (
-                " ".join(filter(None, [each.opts[0] if each.param_type_name == "option" else "", each.metavar])),
-                each.help,
-            )
-            for each in command.params
-        ]
-        yield prefix + name, command.help, options
+        elif command:
+            arguments = [str(each.metavar) for each in command.params if isinstance(each, click.Argument)]
+            options = [
+                (" ".join(filter(None, [each.opts[0], each.metavar])), each.help or "")
+                for each in command.params
+                if isinstance(each, click.Option)
+            ]
+            yield " ".join([prefix + name, *arguments]), " ".join(inspect.cleandoc(command.help or "").split()), options

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from tltoolkit.cli import output
 from tltoolkit.errors import InputError
@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from tltoolkit.site.judging import Judgement
 
 
-def command(
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Markdown files, literate modules, or folders of them.")
-    ],
-    as_json: output.JsonFlag = False,
-) -> int:
-    """Build what each claim block describes, and check the claim. A .py source is run."""
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=output.PATH)
+@output.json_option
+def command(paths: tuple[Path, ...], as_json: bool) -> int:
+    """Build what each claim block describes, and check the claim.
+
+    PATH is a Markdown file, a literate module, or a folder of them. A .py source is run.
+    """
     return report(check(paths), as_json=as_json)
 
 

@@ -121,7 +121,7 @@ def _command_help() -> str:
                 f"### {name}",
                 markup.text(summary),
                 markup.table(
-                    ("Argument", "Meaning"), [(markup.code(flag), markup.text(meaning)) for flag, meaning in options]
+                    ("Option", "Meaning"), [(markup.code(flag), markup.text(meaning)) for flag, meaning in options]
                 ),
             )
             for name, summary, options in option_tables()
