@@ -5,19 +5,21 @@ import contextlib
 import hashlib
 import json
 import os
-import secrets
+import re
 import sys
 from pathlib import Path
 from typing import Any
 
 from tltoolkit.errors import InputError
 
-MAX_TEXT_BYTES = 256 * 2**20
+MAX_FILE_BYTES = 256 * 2**20
+
+_STRING_ENDS = re.compile(r"^\0++|(?<=\})\0(?=\n)", re.MULTILINE)
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.{secrets.token_hex(4)}")
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.{os.urandom(4).hex()}")
     try:
         scratch.write_bytes(as_bytes(content))
         scratch.replace(path)
@@ -37,22 +39,38 @@ def sha256(content: str | bytes) -> str:
     return hashlib.sha256(as_bytes(content)).hexdigest()
 
 
-def read_text(path: Path) -> str:
-    """A text file as people save it: any line ends, a BOM, UTF-16, a trailing NUL. `-` is standard input."""
+def read_bytes(path: Path) -> bytes:
+    """`-` is standard input."""
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
-            data = file.read(MAX_TEXT_BYTES + 1)
+            data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > MAX_TEXT_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    return data
+
+
+def decode_text(data: bytes) -> str | None:
+    """Text as people save it: any line ends, a BOM, UTF-16, the NUL that ends a C string. None if it is not text."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
     elif len(data) > 3 and not (any(data[1:4:2]) and any(data[0:4:2])):  # UTF-16 with no BOM
         encoding = "utf-16-le" if data[0] else "utf-16-be"
     else:
-        encoding = "utf-8-sig"
-    text = data.decode(encoding, errors="replace").rstrip("\0")
+        encoding = "utf-8"
+    if encoding.startswith("utf-16") and len(data) % 2:
+        data = data.removesuffix(b"\0")
+    text = data.decode(encoding, errors="replace").replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
+        text = _STRING_ENDS.sub("", text.rstrip("\0"))
+    return None if "\0" in text else text
+
+
+def read_text(path: Path) -> str:
+    """A text file however it was saved. `-` is standard input."""
+    if (text := decode_text(read_bytes(path))) is None:
         raise InputError(f"{path} is not a text file")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text

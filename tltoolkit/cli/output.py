@@ -48,6 +48,23 @@ def table(*columns: str, numbers: tuple[str, ...] = ()) -> "Table":
     return result
 
 
+def printable(text: str) -> str:
+    """A name from a user's file cannot move the cursor, or fail to encode."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else "\ufffd" for each in text)
+
+
+def styled(text: str, **style: Any) -> str:
+    return click.style(printable(text), **style)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def one_line(error: ToolkitError) -> str:
+    return printable(" ".join(str(error).split()))
+
+
 def exit_code(statuses: Iterable[str]) -> int:
     """1 if anything failed, else 3 if anything is undecided, else 0."""
     present = set(statuses)
@@ -60,7 +77,7 @@ def print_json(**fields: Any) -> None:
 
 def fail(error: ToolkitError, *, as_json: bool, **fields: Any) -> int:
     """Report an error on one line, and return its exit code."""
-    message = " ".join(str(error).split())
+    message = one_line(error)
     if as_json:
         print_json(error=message, **fields)
     click.echo(f"tltoolkit: {message}", err=True)

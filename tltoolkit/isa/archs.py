@@ -13,6 +13,8 @@ LDMATRIX_SINCE = 75
 CP_ASYNC_SINCE = 80
 ASYNC_PROXY_SINCE = 90
 
+WIDEST_CP_ASYNC_BYTES = 16
+
 
 @dataclass(frozen=True, order=True)
 class Arch:
@@ -51,6 +53,12 @@ def parse_target(text: str | int | Arch) -> str:
         problem = "has no Tensor Cores" if match and int(match[1]) < 7 else "is not a supported architecture"
         raise InputError(f"{str(text)!r} {problem}; use one of {', '.join(known)}")
     return target
+
+
+def sm_of(target: str) -> int:
+    """The number in any target that a file names, such as 100 for `sm_100a`; 0 if it has none."""
+    number = re.search(r"_([0-9]{1,4})", target)
+    return int(number[1]) if number else 0
 
 
 def parse_arch(text: str | int | Arch) -> Arch:

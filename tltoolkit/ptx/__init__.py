@@ -3,6 +3,6 @@
 from tltoolkit.ptx.census import census
 from tltoolkit.ptx.expectations import find
 from tltoolkit.ptx.model import Function, Instruction, Module
-from tltoolkit.ptx.parser import PtxSyntaxError, parse
+from tltoolkit.ptx.parser import PtxSyntaxError, parse, parse_modules
 
-__all__ = ["Function", "Instruction", "Module", "PtxSyntaxError", "census", "find", "parse"]
+__all__ = ["Function", "Instruction", "Module", "PtxSyntaxError", "census", "find", "parse", "parse_modules"]

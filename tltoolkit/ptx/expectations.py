@@ -3,13 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from difflib import SequenceMatcher
 from functools import lru_cache
 
 from tltoolkit.errors import InputError
 from tltoolkit.ptx.model import Instruction, Module
 
-_LEAST_LIKENESS = 0.7
+_LEAST_LIKENESS = 0.65
 _PATTERN = re.compile(r"[A-Za-z_]\w*(?:\.\w+(?:::\w+)*)*", re.ASCII)
 
 
@@ -40,6 +39,8 @@ def find(module: Module, *patterns: str) -> list[Instruction]:
 
 def nearest(opcodes: Iterable[str], pattern: str, most: int = 3) -> list[str]:
     """The opcodes most like a pattern that matched nothing."""
+    from difflib import SequenceMatcher  # here, so that a check that passes does not wait for it
+
     mnemonic, *parts = pattern.split(".")
 
     def likeness(opcode: str) -> tuple[float, int]:

@@ -3,16 +3,20 @@
 import re
 from functools import lru_cache
 
+from tltoolkit.errors import InputError
 from tltoolkit.ptx.declarations import SPACE, read_header, read_variables
 from tltoolkit.ptx.model import Function, Instruction, Module, SourceLocation
 from tltoolkit.ptx.scanner import NAME, STRING, PtxSyntaxError, Scanner
 
-__all__ = ["PtxSyntaxError", "parse"]
+__all__ = ["PtxSyntaxError", "parse", "parse_modules"]
 
 MAX_NESTING = 1000
 
 _VERSION = re.compile(r"\.version\s+(\d+\.\d+)")
 _TARGET = re.compile(r"\.target\s+(\w+(?:\s*,\s*\w+)*)")
+_BANNER = re.compile(
+    r"(?:Fatbin \w+ code:\s*=+|member [^\n]*:(?=\s)|cuobjdump (?:info|warning) *:)[^\n]*(?:\n(?![ \t]*\.)[^\n]*)*+"
+)
 _ADDRESS_SIZE = re.compile(r"\.address_size\s+\d+")
 _FILE = re.compile(rf"\.file\s+(\d{{1,9}})\s+({STRING})(?:[ \t]+({STRING}))?(?:\s*,\s*\d+)*")
 _LOC = re.compile(
@@ -39,14 +43,25 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 def parse(text: str, name: str = "<ptx>") -> Module:
-    """Parse one module. `name` stands for the file in errors."""
-    scanner, module = Scanner(text.rstrip("\0"), name), Module()
-    module.version = scanner.expect(_VERSION, "'.version', with which PTX starts")[1]
-    targets = re.findall(r"\w+", scanner.expect(_TARGET, "'.target'")[1])
-    module.target = next((each for each in targets if each.startswith(("sm_", "compute_"))), targets[0])
-    while scanner.peek():
-        _read_top_level(scanner, module)
+    """Parse a text that holds one module. `name` stands for the file in errors."""
+    module, *others = parse_modules(text, name)
+    if others:
+        raise InputError(f"{name} holds {len(others) + 1} PTX modules; save the one that you mean in a file of its own")
     return module
+
+
+def parse_modules(text: str, name: str = "<ptx>") -> list[Module]:
+    """Parse modules that follow one another, with or without the banners of `cuobjdump -ptx`."""
+    scanner, modules = Scanner(text.rstrip("\0"), name), list[Module]()
+    scanner.take(_BANNER)
+    while scanner.peek() or not modules:
+        module = Module(scanner.expect(_VERSION, "PTX's opening '.version'")[1])
+        targets = re.findall(r"\w+", scanner.expect(_TARGET, "'.target'")[1])
+        module.target = next((each for each in targets if each.startswith(("sm_", "compute_"))), targets[0])
+        while scanner.peek() and not scanner.take(_BANNER) and not _VERSION.match(scanner.text, scanner.position):
+            _read_top_level(scanner, module)
+        modules.append(module)
+    return modules
 
 
 def _read_top_level(scanner: Scanner, module: Module) -> None:
@@ -58,6 +73,7 @@ def _read_top_level(scanner: Scanner, module: Module) -> None:
         function = read_header(scanner, keyword[1] == "entry", line)
         if scanner.skip("{"):
             _read_body(scanner, module, function)
+            _require_labels(scanner, function)
             module.functions.append(function)
         else:
             scanner.expect(_SEMICOLON, f"the body of {function.name}")
@@ -113,6 +129,15 @@ def _read_body(scanner: Scanner, module: Module, function: Function) -> None:
             function.labels[scopes[-1], match[1]] = len(function.instructions)
         elif not scanner.skip(";"):
             raise scanner.unexpected(f"a statement, or the '}}' that closes {function.name}")
+
+
+def _require_labels(scanner: Scanner, function: Function) -> None:
+    for branch in (each for each in function.instructions if each.opcode in ("bra", "bra.uni")):
+        scope: int | None = branch.scope
+        while scope is not None and (scope, branch.operands) not in function.labels:
+            scope = function.scope_parents[scope]
+        if scope is None:
+            raise scanner.error(f"the label {branch.operands[:80]!r} is not defined in {function.name}", branch.line)
 
 
 @lru_cache(maxsize=256)

@@ -5,13 +5,28 @@ beside a CUDA 13 PyTorch that is one without sm_70.
 """
 
 import ctypes
-from collections.abc import Sequence
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 from tltoolkit.errors import CompileError
 from tltoolkit.toolchain.wheels import find_in_wheel
 
 _HEADER_WHEELS = {"cuda_runtime": "cuda_headers", "cuda_nvcc": "ptxas", "cuda_cccl": "cccl"}
+# NVRTC declares printf, assert and the maths functions itself. Each header also goes by its C++ name.
+_STANDARD_HEADERS = {
+    "assert": "",
+    "float": "#define FLT_MAX 0x1.fffffep127f\n#define FLT_MIN 0x1p-126f\n#define FLT_EPSILON 0x1p-23f\n",
+    "limits": "#include <cuda/std/climits>\n",
+    "math": "#define INFINITY __int_as_float(0x7f800000)\n#define NAN __int_as_float(0x7fffffff)\n",
+    "stddef": "#include <cuda/std/cstddef>\n",
+    "stdint": "#include <cuda/std/cstdint>\n",
+    "stdio": "",
+    "stdlib": "",
+}
 
 
 @cache
@@ -33,6 +48,16 @@ def _read(program: ctypes.c_void_p, what: str) -> str:
     return text.value.decode(errors="replace")
 
 
+@contextmanager
+def standard_headers() -> Iterator[Path]:
+    """A folder with the C headers that kernels commonly include, none of which NVRTC has."""
+    with tempfile.TemporaryDirectory(prefix="tltoolkit-") as folder:
+        for name, text in _STANDARD_HEADERS.items():
+            for file in (f"{name}.h", f"c{name}"):
+                Path(folder, file).write_text(text)
+        yield Path(folder)
+
+
 def compile_cuda(source: str, target: str, options: Sequence[str] = ()) -> str:
     """Compile `source` to PTX for a target such as `sm_89`."""
     library = _library()
@@ -43,7 +68,7 @@ def compile_cuda(source: str, target: str, options: Sequence[str] = ()) -> str:
     if status:
         raise CompileError(f"NVRTC failed: {library.nvrtcGetErrorString(status).decode()}")
     try:
-        encoded = (ctypes.c_char_p * len(flags))(*(flag.encode() for flag in flags))
+        encoded = (ctypes.c_char_p * len(flags))(*(os.fsencode(flag) for flag in flags))
         if status := library.nvrtcCompileProgram(program, len(flags), encoded):
             log = _read(program, "ProgramLog").strip() or library.nvrtcGetErrorString(status).decode()
             raise CompileError(f"NVRTC refused the kernel: {log}")

@@ -1,0 +1,51 @@
+"""What every input is read into."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from tltoolkit.isa.archs import HOPPER_TARGET
+from tltoolkit.ptx import Module
+from tltoolkit.toolchain.cubin import Cubin
+
+
+class BuildOptions(NamedTuple):
+    """How source is compiled. PTX and cubins have their own target."""
+
+    target: str = HOPPER_TARGET
+    """By default the one that takes the instructions of all the others."""
+    includes: tuple[str, ...] = ()
+    defines: tuple[str, ...] = ()
+
+
+class Origin(StrEnum):
+    """Where the code that is read comes from."""
+
+    PTX = "ptx"
+    CUBIN = "cubin"
+    NVRTC = "nvrtc"
+    NVCC = "nvcc"
+    TVM = "tvm"
+
+
+class Part(NamedTuple):
+    """One module: its PTX, its machine code, or both."""
+
+    module: Module | None
+    cubin: Cubin | None = None
+
+
+@dataclass(frozen=True)
+class Program:
+    """One input."""
+
+    name: str
+    origin: Origin
+    parts: tuple[Part, ...]
+    dynamic_shared_bytes: Mapping[str, int] = field(default_factory=dict)
+    """By kernel, where the launch is on record."""
+
+    @property
+    def modules(self) -> list[Module]:
+        return [part.module for part in self.parts if part.module]

@@ -1,0 +1,66 @@
+"""Tell what kind of input a name or its content is, and read it."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tltoolkit.errors import InputError, ToolkitError
+from tltoolkit.files import decode_text, read_bytes
+from tltoolkit.inputs.compiled import from_binary, from_ptx, with_neighbours
+from tltoolkit.inputs.folders import find_kernel_files
+from tltoolkit.inputs.program import BuildOptions, Origin, Program
+from tltoolkit.toolchain.cubin import ELF_MAGIC, FATBIN_MAGIC
+
+_PTX_START = re.compile(r"^[ \t]*\.version\s", re.MULTILINE)
+
+
+def read_inputs(names: Iterable[str], options: BuildOptions) -> Iterator[Program | ToolkitError]:
+    """A program for each file, or why it cannot be read: one bad file costs none of the others."""
+    for name in dict.fromkeys(names):
+        try:
+            files = list(map(str, find_kernel_files(Path(name)))) if name != "-" and os.path.isdir(name) else [name]  # noqa: PTH112
+        except InputError as error:
+            yield error
+            continue
+        binaries = set()  # TileLang's cache holds each cubin twice
+        for file in files:
+            try:
+                program = _read_file(file, options)
+            except ToolkitError as error:
+                yield error
+                continue
+            if program.origin is Origin.CUBIN:
+                if (code := hash(tuple(part.cubin.data for part in program.parts if part.cubin))) in binaries:
+                    continue
+                binaries.add(code)
+            yield program
+
+
+def _read_file(name: str, options: BuildOptions) -> Program:
+    if script := re.fullmatch(r"(.*\.py)(?::([\w.]+))?", name, re.DOTALL):
+        from tltoolkit.inputs.sources import from_python
+
+        read_bytes(Path(script[1]))  # a missing file is refused before TVM loads
+        return from_python(Path(script[1]), script[2], name, options)
+    if not name:
+        raise InputError("the name of an input is empty; give a file or a folder")
+    program = read_content(read_bytes(Path(name)), name, options)
+    return (
+        with_neighbours(program, Path(name))
+        if name != "-" and program.origin in (Origin.PTX, Origin.CUBIN)
+        else program
+    )
+
+
+def read_content(data: bytes, name: str, options: BuildOptions) -> Program:
+    """PTX, CUDA C++ or machine code. The content decides; the name only settles text that shows no sign of either."""
+    text = None if data.startswith((ELF_MAGIC, FATBIN_MAGIC)) else decode_text(data)
+    if text is None:
+        return from_binary(data, name)
+    suffix = Path(name).suffix.lower()
+    if suffix in (".cu", ".cuh") or (suffix != ".ptx" and "__global__" in text and not _PTX_START.search(text)):
+        from tltoolkit.inputs.sources import from_cuda  # the compilers take longer to load than PTX to check
+
+        return from_cuda(text, name, options)
+    return from_ptx(text, name)

@@ -1,0 +1,80 @@
+"""Sort PTX instructions into groups, and read shapes, types and widths from them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from tltoolkit.inspection.record import Group, Use
+from tltoolkit.ptx.census import kind_of
+from tltoolkit.ptx.model import Instruction
+
+_SHAPE = re.compile(r"m\d+n\d+(?:k\d+)?")
+_TYPE = re.compile(r"(?:[busf]|bf|tf)(\d{1,3})(?:x(\d))?|e\dm\d")
+_COPY_SIZE = re.compile(r"\]\s*,\s*(0[xX][0-9a-fA-F]{1,8}|[1-9][0-9]{0,9})U?\s*(?:,|$)")
+_WAITS = {"fence", "commit_group", "wait_group", "wait_all", "commit", "wait", "mbarrier"}
+
+
+def uses_in(instructions: Sequence[Instruction]) -> list[Use]:
+    counts = Counter[tuple[str, int | None]]()
+    first_lines: dict[tuple[str, int | None], int] = {}
+    for each in instructions:
+        size = _COPY_SIZE.search(each.operands) if each.opcode.startswith("cp.") else None
+        key = (each.opcode, int(size[1], 0) if size and ".tensor" not in each.opcode else None)
+        counts[key] += 1
+        first_lines.setdefault(key, each.line)
+    return [
+        replace(use, line=first_lines[opcode, size], count=count, width_bytes=size or use.width_bytes)
+        for (opcode, size), count in counts.items()
+        if (use := _describe(opcode))
+    ]
+
+
+def type_bytes(name: str) -> int | None:
+    match = _TYPE.fullmatch(name)
+    return int(match[1]) * int(match[2] or 1) // 8 if match and match[1] else None
+
+
+@lru_cache(maxsize=4096)
+def _describe(opcode: str) -> Use | None:
+    mnemonic, *modifiers = opcode.split(".")
+    if not (group := _group(mnemonic, {each.partition("::")[0] for each in modifiers})):
+        return None
+    use = Use(group, opcode, 0, kind=kind_of(opcode), shape=next(filter(_SHAPE.fullmatch, modifiers), None))
+    types = list(filter(_TYPE.fullmatch, modifiers))
+    if group is Group.TENSOR_CORES and types:
+        # The order is D, A, B, C. For f16 operands wmma names only D and C.
+        return replace(use, accumulator=types[0], inputs=tuple(types[1:3]) if len(types) > 2 else ("f16", "f16"))
+    if group in (Group.LOADS_AND_STORES, Group.LOCAL) and types and (size := type_bytes(types[-1])):
+        return replace(
+            use, width_bytes=size * next((int(each[1]) for each in modifiers if each in ("v2", "v4", "v8")), 1)
+        )
+    return use
+
+
+def _group(mnemonic: str, parts: set[str]) -> Group | None:
+    match mnemonic:
+        case "mma":
+            return Group.TENSOR_CORES
+        case "wmma" | "wgmma" | "tcgen05" if parts & {"mma", "mma_async"}:
+            return Group.TENSOR_CORES
+        case "cp" if "bulk" in parts and not parts & {"commit_group", "wait_group", "prefetch"}:
+            return Group.ASYNC_COPIES
+        case "cp" | "wgmma" | "tcgen05" if parts & _WAITS and "prefetch" not in parts:
+            return Group.FENCES
+        case "cp" if "prefetch" not in parts:
+            return Group.ASYNC_COPIES
+        case "ldmatrix" | "stmatrix" | "movmatrix" | "wmma" | "tcgen05":
+            return Group.FRAGMENTS
+        case "bar" | "barrier" | "mbarrier":
+            return Group.BARRIERS
+        case "fence" | "membar":
+            return Group.FENCES
+        case "ld" | "st" if "local" in parts:
+            return Group.LOCAL
+        case "ld" | "ldu" | "st" | "atom" | "red" if not parts & {"param", "const"}:
+            return Group.LOADS_AND_STORES
+        case "fma" | "cvt" | "dp4a":
+            return Group.OTHER
+    return None
