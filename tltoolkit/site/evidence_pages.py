@@ -12,6 +12,7 @@ from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import ARCHS
 from tltoolkit.isa.dtypes import INPUT_TYPES
 from tltoolkit.isa.instructions import SASS_MULTIPLIES, TensorPath
+from tltoolkit.isa.spellings import multiplies_in
 from tltoolkit.mre.cases import Case
 from tltoolkit.site import markup
 from tltoolkit.site.gpu_records import Record, is_current
@@ -25,9 +26,6 @@ _TABS = {
     files.TIR_LOWERED: "Lowered TIR",
     files.TIR_BEFORE: "Plain TIR",
 }
-_TENSOR_CORE_CALL = re.compile(
-    r"^\s*(?:T\.(?:tvm_mma_sync|ptx\.\w*mma|ptx\.ldmatrix)|nvcuda::wmma::mma_sync|tvm_builtin_ptx_\w*(?:mma|ldmatrix))"
-)
 
 
 @dataclass
@@ -143,4 +141,4 @@ def _marked(folder: ResultFolder, name: str, source: str) -> list[int]:
         return [each.line for each in instructions if each.opcode in opcodes]
     if name == files.SASS:
         return [each.line for each in read_sass(source) if each.mnemonic in SASS_MULTIPLIES]
-    return [number for number, line in enumerate(source.split("\n"), 1) if _TENSOR_CORE_CALL.match(line)]
+    return [number for number, _ in multiplies_in(source)]

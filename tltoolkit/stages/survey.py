@@ -1,11 +1,8 @@
 """Ask the installed TVM what the docs report: its pass order, and its tensor intrinsics beside ours."""
 
-import re
 from dataclasses import dataclass
-from typing import Any
 
 import tvm
-import tvm_ffi
 from tvm import s_tir
 
 from tltoolkit.kernels.tiles import Tiles
@@ -14,29 +11,17 @@ from tltoolkit.stages.generate import TENSORIZERS, generate
 from tltoolkit.stages.selection import Plan
 from tltoolkit.stages.support.events import ptx_opcodes
 from tltoolkit.stages.support.ir import collect, op_name
-
-_TENSOR_CORE_CALL = re.compile(r"^ptx[._]|mma|matrix|fragment")
+from tltoolkit.stages.support.recorder import PassRun, Recorder
+from tltoolkit.stages.support.tensor_cores import is_tensor_core_call
 
 
 def recorded_passes(plan: Plan) -> list[tuple[str, bool]]:
     """Each pass that runs while a kernel is lowered, and whether it changed the IR. Mere wrappers are left out."""
     func = generate(plan)
-    passes: list[tuple[str, bool]] = []
-    running: list[tuple[Any, int]] = []
-
-    @tvm.instrument.pass_instrument
-    class Recorder:
-        def run_before_pass(self, mod: tvm.IRModule, _info: Any) -> None:
-            running.append((mod, len(passes)))
-
-        def run_after_pass(self, mod: tvm.IRModule, info: Any) -> None:
-            before, recorded = running.pop()
-            if recorded == len(passes) and not str(info.name).endswith((".Filter", "sequential")):
-                passes.append((str(info.name), not tvm_ffi.structural_equal(before, mod)))
-
-    with tvm.transform.PassContext(instruments=[Recorder()]):
+    runs: list[PassRun] = []
+    with Recorder(runs.append).context():
         lower(as_module(func), plan.target)
-    return passes
+    return [(run.name, run.changed) for run in runs]
 
 
 @dataclass(frozen=True)
@@ -54,7 +39,7 @@ def summarise(name: str) -> IntrinsicSummary:
     calls = [
         f"T.ptx {ptx_opcodes(call)[0]}" if op_name(call).startswith("ptx.") else f"T.{op_name(call)}"
         for call in collect(intrinsic.impl.body, tvm.ir.Call)
-        if _TENSOR_CORE_CALL.search(op_name(call))
+        if is_tensor_core_call(call)
     ]
     return IntrinsicSummary(name, tuple(operands), tuple(dict.fromkeys(calls)))
 
