@@ -144,6 +144,8 @@ def _table() -> Iterator[Instruction]:
 
 
 INSTRUCTIONS = tuple(_table())
+UNTABLED_SINCE = {"uint8": 75, "int4": 75, "uint4": 75, "int1": 75, "uint1": 75, "float64": 80}
+"""Input types that Tensor Cores multiply but the table leaves out, by TVM's name, with their first architecture."""
 
 
 def find_instructions(path: TensorPath, dtype: DType, acc: DType) -> list[Instruction]:

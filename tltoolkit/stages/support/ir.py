@@ -1,6 +1,7 @@
 """Small questions about TVM's IR that several passes ask."""
 
 import re
+import textwrap
 from typing import Any
 
 import tvm
@@ -36,6 +37,11 @@ def op_name(node: Any) -> str:
     if isinstance(node, tvm.ir.Call) and isinstance(node.op, tvm.ir.Op):
         return str(node.op.name).partition(".")[2]
     return ""
+
+
+def one_line(node: Any) -> str:
+    """An expression or a simple statement, for a message. TVMScript puts declarations before it."""
+    return textwrap.shorten(str(node.script()).strip().rpartition("\n")[2], 120, placeholder=" ...")
 
 
 def is_shared(buffer: Any) -> bool:
