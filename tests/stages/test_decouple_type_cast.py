@@ -56,6 +56,11 @@ def test_other_pairs(source, target):
     assert access_bytes(tltoolkit.build(kernel(WIDE_CAST, source, target), "sm_89").ptx, "st.global") == [16]
 
 
+def test_fp8_is_stored_byte_by_byte_where_it_is_emulated():
+    built = tltoolkit.build(kernel(WIDE_CAST, "float32", "float8_e4m3fn"), "sm_80")
+    assert access_bytes(built.ptx, "st.global") == [1] * 16
+
+
 @pytest.mark.parametrize(
     ("statement", "source", "target", "arch"),
     [
