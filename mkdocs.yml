@@ -44,6 +44,9 @@ nav:
       - verifying.md
       - source-map.md
       - tvm-versions.md
+  - Your kernel:
+      - trace.md
+      - for-tvm.md
   - Stages:
       - stages/selection.md
       - stages/tensorize_wmma.md

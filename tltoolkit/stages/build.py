@@ -22,6 +22,10 @@ from tltoolkit.toolchain.kernel import Kernel
 _FALLBACK = "TVM_COMPILE_FORCE_FALLBACK"
 
 
+class NoKernelError(InputError):
+    """Lowering went through, and left nothing for the GPU."""
+
+
 @dataclass(frozen=True)
 class Lowered:
     host: tvm.IRModule
@@ -78,7 +82,7 @@ def lower(mod: tvm.IRModule, target_name: str, tir_pipeline: str | None = None) 
         with target, _source_only():
             host, devices = split_host_device_mods(lowering(tirx.transform.BindTarget(target)(mod)))
             if len(devices) != 1:
-                raise InputError("the function launches no kernel; bind its loops to threads, or tensorize it first")
+                raise NoKernelError("the function launches no kernel; bind its loops to threads, or tensorize it first")
             ((device_target, device),) = devices.items()
             source = codegen_build(finalize_device()(device), device_target).inspect_source("cuda")
     except ToolkitError:
