@@ -14,7 +14,7 @@ from tltoolkit.errors import InputError
 
 MAX_FILE_BYTES = 256 * 2**20
 
-_STRING_ENDS = re.compile(r"^\0++|(?<=\})\0(?=\n)", re.MULTILINE)
+_STRING_ENDS = re.compile(r"^\0(?!\0)|(?<=\})\0(?=\n)", re.MULTILINE)
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -51,8 +51,8 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def decode_text(data: bytes) -> str | None:
-    """Text as people save it: any line ends, a BOM, UTF-16, the NUL that ends a C string. None if it is not text."""
+def decode_text(data: bytes) -> str:
+    """Text as people save it: any line ends, a BOM, UTF-16, the NUL that ends a C string."""
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         encoding = "utf-32"
     elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -64,13 +64,11 @@ def decode_text(data: bytes) -> str | None:
     if encoding.startswith("utf-16") and len(data) % 2:
         data = data.removesuffix(b"\0")
     text = data.decode(encoding, errors="replace").replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
-    if "\0" in text:
-        text = _STRING_ENDS.sub("", text.rstrip("\0"))
-    return None if "\0" in text else text
+    return _STRING_ENDS.sub("", text.rstrip("\0")) if "\0" in text else text
 
 
 def read_text(path: Path) -> str:
     """A text file however it was saved. `-` is standard input."""
-    if (text := decode_text(read_bytes(path))) is None:
+    if "\0" in (text := decode_text(read_bytes(path))):
         raise InputError(f"{path} is not a text file")
     return text

@@ -46,5 +46,5 @@ def _choose(files: list[Path]) -> Iterator[Path]:
 
 def _is_own_kernel(source: Path) -> bool:
     """TileLang's sources need its headers, and its cache has their cubins."""
-    text = decode_text(read_bytes(source)) or ""
+    text = decode_text(read_bytes(source))
     return "__global__" in text and "<tl_templates/" not in text

@@ -54,12 +54,14 @@ def _read_file(name: str, options: BuildOptions) -> Program:
 
 
 def read_content(data: bytes, name: str, options: BuildOptions) -> Program:
-    """PTX, CUDA C++ or machine code. The content decides; the name only settles text that shows no sign of either."""
-    text = None if data.startswith((ELF_MAGIC, FATBIN_MAGIC)) else decode_text(data)
-    if text is None:
+    """PTX, CUDA C++ or machine code. A name without a known suffix leaves it to the content."""
+    if data.startswith((ELF_MAGIC, FATBIN_MAGIC)):
         return from_binary(data, name)
-    suffix = Path(name).suffix.lower()
-    if suffix in (".cu", ".cuh") or (suffix != ".ptx" and "__global__" in text and not _PTX_START.search(text)):
+    text, suffix = decode_text(data), Path(name).suffix.lower()
+    is_ptx = suffix == ".ptx" or _PTX_START.search(text.partition("\0")[0])
+    if "\0" in text and not is_ptx:
+        return from_binary(data, name)
+    if suffix in (".cu", ".cuh") or ("__global__" in text and not is_ptx):
         from tltoolkit.inputs.sources import from_cuda  # the compilers take longer to load than PTX to check
 
         return from_cuda(text, name, options)
