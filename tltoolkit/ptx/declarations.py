@@ -39,6 +39,8 @@ def read_variables(scanner: Scanner, scope: int = 0, *, several: bool = True) ->
         name, numbered, dimensions = scanner.expect(_DECLARATOR, "a name").groups()
         sizes = [size.strip() for size in re.findall(r"\[([^\]]*)\]", dimensions)]
         elements = lanes * prod(map(_integer, sizes)) if all(sizes) else None
+        if elements and elements >= 2**64:
+            raise scanner.error(f"{name} is larger than any address space", line)
         initializer = scanner.take(_INITIALIZER)
         value = initializer[1].strip() if initializer else None
         if value is not None and (not value or value.count("{") != value.count("}")):

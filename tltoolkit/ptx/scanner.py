@@ -5,9 +5,10 @@ import re
 from tltoolkit.errors import InputError
 
 NAME = r"[A-Za-z_$%][\w$]*"
-STRING = r'"(?:[^"\\\n]|\\.)*"'
+STRING = r'"(?:[^"\\\n]|\\.)*+"'
 
-_COMMENT = re.compile(rf"({STRING})|//[^\n]*|/\*.*?(\*/|\Z)", re.DOTALL)
+# A string that is never closed matches too, or each quote in it would start the search again.
+_COMMENT = re.compile(rf"({STRING}?)|//[^\n]*|/\*.*?(\*/|\Z)", re.DOTALL)
 _SPACE = re.compile(r"\s*")
 
 
