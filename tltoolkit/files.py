@@ -2,7 +2,6 @@
 
 import codecs
 import contextlib
-import hashlib
 import json
 import os
 import re
@@ -36,6 +35,8 @@ def json_text(data: Any) -> str:
 
 
 def sha256(content: str | bytes) -> str:
+    import hashlib  # here, because it loads OpenSSL, and reading PTX needs none
+
     return hashlib.sha256(as_bytes(content)).hexdigest()
 
 

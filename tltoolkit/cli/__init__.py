@@ -1,5 +1,7 @@
 """The command line: one thin module per command."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -35,8 +37,17 @@ def app(context: click.Context) -> None:
         click.echo(context.get_help())
 
 
+def _collect_less_garbage() -> None:
+    """Modules and parsed PTX are many objects that live to the end. Searching them for cycles is time lost."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _collect_less_garbage()
+    arguments = list(arguments)
     try:
         code = app(arguments, prog_name="tltoolkit", standalone_mode=False)
     except ToolkitError as error:
