@@ -53,6 +53,14 @@ def test_scopes_have_their_own_labels_and_registers():
     assert [(each.name, each.scope) for each in function.variables] == [("p", 1), ("p", 2)]
 
 
+def test_inlined_code_takes_the_innermost_line_of_the_function_s_own_file():
+    inlined = ".loc {}, function_name $s, inlined_at {}\nret;\n".format
+    module = kernel(
+        ".loc 1 30 1\n" + inlined("1 9 2", "1 30 1") + inlined("2 5 3", "1 9 2") + inlined("3 7 1", "2 5 3")
+    )
+    assert [each.source for each in module.instructions()] == [(1, 9)] * 3
+
+
 def test_declarations():
     module = ptx.parse(
         HEADER + ".extern .shared .align 1024 .b8 dyn[];\n.const .v2 .u32 t[2][3] = {{1,2},{3}};\n"

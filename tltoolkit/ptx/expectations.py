@@ -8,7 +8,7 @@ from functools import lru_cache
 from tltoolkit.errors import InputError
 from tltoolkit.ptx.model import Instruction, Module
 
-_LEAST_LIKENESS = 0.65
+_LEAST_LIKENESS = 0.7
 _PATTERN = re.compile(r"[A-Za-z_]\w*(?:\.\w+(?:::\w+)*)*", re.ASCII)
 
 
@@ -37,6 +37,10 @@ def find(module: Module, *patterns: str) -> list[Instruction]:
     return [each for each in module.instructions() if any(matches(each.opcode, pattern) for pattern in patterns)]
 
 
+def _is_multiply(opcode: str) -> bool:
+    return opcode in ("wmma", "wgmma") or not {"mma", "mma_async"}.isdisjoint(opcode.split("."))
+
+
 def nearest(opcodes: Iterable[str], pattern: str, most: int = 3) -> list[str]:
     """The opcodes most like a pattern that matched nothing."""
     from difflib import SequenceMatcher  # here, so that a check that passes does not wait for it
@@ -45,7 +49,10 @@ def nearest(opcodes: Iterable[str], pattern: str, most: int = 3) -> list[str]:
 
     def likeness(opcode: str) -> tuple[float, int]:
         head, *modifiers = opcode.split(".")
-        return SequenceMatcher(None, mnemonic, head).ratio(), len(set(parts) & set(modifiers))
+        ratio = SequenceMatcher(None, mnemonic, head).ratio()
+        if _is_multiply(pattern):  # what multiplies in its place tells more than a like name
+            ratio = 1 + ratio if _is_multiply(opcode) else _LEAST_LIKENESS if head in ("fma", "dp4a") else ratio
+        return ratio, len(set(parts) & set(modifiers))
 
     ranked = sorted(dict.fromkeys(opcodes), key=likeness, reverse=True)
     return [opcode for opcode in ranked[:most] if likeness(opcode)[0] >= _LEAST_LIKENESS]

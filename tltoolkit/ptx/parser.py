@@ -19,9 +19,8 @@ _BANNER = re.compile(
 )
 _ADDRESS_SIZE = re.compile(r"\.address_size\s+\d+")
 _FILE = re.compile(rf"\.file\s+(\d{{1,9}})\s+({STRING})(?:[ \t]+({STRING}))?(?:\s*,\s*\d+)*")
-_LOC = re.compile(
-    r"\.loc\s+(\d{1,9})\s+(\d{1,9})\s+\d+(?:\s*,\s*(?:function_name\s+[\w$.%]+(?:\s*\+\s*\d+)?|inlined_at(?:\s+\d+){3}))*"
-)
+_PLACE = r"\s+(\d{1,9})\s+(\d{1,9})\s+(\d+)"
+_LOC = re.compile(rf"\.loc{_PLACE}(?:\s*,\s*(?:function_name\s+[\w$.%]+(?:\s*\+\s*\d+)?|inlined_at{_PLACE}))*")
 _SECTION = re.compile(r"\.section\s+[\w.$]+\s*\{[^{}]*+\}|@@DWARF[^\n]*")
 _LINKAGE = re.compile(r"(?:\.(?:visible|extern|weak|common)\b\s*)*")
 _FUNCTION = re.compile(r"\.(entry|func)\b")
@@ -92,11 +91,12 @@ def _read_file(scanner: Scanner, module: Module) -> bool:
 
 def _read_body(scanner: Scanner, module: Module, function: Function) -> None:
     scopes, source = [0], None
+    places: dict[tuple[str, ...], SourceLocation] = {}
     while scopes:
         line, first = scanner.line, scanner.peek()
         if first == ".":
             if loc := scanner.take(_LOC):
-                source = SourceLocation(int(loc[1]), int(loc[2]))
+                source = _in_own_file(loc, places)
             elif SPACE.match(scanner.text, scanner.position):
                 function.variables += read_variables(scanner, scopes[-1])
                 scanner.expect(_SEMICOLON, "';'")
@@ -129,6 +129,16 @@ def _read_body(scanner: Scanner, module: Module, function: Function) -> None:
             function.labels[scopes[-1], match[1]] = len(function.instructions)
         elif not scanner.skip(";"):
             raise scanner.unexpected(f"a statement, or the '}}' that closes {function.name}")
+
+
+def _in_own_file(loc: re.Match[str], places: dict[tuple[str, ...], SourceLocation]) -> SourceLocation:
+    """Code inlined from another file, such as a library's header, takes the line that called it."""
+    source = SourceLocation(int(loc[1]), int(loc[2]))
+    if loc[4]:
+        caller = places.get(loc.group(4, 5, 6)) or SourceLocation(int(loc[4]), int(loc[5]))
+        source = source if source.file == caller.file else caller
+    places[loc.group(1, 2, 3)] = source
+    return source
 
 
 def _require_labels(scanner: Scanner, function: Function) -> None:
