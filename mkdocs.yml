@@ -45,8 +45,17 @@ nav:
       - source-map.md
       - tvm-versions.md
   - Your kernel:
+      - check.md
       - trace.md
       - for-tvm.md
+  - Hazard rules:
+      - hazards/proxy_fence.md
+      - hazards/wgmma_fence.md
+      - hazards/wgmma_wait.md
+      - hazards/async_wait.md
+      - hazards/address_space.md
+      - hazards/divergent_barrier.md
+      - hazards/warp_sync.md
   - Stages:
       - stages/selection.md
       - stages/tensorize_wmma.md

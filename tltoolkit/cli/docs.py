@@ -31,7 +31,7 @@ def _build(site_dir: Path | None, evidence: Path | None, *, as_json: bool) -> tu
     if evidence and not evidence.is_dir():
         raise InputError(f"{evidence} is not a folder; give the --out folder of `tltoolkit mre`")
     check_can_build(checkout, site_dir)
-    judgements = verify.check([checkout.docs, checkout.stages])
+    judgements = verify.check([checkout.docs, *checkout.literate])
     if any(each.status != "pass" for each in judgements):
         return verify.report(judgements, as_json=as_json), site_dir
     build_site(checkout, judgements, site_dir, evidence or checkout.root / "evidence", partial(click.echo, err=True))

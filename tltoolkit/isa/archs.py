@@ -7,6 +7,7 @@ from tltoolkit.errors import InputError
 
 WARP_THREADS = 32
 WARPGROUP_THREADS = 128
+MAX_BLOCK_THREADS = 1024
 
 # The first architecture with each feature that is not a matrix multiply.
 LDMATRIX_SINCE = 75

@@ -1,8 +1,8 @@
 """How wgmma and TMA see shared memory: matrix descriptors and swizzles."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from tltoolkit.isa.fragments import CORE_ROW_BYTES
+from tltoolkit.isa.fragments import CORE_ROW_BYTES, CORE_ROWS
 
 TMA_PITCH_BYTES = 16
 """A tensor map's row pitch must be a multiple of this."""
@@ -30,3 +30,39 @@ def descriptor_layout_bits(leading_bytes: int, stride_bytes: int, swizzle_bytes:
 def swizzled_chunk(row: Any, chunk: Any, swizzle_bytes: int) -> Any:
     """Where a swizzle puts the `chunk`-th 16 bytes of a row that is `swizzle_bytes` long."""
     return chunk ^ (row // (128 // swizzle_bytes) % (swizzle_bytes // CORE_ROW_BYTES))
+
+
+def swizzled_address(address: Any, swizzle_bytes: int) -> Any:
+    """The hardware swizzles by address bits, so a pattern starts at a multiple of eight of its rows."""
+    if not swizzle_bytes:
+        return address
+    row, within = divmod(address, swizzle_bytes)
+    chunk, byte = divmod(within, CORE_ROW_BYTES)
+    return row * swizzle_bytes + swizzled_chunk(row, chunk, swizzle_bytes) * CORE_ROW_BYTES + byte
+
+
+class Descriptor(NamedTuple):
+    """The fields of a wgmma matrix descriptor, in bytes."""
+
+    start: int
+    leading_bytes: int
+    stride_bytes: int
+    swizzle_bytes: int
+    base_offset: int
+
+    @classmethod
+    def decode(cls, bits: int) -> "Descriptor":
+        start, leading, stride = (
+            bits >> shift << DESCRIPTOR_UNIT_BITS & DESCRIPTOR_ADDRESS_MASK for shift in (0, 16, 32)
+        )
+        swizzle = next(width for width, code in _DESCRIPTOR_SWIZZLE_CODES.items() if code == bits >> 62 & 3)
+        return cls(start, leading, stride, swizzle, bits >> 49 & 7)
+
+    def offset(self, row: Any, k: Any, element_bytes: int, k_major: bool) -> Any:
+        """How far from `start` the element (row, k) lies before it is swizzled. Takes ints or arrays."""
+        pitch = self.swizzle_bytes or CORE_ROW_BYTES
+        slow, fast = (row, k * element_bytes) if k_major else (k, row * element_bytes)
+        per_eight, per_pitch = self.stride_bytes, self.leading_bytes
+        if not (k_major or self.swizzle_bytes):
+            per_eight, per_pitch = per_pitch, per_eight
+        return slow // CORE_ROWS * per_eight + slow % CORE_ROWS * pitch + fast // pitch * per_pitch + fast % pitch

@@ -8,7 +8,7 @@ from tltoolkit.evidence import folder
 from tltoolkit.evidence.record import Check, Evidence, Verdict
 from tltoolkit.files import json_text
 from tltoolkit.mre.cases import Case
-from tltoolkit.mre.checks import check_ptx, check_resources, check_sass
+from tltoolkit.mre.checks import check_hazards, check_ptx, check_resources, check_sass
 from tltoolkit.stages.selection import Plan
 from tltoolkit.toolchain.nvdisasm import OLDEST_SM, disassemble
 from tltoolkit.toolchain.nvrtc import compile_cuda
@@ -61,6 +61,7 @@ def build_case(case: Case, plan: Plan | None = None) -> Built:
         checks.append(Check("sass", Verdict.SKIPPED, str(error)))
 
     (launch,) = sources.launch_plan.launches
+    checks.append(check_hazards(module, launch.block))
     resources = asdict(assembly.resources[launch.kernel])
     resources["shared_bytes"] = resources.pop("static_shared_bytes") + launch.shared_bytes
     checks += check_resources(plan, resources, assembly.notes)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from tltoolkit import ptx
 from tltoolkit.evidence import folder
 from tltoolkit.evidence.record import Check, Line, Verdict
+from tltoolkit.findings import Finding
+from tltoolkit.hazards import RULES, find_hazards
 from tltoolkit.isa.instructions import SASS_MULTIPLIES, TensorPath
 from tltoolkit.stages.selection import Plan
 from tltoolkit.toolchain.nvdisasm import SassInstruction, read_sass
@@ -48,6 +50,17 @@ def check_ptx(plan: Plan, module: ptx.Module) -> list[Check]:
     strays = ptx.find(module, *others)
     detail = f"found {strays[0].opcode}" if strays else f"no {' and no '.join(others)}"
     return [*checks, Check.of("other-paths", not strays, detail, _lines(folder.PTX, strays))]
+
+
+def lines_of(findings: Sequence[Finding]) -> tuple[Line, ...]:
+    return tuple(Line(folder.PTX, site.line, site.text) for each in findings for site in each.sites)[:_MOST_LINES]
+
+
+def check_hazards(module: ptx.Module, block: Sequence[int]) -> Check:
+    """Our own kernels may not even get a warning."""
+    found = find_hazards(module, block)
+    detail = "; ".join(f"{each.rule}: {each.message}" for each in found) or f"none of {len(RULES)} rules finds a fault"
+    return Check.of("hazards", not found, detail, lines_of(found))
 
 
 def check_sass(plan: Plan, listing: str) -> Check:

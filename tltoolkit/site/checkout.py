@@ -27,8 +27,9 @@ class Checkout:
         return self.root / "docs"
 
     @property
-    def stages(self) -> Path:
-        return self.root / "tltoolkit" / "stages"
+    def literate(self) -> list[Path]:
+        """The packages whose modules are pages. Each becomes a folder of the site."""
+        return [self.root / "tltoolkit" / name for name in ("stages", "hazards")]
 
     @property
     def generated(self) -> Path:

@@ -71,7 +71,7 @@ def stage_page(module: Path, judgements: Sequence[Judgement], root: Path) -> Sta
         parts.append("\n".join(lines[position:]))
     heading, _, introduction = parts[0].partition("\n")
     link = (
-        f"Run it with `python -m tltoolkit.stages.{module.stem}`, "
+        f"Run it with `python -m tltoolkit.{module.parent.name}.{module.stem}`, "
         f"or [download the notebook]({module.stem}.ipynb){{ download }}."
     )
     page = markup.paragraphs(heading, link, introduction, *parts[1:])

@@ -44,15 +44,17 @@ def write_pages(checkout: Checkout, judgements: Sequence[Judgement], local_evide
         for name, page in catalogue.pages():
             write_atomically(out / "evidence" / f"{name}.md", page)
 
-    report("Running the stages as notebooks")
-    modules = [module for module in sorted(checkout.stages.glob("*.py")) if is_literate(module)]
+    report("Running the stages and rules as notebooks")
+    modules = [
+        module for package in checkout.literate for module in sorted(package.glob("*.py")) if is_literate(module)
+    ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         surveying = pool.submit(tvm_tables.take_survey)
         for module, page_ in zip(
             modules, pool.map(lambda each: stage_page(each, claims_of(each), checkout.root), modules), strict=True
         ):
-            write_atomically(out / "stages" / f"{module.stem}.md", page_.markdown)
-            write_atomically(out / "stages" / f"{module.stem}.ipynb", page_.notebook)
+            write_atomically(out / module.parent.name / f"{module.stem}.md", page_.markdown)
+            write_atomically(out / module.parent.name / f"{module.stem}.ipynb", page_.notebook)
         generators = _generators(checkout, catalogue, records, surveying.result())
 
     for file in sorted(checkout.docs.rglob("*.md")):

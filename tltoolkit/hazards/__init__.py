@@ -1,0 +1,31 @@
+"""Static rules for a kernel's synchronisation. Nothing here runs the kernel, or needs TVM or NumPy."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+from tltoolkit.findings import Finding
+from tltoolkit.hazards.support.blocks import unroll_for_likely_blocks
+from tltoolkit.hazards.support.code import Code
+from tltoolkit.hazards.support.reports import Report, findings
+from tltoolkit.ptx.linking import Program, entry_points
+from tltoolkit.ptx.model import Module
+
+__all__ = ["RULES", "find_hazards"]
+
+RULES = ("proxy-fence", "wgmma-fence", "wgmma-wait", "async-wait", "address-space", "divergent-barrier", "warp-sync")
+"""Each has a module of its name, with a function `check`."""
+
+
+def find_hazards(module: Module, block: Sequence[int] | None = None) -> list[Finding]:
+    """The findings of every rule in every kernel, by line. `block` is the launch's shape, if that is known."""
+    found = []
+    for function in entry_points(module):
+        program = Program(module, function)
+        code = Code(program)
+        reports: dict[str, list[Report]] = {rule: [] for rule in RULES}
+        for kernel, assumption in unroll_for_likely_blocks(code, block):
+            for rule in RULES:
+                check = import_module(f"{__name__}.{rule.replace('-', '_')}").check
+                reports[rule] += [each._replace(doubt=each.doubt or assumption) for each in check(kernel)]
+        found += [finding for rule in RULES for finding in findings(rule, reports[rule], program)]
+    return sorted(found, key=lambda finding: finding.line or 0)

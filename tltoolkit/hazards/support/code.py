@@ -1,0 +1,137 @@
+"""The part of a kernel that matters to the rules: its events, and the instructions that feed them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tltoolkit.hazards.support.events import Kind, Role, role_of
+from tltoolkit.ptx.flow import JUMPS, Block, Loop, blocks_in, structure
+from tltoolkit.ptx.linking import Op, Program
+from tltoolkit.ptx.operands import Symbol, registers_in
+
+
+class Step(NamedTuple):
+    op: Op
+    role: Role | None
+    is_evaluated: bool
+    run: Sequence[Op] = ()
+
+
+def is_move(op: Op) -> bool:
+    """Compilers copy registers freely, and ptxas takes the copies out again."""
+    return op.mnemonic == "mov" and len(op.writes) == 1 and len(op.reads) <= 1 and op.guard is None
+
+
+def wgmma_registers(op: Op) -> list[str]:
+    """The accumulator and, if it is in registers, A."""
+    return [*op.writes, *(registers_in(op.operands[1]) if op.operands[1:] and isinstance(op.operands[1], list) else ())]
+
+
+class Code:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        program.ops[:] = [_pass_in_register(op, program) if "param" in op.has else op for op in program.ops]
+        self.region = structure(program.ops)
+        blocks = list(blocks_in(self.region))
+        self.ops = [op for block in blocks for op in block.ops]
+        self.roles = {op: role for op in self.ops if (role := role_of(op))}
+        self.kinds = {role.kind for role in self.roles.values()}
+        self.definitions: defaultdict[str, list[Op]] = defaultdict(list)
+        for op in self.ops:
+            for register in op.writes:
+                self.definitions[register].append(op)
+        self.definitions.pop("_", None)
+
+        deciding = [op for op in self.ops if op.mnemonic in JUMPS or op.mnemonic in ("exit", "trap")]
+        needed = [register for op in deciding for register in op.reads]
+        for op, role in self.roles.items():
+            if role.kind not in (Kind.OUTPUT, Kind.EXCHANGE):
+                needed += registers_in([*role.operands, op.guard or 0])
+        self.evaluated = self.feeding(needed)
+        self.carried = {
+            register
+            for op in self.evaluated
+            for register in op.writes
+            if op.guard is not None or len(self.definitions[register]) > 1
+        }
+        """The registers whose value depends on the path taken."""
+        self._carry_out_of_loops(self.region, {*self.evaluated, *self.roles, *deciding})
+        self.bits = self._number_wgmma_registers()
+        """A bit for each register that a wgmma uses, or that is a copy of one."""
+        self.steps = {block: self._steps(block) for block in blocks}
+
+    def feeding(self, registers: Iterable[str], among: set[Op] | None = None) -> set[Op]:
+        """The instructions on which the values of `registers` depend."""
+        found: set[Op] = set()
+        seen = set(registers)
+        pending = list(seen)
+        while pending:
+            for op in self.definitions.get(pending.pop(), ()):
+                if op not in found and (among is None or op in among):
+                    found.add(op)
+                    sources = set(op.reads) - seen
+                    seen |= sources
+                    pending += sources
+        return found
+
+    def mask(self, registers: Iterable[str]) -> int:
+        return sum({self.bits.get(register, 0) for register in registers})
+
+    def _carry_out_of_loops(self, region: Sequence[Block | Loop], readers: set[Op]) -> None:
+        def count(ops: Iterable[Op]) -> dict[str, int]:
+            counts: defaultdict[str, int] = defaultdict(int)
+            for op in ops:
+                for register in op.reads:
+                    counts[register] += 1
+            return counts
+
+        everywhere = count(readers)
+        pending = [each for each in region if isinstance(each, Loop)]
+        while pending:
+            loop = pending.pop()
+            pending += [each for each in loop.body if isinstance(each, Loop)]
+            ops = [op for block in loop.blocks for op in block.ops if op in readers]
+            inside = count(ops)
+            self.carried.update(each for op in ops for each in op.writes if everywhere[each] > inside[each])
+
+    def _number_wgmma_registers(self) -> dict[str, int]:
+        pending = [each for op, role in self.roles.items() if role.kind is Kind.WGMMA for each in wgmma_registers(op)]
+        copies = defaultdict(list)
+        for op in self.ops if pending else ():
+            if is_move(op) and op.reads:
+                copies[op.reads[0]].append(op.writes[0])
+                copies[op.writes[0]].append(op.reads[0])
+        bits: dict[str, int] = {}
+        while pending:
+            if (register := pending.pop()) not in bits:
+                bits[register] = 1 << len(bits)
+                pending += copies[register]
+        return bits
+
+    def _steps(self, block: Block) -> list[Step]:
+        steps: list[Step] = []
+        run: list[Op] = []
+        tracked = self.bits.keys()
+        for op in block.ops:
+            role = self.roles.get(op)
+            if op.mnemonic == "wgmma":
+                run = []
+            elif tracked and not (tracked.isdisjoint(op.reads) and tracked.isdisjoint(op.writes)):
+                if not run:
+                    steps.append(Step(op, Role(Kind.REGISTERS), False, run))
+                run.append(op)
+            if role or op in self.evaluated:
+                steps.append(Step(op, role, op in self.evaluated))
+        return steps
+
+
+def _pass_in_register(op: Op, program: Program) -> Op:
+    """The argument of an inlined call is one more register."""
+    address = op.address()
+    if op.mnemonic not in ("ld", "st") or len(op.operands) != 2 or not address or not isinstance(address.base, Symbol):
+        return op
+    other = op.operands[op.mnemonic == "st"]
+    if address.base in program.parameters or isinstance(other, list):
+        return op
+    slot = f"{address.base.name}+{address.offset}"
+    return Op(op.instruction, "mov", [slot, other] if op.mnemonic == "st" else [other, slot], op.guard)

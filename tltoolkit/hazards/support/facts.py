@@ -1,0 +1,137 @@
+"""Carry what is still outstanding, such as an unfenced write, along every path of an unrolled kernel."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
+
+from tltoolkit.hazards.support.events import Event, Kind
+from tltoolkit.hazards.support.unrolling import Edge, Node, Unrolled
+from tltoolkit.hazards.support.values import Values
+
+UNCOMMITTED = -1
+_OLDEST_GROUP = 64
+_MOST_ASSUMPTIONS = 32
+
+
+class Fact(NamedTuple):
+    """`event` is outstanding for `threads`. What `stage` means is up to the rule."""
+
+    event: Event
+    stage: Any
+    threads: int
+    node: int
+    arose_if: frozenset[int]
+    """The answers to open questions under which the event happened."""
+    assumed: frozenset[int]
+    """Those, and the answers on the way since."""
+    is_sure: bool = True
+    """False if some path settles it, and only a branch that could not be decided leads past that."""
+
+
+class Facts:
+    """The facts at one point, which is in `node`."""
+
+    def __init__(self, node: Node, held: dict[tuple[Event, Any], Fact]) -> None:
+        self.node, self.held = node, held
+
+    def __iter__(self) -> Iterator[Fact]:
+        return iter(list(self.held.values()))
+
+    def __bool__(self) -> bool:
+        return bool(self.held)
+
+    def add(self, event: Event, stage: Any = None) -> None:
+        assumed = self.node.assumed | {event.literal} if event.literal else self.node.assumed
+        self.put(Fact(event, stage, event.threads, self.node.index, assumed, assumed))
+
+    def put(self, fact: Fact) -> None:
+        other = self.held.get(fact[:2])
+        self.held[fact[:2]] = fact._replace(threads=fact.threads | other.threads) if other else fact
+
+    def settle(self, fact: Fact, threads: int = -1) -> None:
+        """End it for `threads`, or for all."""
+        if remaining := fact.threads & ~threads:
+            self.held[fact[:2]] = fact._replace(threads=remaining)
+        else:
+            self.held.pop(fact[:2], None)
+
+    def advance(self, threads: int, following: Callable[[Fact], Any]) -> None:
+        """Move the facts of `threads` to the stage that `following` gives. None settles them."""
+        moving = [(fact, stage) for fact in self if fact.threads & threads and (stage := following(fact)) != fact.stage]
+        for fact, _ in moving:
+            self.settle(fact, threads)
+        for fact, stage in moving:
+            if stage is not None:
+                self.put(Fact(fact.event, stage, fact.threads & threads, *fact[3:]))
+
+
+def after_commit(age: int) -> int:
+    """Groups are aged by the commits after their own, so that `wait_group N` ends those of age N and more."""
+    return min(age + 1, _OLDEST_GROUP)
+
+
+def is_waited_for(age: int, wait: Event) -> bool:
+    return "wait_all" in wait.op.has or age >= (wait.number or 0)
+
+
+def follow(kernel: Unrolled, kinds: Collection[Kind]) -> Iterator[tuple[Event, Facts]]:
+    """Each event of those kinds, with the facts that reach it. The caller changes them as the event does."""
+    leaving: dict[Node, dict[tuple[Event, Any], Fact]] = {}
+    unread = {node: len(node.successors) for node in kernel.nodes}
+    for node in kernel.nodes:
+        arriving = [(edge, _taking(edge, leaving[edge.source], kernel.values)) for edge in node.edges]
+        for edge in node.edges:
+            unread[edge.source] -= 1
+            if not unread[edge.source]:
+                del leaving[edge.source]
+        facts = Facts(node, _join(arriving, node.threads) if arriving else {})
+        for event in node.events:
+            if event.kind in kinds:
+                yield event, facts
+        leaving[node] = facts.held
+
+
+def _taking(edge: Edge, held: dict[Any, Fact], values: Values) -> dict[Any, Fact]:
+    """A path that gives answers that rule each other out is none.
+
+    If a fact arose under one open question and now passes another, the two may rule each other out in a way that is
+    not understood, as "there is a next tile to copy" does "the loop ends".
+    """
+    if not edge.literal:
+        return held
+    taken: dict[Any, Fact] = {}
+    verdicts: dict[tuple[frozenset[int], frozenset[int]], tuple[frozenset[int], bool] | None] = {}
+    for key, fact in held.items():
+        conditions = fact.assumed, fact.arose_if
+        if conditions not in verdicts:
+            subject = values.subject(edge.literal)
+            assumed = fact.assumed | {edge.literal} if len(fact.assumed) < _MOST_ASSUMPTIONS else fact.assumed
+            is_understood = all(values.subject(each) == subject for each in fact.arose_if - edge.source.assumed)
+            verdicts[conditions] = None if values.rules_out(fact.assumed, edge.literal) else (assumed, is_understood)
+        if verdict := verdicts[conditions]:
+            taken[key] = fact._replace(assumed=verdict[0], is_sure=fact.is_sure and verdict[1])
+    return taken
+
+
+def _join(arriving: list[tuple[Edge, dict[Any, Fact]]], threads: int) -> dict[Any, Fact]:
+    """Each thread brings the facts of the edges by which it can come."""
+    first = arriving[0][1]
+    if all(held == first for _, held in arriving[1:]):
+        return dict(first)
+    joined = {}
+    for key in {key: None for _, held in arriving for key in held}:
+        versions = [(edge, held.get(key)) for edge, held in arriving]
+        fact = next(each for _, each in versions if each)
+        if all(each is fact for _, each in versions):
+            joined[key] = fact
+            continue
+        holding, settled, elsewhere, assumed, is_sure = 0, 0, ~threads, fact.assumed, True
+        for edge, each in versions:
+            own = each.threads if each else 0
+            holding |= own & edge.threads
+            if each:
+                assumed, is_sure = assumed & each.assumed, is_sure and each.is_sure
+            if edge.source.ancestors >> fact.node & 1:
+                settled, elsewhere = settled | edge.threads & ~own, elsewhere & own
+        if holding := holding | elsewhere & fact.threads:
+            joined[key] = fact._replace(threads=holding, assumed=assumed, is_sure=is_sure and bool(holding & ~settled))
+    return joined

@@ -1,0 +1,38 @@
+"""What a rule hands back, and how that becomes one finding for each cause."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tltoolkit.findings import Finding, Severity, Site
+from tltoolkit.ptx.linking import Op, Program
+
+
+class Report(NamedTuple):
+    op: Op
+    """Where the fault shows."""
+    cause: Op | None
+    message: str
+    fix: str
+    doubt: str | None = None
+    """What could not be decided. With none, the fault is certain."""
+
+
+def doubt(overlap: bool | None = True, is_on_every_path: bool = True) -> str | None:
+    if overlap is None:
+        return "if their addresses meet"
+    return None if is_on_every_path else "if a branch that could not be decided goes that way"
+
+
+def findings(rule: str, reports: Iterable[Report], program: Program) -> list[Finding]:
+    """A missing fence shows in every pair of instructions across it. Pairs that share one are taken as one fault."""
+    seen: set[object] = set()
+    found = []
+    for report in sorted(reports, key=lambda each: each.doubt is not None):
+        ops = [report.op, report.cause] if report.cause else [report.op]
+        if seen.isdisjoint(op.instruction for op in ops):
+            severity = Severity.WARNING if report.doubt else Severity.ERROR
+            message = f"{report.message}, {report.doubt}" if report.doubt else report.message
+            sites = tuple(Site.of(op.instruction, program.module) for op in ops)
+            found.append(Finding(rule, severity, program.kernel.name, message, report.fix, sites))
+        seen.update(op.instruction for op in ops)
+    return found
