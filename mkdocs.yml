@@ -45,9 +45,12 @@ nav:
       - source-map.md
       - tvm-versions.md
   - Your kernel:
+      - inspect.md
       - check.md
       - trace.md
       - for-tvm.md
+      - for-tilelang.md
+      - for-triton.md
   - Hazard rules:
       - hazards/proxy_fence.md
       - hazards/wgmma_fence.md

@@ -49,11 +49,11 @@ def _with_machine_code(program: Program, data: bytes) -> Program:
 
 def with_neighbours(program: Program, path: Path) -> Program:
     """Add what Triton's cache and our result folders keep beside a kernel. Faults in that are ignored."""
-    if program.origin is Origin.PTX and (cubin := path.with_suffix(".cubin")).is_file():
-        with contextlib.suppress(InputError):
+    with contextlib.suppress(InputError, OSError):
+        if program.origin is Origin.PTX and (cubin := path.with_suffix(".cubin")).is_file():
             program = _with_machine_code(program, read_bytes(cubin))
     for record in (path.with_suffix(".json"), path.with_name("launch.json")):
-        with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
             data = json.loads(read_bytes(record)) if record.is_file() else {}
             if "launches" in data:
                 sizes = {each["kernel"]: each["shared_bytes"] for each in data["launches"]}

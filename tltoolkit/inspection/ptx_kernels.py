@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 from math import prod
 
-from tltoolkit.inspection.ptx_uses import type_bytes, uses_in
+from tltoolkit.inspection.ptx_uses import uses_in
 from tltoolkit.inspection.record import KernelReport, Resources, merge
+from tltoolkit.ptx.layout import size_bytes
 from tltoolkit.ptx.model import Function, Module, Variable
 
 _SYMBOL = re.compile(r"(?<![\w$%.])[A-Za-z_$][\w$]*")
@@ -68,7 +69,6 @@ def _resources(root: Function, variables: list[Variable]) -> Resources:
 def _laid_out(variables: Iterable[Variable]) -> int:
     end = 0
     for variable in variables:
-        if variable.elements:
-            size = type_bytes(variable.dtype) or 1
-            end += -end % (variable.align or size) + size * variable.elements
+        if variable.elements and (size := size_bytes(variable)):
+            end += -end % (variable.align or size // variable.elements) + size
     return end

@@ -8,10 +8,10 @@ from functools import lru_cache
 
 from tltoolkit.inspection.record import Group, Use
 from tltoolkit.ptx.census import kind_of
+from tltoolkit.ptx.layout import type_bits, types_in
 from tltoolkit.ptx.model import Instruction
 
 _SHAPE = re.compile(r"m\d+n\d+(?:k\d+)?")
-_TYPE = re.compile(r"(?:[busf]|bf|tf)(\d{1,3})(?:x(\d))?|e\dm\d")
 _COPY_SIZE = re.compile(r"\]\s*,\s*(0[xX][0-9a-fA-F]{1,8}|[1-9][0-9]{0,9})U?\s*(?:,|$)")
 _WAITS = {"fence", "commit_group", "wait_group", "wait_all", "commit", "wait", "mbarrier"}
 
@@ -31,22 +31,17 @@ def uses_in(instructions: Sequence[Instruction]) -> list[Use]:
     ]
 
 
-def type_bytes(name: str) -> int | None:
-    match = _TYPE.fullmatch(name)
-    return int(match[1]) * int(match[2] or 1) // 8 if match and match[1] else None
-
-
 @lru_cache(maxsize=4096)
 def _describe(opcode: str) -> Use | None:
     mnemonic, *modifiers = opcode.split(".")
     if not (group := _group(mnemonic, {each.partition("::")[0] for each in modifiers})):
         return None
     use = Use(group, opcode, 0, kind=kind_of(opcode), shape=next(filter(_SHAPE.fullmatch, modifiers), None))
-    types = list(filter(_TYPE.fullmatch, modifiers))
+    types = types_in(tuple(modifiers))
     if group is Group.TENSOR_CORES and types:
         # The order is D, A, B, C. For f16 operands wmma names only D and C.
-        return replace(use, accumulator=types[0], inputs=tuple(types[1:3]) if len(types) > 2 else ("f16", "f16"))
-    if group in (Group.LOADS_AND_STORES, Group.LOCAL) and types and (size := type_bytes(types[-1])):
+        return replace(use, accumulator=types[0], inputs=types[1:3] if len(types) > 2 else ("f16", "f16"))
+    if group in (Group.LOADS_AND_STORES, Group.LOCAL) and types and (size := type_bits(types[-1]) // 8):
         return replace(
             use, width_bytes=size * next((int(each[1]) for each in modifiers if each in ("v2", "v4", "v8")), 1)
         )

@@ -1,0 +1,89 @@
+"""Hold a program to expectations and to the hazard rules, for `check` and the test helpers.
+
+Both yield what they find before they raise UndecidedError, so that a fault is not lost behind what stays open.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from tltoolkit import ptx
+from tltoolkit.errors import InputError, UndecidedError
+from tltoolkit.findings import Finding, Severity, Site
+from tltoolkit.inputs import Program
+from tltoolkit.ptx.expectations import matches, nearest, require_pattern
+
+_MOST_SITES = 3
+
+
+def require_patterns(patterns: Iterable[str]) -> None:
+    for pattern in patterns:
+        require_pattern(pattern)
+        if not pattern.partition(".")[0].islower():
+            raise InputError(f"{pattern!r} could never match: patterns name PTX, in lower case, such as mma.sync")
+
+
+def check_expectations(program: Program, expect: Sequence[str], forbid: Sequence[str]) -> Iterator[Finding]:
+    """Each of `expect` stands somewhere in the program, and none of `forbid` anywhere."""
+    for pattern in dict.fromkeys(forbid):
+        yield from _forbidden(program, pattern)
+    missing = [each for each in dict.fromkeys(expect) if not any(ptx.find(module, each) for module in program.modules)]
+    if missing or forbid:
+        _require_ptx(program)
+    for pattern in missing:
+        yield _missing(program, pattern)
+
+
+def check_hazards(program: Program) -> Iterator[Finding]:
+    from tltoolkit.hazards import find_hazards
+
+    undecided = None
+    for module in program.modules:
+        try:
+            yield from find_hazards(module)
+        except UndecidedError as error:
+            undecided = undecided or UndecidedError(f"{program.name}: {error}")
+        except InputError as error:
+            raise InputError(f"{program.name}: {error}") from None
+    if undecided:
+        raise undecided
+    _require_ptx(program)
+
+
+def _require_ptx(program: Program) -> None:
+    if len(program.modules) < len(program.parts):
+        raise UndecidedError(
+            f"{program.name} holds machine code without its PTX, which the checks need; "
+            "build it with -lineinfo, or give the PTX"
+        )
+
+
+def _forbidden(program: Program, pattern: str) -> Iterator[Finding]:
+    for module in program.modules:
+        for function in module.functions:
+            if found := [each for each in function.instructions if matches(each.opcode, pattern)]:
+                times = "once, at" if len(found) == 1 else f"{len(found)} times, first at"
+                message = f"{pattern} is forbidden and stands {times} line {found[0].line}"
+                sites = tuple(Site.of(each, module) for each in found[:_MOST_SITES])
+                fix = "change the source or the options that give it, or narrow the pattern"
+                yield Finding("forbid", Severity.ERROR, function.name, message, fix, sites)
+
+
+def _missing(program: Program, pattern: str) -> Finding:
+    counts = Counter(each.opcode for module in program.modules for each in module.instructions())
+    close = nearest(counts, pattern, _MOST_SITES)
+    sites = [
+        next(
+            Site.of(each, module)
+            for module in program.modules
+            for each in module.instructions()
+            if each.opcode == opcode
+        )
+        for opcode in close
+    ]
+    functions = [each for module in program.modules for each in module.kernels or module.functions]
+    names = list(dict.fromkeys(each.name for each in functions))
+    where = ", ".join(names[:_MOST_SITES]) + ", ..." * (len(names) > _MOST_SITES)
+    found = ", ".join(f"{counts[opcode]} x {opcode}" for opcode in close)
+    message = f"no instruction matches {pattern}; " + (f"the nearest: {found}" if close else "none is like it")
+    fix = "`tltoolkit inspect` lists what the kernel uses instead"
+    return Finding("expect", Severity.ERROR, where, message, fix, (Site(functions[0].line, functions[0].name), *sites))

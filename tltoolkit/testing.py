@@ -1,0 +1,61 @@
+"""Assertions for your own test suite. They need no GPU, and import neither TVM, Triton nor TileLang.
+
+`kernel` is PTX or CUDA C++ as text, a cubin as bytes, the path of anything that `tltoolkit check` reads, or what
+`tltoolkit.build`, `triton.compile` or `tilelang.compile` returns. Source is compiled for `arch`.
+
+Bad input raises InputError, and a kernel that cannot be judged raises UndecidedError: neither is a pass.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+
+from tltoolkit.checking import check_expectations, check_hazards, require_patterns
+from tltoolkit.errors import InputError, UndecidedError
+from tltoolkit.findings import Finding, Severity
+from tltoolkit.inputs import BuildOptions, Program, read_object
+from tltoolkit.isa.archs import HOPPER_TARGET, parse_target
+
+__all__ = ["HazardWarning", "assert_no_hazards", "assert_ptx"]
+
+__tracebackhide__ = True  # pytest then points at the caller's line
+
+
+class HazardWarning(UserWarning):
+    """A hazard that the rules could not be sure of."""
+
+
+def assert_ptx(
+    kernel: object, expect: str | Iterable[str] = (), forbid: str | Iterable[str] = (), *, arch: str = HOPPER_TARGET
+) -> None:
+    """Fail unless each pattern in `expect` matches an instruction and none in `forbid` does.
+
+    A pattern is a mnemonic and further dotted parts in any order, such as `mma.sync.m16n8k16` or `ldmatrix.x4`.
+    The failure shows the nearest instructions found.
+    """
+    wanted, unwanted = ([each] if isinstance(each, str) else list(each) for each in (expect, forbid))
+    if not wanted and not unwanted:
+        raise InputError("assert_ptx would assert nothing; give it expect or forbid")
+    require_patterns([*wanted, *unwanted])
+    _assert(kernel, arch, lambda program: check_expectations(program, wanted, unwanted), strict=True)
+
+
+def assert_no_hazards(kernel: object, *, strict: bool = False, arch: str = HOPPER_TARGET) -> None:
+    """Fail if a static rule finds an error. A warning fails only if `strict`, and is otherwise a HazardWarning."""
+    _assert(kernel, arch, check_hazards, strict=strict)
+
+
+def _assert(kernel: object, arch: str, check: Callable[[Program], Iterator[Finding]], *, strict: bool) -> None:
+    failures, undecided = [], None
+    for program in read_object(kernel, BuildOptions(parse_target(arch))):
+        try:
+            for finding in check(program):
+                if strict or finding.severity is Severity.ERROR:
+                    failures.append(f"{program.name}: {finding}")
+                else:
+                    warnings.warn(f"{program.name}: {finding}", HazardWarning, stacklevel=3)
+        except UndecidedError as error:
+            undecided = undecided or error
+    if failures:
+        raise AssertionError("\n".join(failures))
+    if undecided:
+        raise undecided
