@@ -16,8 +16,9 @@ __device__ __noinline__ void put(float* to, float value) { *to = value; }
 #define NAMED(what) asm volatile(what ";" ::: "memory");
 extern __shared__ __align__(1024) float pool[];
 """
+HEADER = "__global__ void __launch_bounds__(256) k(const float4* in, float* out, int n)"
 PIPELINE = """
-COPY16(pool + 4 * T, in + T); COMMIT
+if ({steps} > 0) COPY16(pool + 4 * T, in + T); COMMIT
 _Pragma("unroll 1") for (int i = 0; i < {steps}; ++i) {{
   if (i + 1 < {steps}) COPY16(pool + 1024 * ((i + 1) % 3) + 4 * T, in + 256 * i + T);
   COMMIT PTX("cp.async.wait_group {open}"); __syncthreads();
@@ -50,51 +51,86 @@ KERNELS = {
     "a thread's own copy": (OWN_COPY.format(sync="", thread="T"), None),
     "a neighbour's copy": (OWN_COPY.format(sync="", thread="T ^ 1"), "error async-wait"),
     "a neighbour's copy after a warp sync": (OWN_COPY.format(sync="__syncwarp();", thread="T ^ 1"), None),
-    "another warp's copy after a warp sync": (OWN_COPY.format(sync="__syncwarp();", thread="T ^ 32"), "error async-wait"),
-    "a copy read at an index from memory": ("COPY16(pool + 4 * T, in + T); out[T] = pool[(int)out[T] & 63];", "warning async-wait"),
-    "an index from memory beyond the copy": ("COPY16(pool + 4 * T, in + T); out[T] = pool[1024 + ((int)out[T] & 63)];", None),
+    "another warp's copy after a warp sync": (
+        OWN_COPY.format(sync="__syncwarp();", thread="T ^ 32"),
+        "error async-wait",
+    ),
+    "a copy read at an index from memory": (
+        "COPY16(pool + 4 * T, in + T); out[T] = pool[(int)out[T] & 63];",
+        "warning async-wait",
+    ),
+    "an index from memory beyond the copy": (
+        "COPY16(pool + 4 * T, in + T); out[T] = pool[1024 + ((int)out[T] & 63)];",
+        None,
+    ),
     "a copy to global memory": ("COPY16(out + 4 * T, in + T);", "error address-space"),
     "a copy from shared memory": ("COPY16(pool + 4 * T, pool + 2048);", "error address-space"),
     "a write beside the operands": ("pool[1024 + T] = n; __syncthreads(); PRODUCT(pool, pool)", None),
     "a write in a called function": ("put(pool + T, n); __syncthreads(); PRODUCT(pool, pool)", "error proxy-fence"),
     "a fence before the write": (f"{FENCE} pool[T] = n; __syncthreads(); PRODUCT(pool, pool)", "error proxy-fence"),
-    "a fence in one of the writers": (f"pool[T] = n; if (T == 0) {FENCE} __syncthreads(); PRODUCT(pool, pool)", "error proxy-fence"),
-    "a fence on one path": (f"pool[T] = n; if (n > 3) {FENCE} __syncthreads(); PRODUCT(pool, pool)", "warning proxy-fence"),
+    "a fence in one of the writers": (
+        f"pool[T] = n; if (T == 0) {FENCE} __syncthreads(); PRODUCT(pool, pool)",
+        "error proxy-fence",
+    ),
+    "a fence on one path": (
+        f"pool[T] = n; if (n > 3) {FENCE} __syncthreads(); PRODUCT(pool, pool)",
+        "warning proxy-fence",
+    ),
     "a write and its fence on one condition": (
         f"if (n > 3) pool[T] = n; meet(); if (n >= 4) {{ {FENCE} out[0] = 1; }} meet(); PRODUCT(pool, pool)",
         None,
     ),
-    "a write late in a loop": (f"{FENCE} for (int i = 0; i < n; ++i) {{ PRODUCT(pool, pool) meet(); pool[T] = i; meet(); }}", "error proxy-fence"),
+    "a copy and its read on a thread's condition": (
+        "if (T < n) COPY16(pool + 4 * T, in + T); meet(); if (T < n) out[T] = pool[4 * T];",
+        "error async-wait",
+    ),
+    "a write late in a loop": (
+        "for (int i = 0; i < n; ++i) { PRODUCT(pool, pool) meet(); pool[T] = i; meet(); }",
+        "error proxy-fence",
+    ),
     "a producer that fences": (SPECIALISED.format(producer=FENCE, consumer=""), None),
     "a consumer that fences": (SPECIALISED.format(producer="", consumer=FENCE), None),
     "a producer and a consumer that do not": (SPECIALISED.format(producer="", consumer=""), "error proxy-fence"),
     "a barrier in a called function": ("if (T & 32) meet(); out[T] = 1; __syncthreads();", "error divergent-barrier"),
     "a barrier on the block's number": ("if (blockIdx.x & 1) meet(); out[T] = 1; __syncthreads();", None),
-    "a barrier on a thread's data": ("if (out[T] > 0) meet(); out[T] = 1; __syncthreads();", "warning divergent-barrier"),
-    "a barrier in a loop that threads leave": ("for (int i = T; i < 300; i += 256) { meet(); out[i] = 0; } meet();", "error divergent-barrier"),
-    "a barrier in a loop that all leave at once": ("for (int i = T; i < 65536; i += 256) { meet(); out[i] = 0; } meet();", None),
+    "a barrier on a thread's data": (
+        "if (out[T] > 0) meet(); out[T] = 1; __syncthreads();",
+        "warning divergent-barrier",
+    ),
+    "a barrier in a loop that threads leave": (
+        "for (int i = T; i < 300; i += 256) { meet(); out[i] = 0; } meet();",
+        "error divergent-barrier",
+    ),
+    "a barrier in a loop that all leave at once": (
+        "for (int i = T; i < 65536; i += 256) { meet(); out[i] = 0; } meet();",
+        None,
+    ),
     "warps that exit before a barrier": ("if (T >= 64) return; meet(); out[T] = 1;", None),
-    "one barrier.sync from two places": ('if (T < 64) { out[T] = 1; NAMED("barrier.sync 0") } else { NAMED("barrier.sync 0;") out[T] = 2; }', None),
+    "one barrier.sync from two places": (
+        'if (T < 64) { out[T] = 1; NAMED("barrier.sync 0") } else { NAMED("barrier.sync 0;") out[T] = 2; }',
+        None,
+    ),
     "a count that fits": ('if (T < 64) NAMED("bar.sync 1, 64") meet();', None),
     "a count that is too high": ('if (T < 64) NAMED("bar.sync 1, 96") meet();', "error divergent-barrier"),
     "lanes that swap": ("pool[T] = n; if (T < 8) out[T] = pool[T ^ 1];", "error warp-sync"),
     "lanes that swap after a sync": ("pool[T] = n; __syncwarp(); if (T < 8) out[T] = pool[T ^ 1];", None),
-    "a tree with an unknown height": ("for (int s = n; s; s /= 2) { if (T < s) pool[T] += pool[T + s]; meet(); }", None),
-}  # fmt: skip
+    "a tree with an unknown height": (
+        "for (int s = n; s; s /= 2) { if (T < s) pool[T] += pool[T + s]; meet(); }",
+        None,
+    ),
+}
 
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_kernel(name):
     body, expected = KERNELS[name]
-    source = (
-        f"{PRELUDE}{HELPERS}__global__ void __launch_bounds__(256) k(const float4* in, float* out, int n) {{{body}}}"
-    )
+    source = f"{PRELUDE}{HELPERS}{HEADER} {{{body}}}"
     found = find_hazards(ptx.parse(compile_cuda(source, "sm_90a")))
     assert {f"{each.severity} {each.rule}" for each in found} == ({expected} if expected else set())
 
 
 def test_a_finding_gives_both_source_lines():
-    source = "__global__ void k(float* out) {\n__shared__ float s[32];\ns[threadIdx.x] = out[0];\nout[1] = s[31 - threadIdx.x];}"
+    source = "__global__ void k(int* o) {\n__shared__ int s[32];\ns[threadIdx.x] = *o;\n*o = s[31 - threadIdx.x];}"
     (finding,) = find_hazards(ptx.parse(compile_cuda(source, "sm_80", ["-lineinfo"])))
     assert [site.source.rpartition(":")[2] for site in finding.sites] == ["4", "3"]
 

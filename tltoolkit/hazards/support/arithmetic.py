@@ -110,7 +110,7 @@ class Arithmetic:
     def _pure(self, op: Op, arguments: tuple[Value, ...]) -> Sequence[Value]:
         values, types = self.values, types_in(op.modifiers)
         if (op.mnemonic == "mov" and len(arguments) == len(op.writes) == 1) or op.mnemonic == "cvta":
-            return arguments
+            return [values.truth(arguments[0])] if types == ("pred",) else arguments
         if op.mnemonic == "selp":
             return [values.choose(values.truth(arguments[2]), arguments[0], arguments[1])]
         if op.mnemonic == "setp":

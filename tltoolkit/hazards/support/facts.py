@@ -96,7 +96,7 @@ def _taking(edge: Edge, held: dict[Any, Fact], values: Values) -> dict[Any, Fact
     If a fact arose under one open question and now passes another, the two may rule each other out in a way that is
     not understood, as "there is a next tile to copy" does "the loop ends".
     """
-    if not edge.literal:
+    if not edge.literal or edge.source.branch_varies:  # different threads can give different answers
         return held
     taken: dict[Any, Fact] = {}
     verdicts: dict[tuple[frozenset[int], frozenset[int]], tuple[frozenset[int], bool] | None] = {}
@@ -117,13 +117,14 @@ def _join(arriving: list[tuple[Edge, dict[Any, Fact]]], threads: int) -> dict[An
     first = arriving[0][1]
     if all(held == first for _, held in arriving[1:]):
         return dict(first)
-    joined = {}
-    for key in {key: None for _, held in arriving for key in held}:
+    joined = dict(first)
+    differing = {key: None for _, held in arriving[1:] for key, fact in held.items() if first.get(key) is not fact}
+    for _, held in arriving[1:]:
+        if not first.keys() <= held.keys():
+            differing |= {key: None for key in first if key not in held}
+    for key in differing:
         versions = [(edge, held.get(key)) for edge, held in arriving]
         fact = next(each for _, each in versions if each)
-        if all(each is fact for _, each in versions):
-            joined[key] = fact
-            continue
         holding, settled, elsewhere, assumed, is_sure = 0, 0, ~threads, fact.assumed, True
         for edge, each in versions:
             own = each.threads if each else 0
@@ -134,4 +135,6 @@ def _join(arriving: list[tuple[Edge, dict[Any, Fact]]], threads: int) -> dict[An
                 settled, elsewhere = settled | edge.threads & ~own, elsewhere & own
         if holding := holding | elsewhere & fact.threads:
             joined[key] = fact._replace(threads=holding, assumed=assumed, is_sure=is_sure and bool(holding & ~settled))
+        else:
+            joined.pop(key, None)
     return joined
