@@ -39,9 +39,12 @@ class Operand:
     copy: Any
     """The block that fills it."""
     k_major: bool
+    swizzled_row: int = 0
+    """The elements in a row of the tile, if it is swizzled."""
 
     def __str__(self) -> str:
-        return self.name if self.k_major else f"{self.name}_transposed"
+        name = self.name if self.k_major else f"{self.name}_transposed"
+        return f"{name}_swizzled{self.swizzled_row}" if self.swizzled_row else name
 
     def orient(self, rows: Any, k: Any) -> tuple[Any, Any]:
         """Order a row of A (or column of B) and a position in K the way the tile is indexed."""
@@ -61,13 +64,16 @@ class TiledMatmul:
     store_name: str
 
     def finish(self, dtype: DType) -> s_tir.Schedule:
-        """Pad the shared tiles against bank conflicts. Call it last: tensorizing a block drops its padding.
+        """Swizzle or pad the shared tiles against bank conflicts. Call it last: tensorizing a block drops its padding.
 
         With a pitch that is an odd number of 16-byte units, eight rows start in eight different groups of banks.
         """
         unit = VECTOR_BYTES // dtype.bytes
         for operand in (self.a, self.b):
-            self.sch.storage_align(operand.copy, 0, 0, factor=2 * unit, offset=unit)
+            if operand.swizzled_row:
+                self.sch.annotate(operand.copy, "permuted_layout", 1)
+            else:
+                self.sch.storage_align(operand.copy, 0, 0, factor=2 * unit, offset=unit)
         store = self.sch.get_sblock(f"{self.store_name}_o")  # the name that tensorize gives the new block
         self.sch.storage_align(store, 0, 0, factor=2 * STAGING_PAD, offset=STAGING_PAD)
         return self.sch
@@ -104,7 +110,8 @@ def tile_matmul(gemm: Gemm, instruction: Instruction, tiles: Tiles, accumulator_
         turns = _spread(sch, copy, threads, lanes)
         if tiles.stages > 1:
             sch.annotate(turns, CP_ASYNC_PRAGMA, 1)
-        operands.append(Operand(name, copy, k_major or transpose))
+        row = tiles.block.k if k_major else tiles.block[index]
+        operands.append(Operand(name, copy, k_major or transpose, row if tiles.swizzle else 0))
     for pad in pads:
         sch.compute_inline(pad)
 

@@ -13,6 +13,7 @@ STAGING_PAD = 8
 """Elements added to each row of the block tile of C, which leaves through shared memory."""
 _SMALLEST_ASYNC_COPY_BYTES = 4
 _BLOCKS_TO_FILL_A_GPU = 96
+_SHORTEST_SWIZZLED_ROW = 32
 _STEP_BYTES, _LONG_STEP_BYTES = 64, 128
 
 
@@ -26,6 +27,8 @@ class Tiles:
     """The piece of C that one warp, or one warpgroup for wgmma, keeps in registers."""
     stages: int
     """Steps of K that shared memory holds at once. With more than one, cp.async fetches ahead."""
+    swizzle: bool = False
+    """Whether the tiles of A and B avoid bank conflicts by a swizzle, rather than by padded rows."""
 
     @property
     def teams(self) -> int:
@@ -67,7 +70,10 @@ def choose_tiles(gemm: Gemm, arch: Arch, instruction: Instruction) -> Tiles:
 
     if k * gemm.dtype.bytes >= 4 * _LONG_STEP_BYTES and _copies_asynchronously(gemm, arch, instruction):
         step_bytes, stages = _pipeline_that_fits(arch, block_m, block_n, staging_bytes)
-        return Tiles(Shape(block_m, block_n, step_bytes // gemm.dtype.bytes), team, stages)
+        block = Shape(block_m, block_n, step_bytes // gemm.dtype.bytes)
+        # WMMA knows only pitches, and TVM's InjectPermutedLayout only 16-bit values in rows that are not too short.
+        swizzle = instruction.path is TensorPath.MMA and gemm.dtype.bits == 16 and min(block) >= _SHORTEST_SWIZZLED_ROW
+        return Tiles(block, team, stages, swizzle)
     shortest = max(instruction.k, VECTOR_BYTES // gemm.dtype.bytes)
     return Tiles(Shape(block_m, block_n, cover(k, shortest, _STEP_BYTES // gemm.dtype.bytes)), team, 1)
 

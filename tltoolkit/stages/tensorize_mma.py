@@ -22,7 +22,8 @@ from tvm.script import tirx as T
 
 from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import WARP_THREADS
-from tltoolkit.isa.fragments import CORE_ROWS, Fragment
+from tltoolkit.isa.descriptors import swizzled_chunk
+from tltoolkit.isa.fragments import CORE_ROW_BYTES, CORE_ROWS, Fragment
 from tltoolkit.isa.instructions import Instruction
 from tltoolkit.isa.layouts import Layout
 from tltoolkit.kernels.schedule import SHARED, Operand, tile_matmul, unrolled
@@ -37,9 +38,15 @@ from tltoolkit.stages.support.intrinsics import Definition, RegisterAccumulator,
 # 8-bit and 32-bit types too. `.trans` reads a core matrix that lies the other way round, for 16-bit types only.
 #
 # Volta has no `ldmatrix`. There each lane's four halves are neighbours in memory, and it loads them itself.
-
+#
+# The eight rows of a core matrix must lie in different banks. Padding each row achieves that, but slows `cp.async`,
+# whose rows then straddle two lines. So a pipelined 16-bit kernel swizzles instead: TVM's InjectPermutedLayout
+# permutes the 16-byte chunks of each row that the copy writes, and the loader applies the same permutation.
 
 # %%
+_BANK_ROW_BYTES = 128
+
+
 @dataclass(frozen=True)
 class OperandLoader:
     """Loads one instruction's depth of a warp's rows of A, or columns of B."""
@@ -85,7 +92,17 @@ class OperandLoader:
             (row, col), line = layout.position(lane, first * packed), 0
             opcode = f"ld.shared.v{width}.b32"
         major, minor = self.operand.orient(row, k + col)
-        return T.ptx[opcode](*targets, shared.access_ptr("r", offset=(major + line) * shared.strides[0] + minor))
+        offset = (major + line) * shared.strides[0] + self.stored_at(shared, line, minor)
+        return T.ptx[opcode](*targets, shared.access_ptr("r", offset=offset))
+
+    def stored_at(self, shared: Any, line: Any, minor: Any) -> Any:
+        """Where the copy put the elements from `minor` on, in row `line` of a core matrix."""
+        if not (row := self.operand.swizzled_row):
+            return minor
+        size = self.instruction.dtype.bytes
+        width = CORE_ROW_BYTES // size
+        start = shared.elem_offset % row  # the warp's window may begin in the middle of a row
+        return swizzled_chunk(line, (start + minor) // width, min(row * size, _BANK_ROW_BYTES)) * width - start
 
 
 # %% [markdown]
