@@ -67,15 +67,15 @@ def test_a_damaged_neighbour_is_flagged_in_the_report(key, small_folder):
 
 
 def test_the_launch_plan_comes_from_tvms_host_code(tmp_path):
-    (result,) = run_cases(expand(["90"], ["4096x2048x1024"], path="wgmma", layout="row.row"), tmp_path)
+    (result,) = run_cases(expand(["90"], ["4096x2048x4104"], path="wgmma", layout="row.row"), tmp_path)
     plan = result.folder.launch_plan()
     (launch,) = plan.launches
-    assert [each.shape for each in plan.buffers] == [(4096, 1024), (1024, 2048), (4096, 2048)]
+    assert [each.shape for each in plan.buffers] == [(4096, 4104), (4104, 2048), (4096, 2048)]
     assert (launch.block, launch.cluster) == ((384, 1, 1), (2, 1, 1))
     maps = [launch.tensor_maps[each.tensor_map] for each in launch.arguments]
     assert [(each.buffer, each.dims, each.stride_bytes) for each in maps] == [
-        ("A", (1024, 4096), (2048,)),
-        ("B", (2048, 1024), (4096,)),
+        ("A", (4104, 4096), (8208,)),
+        ("B", (2048, 4104), (4096,)),
         ("C", (2048, 4096), (8192,)),
     ]
 

@@ -77,8 +77,19 @@ def test_a_16_cube_is_two_mma_instructions():
     assert len(ptx.find(ptx.parse(built("89", "mma", "16")["kernel.ptx"]), "mma.sync.m16n8k16")) == 2
 
 
-def test_the_pipelined_kernel_has_every_part():
-    module = ptx.parse(built("90", "wgmma", "4096", out_dtype="f16")["kernel.ptx"])
-    parts = ["cp.async.bulk.tensor.multicast", "mbarrier.try_wait", "setmaxnreg.inc", "stmatrix", "fence.proxy.async"]
+@pytest.mark.parametrize(
+    ("shape", "parts"),
+    [
+        ("3000", ["cp.async.bulk.tensor.multicast", "mbarrier.try_wait", "setmaxnreg.inc", "stmatrix"]),
+        ("128x1024x16384", ["createpolicy", "mapa", "barrier.cluster.wait", "ld.shared.v4", "fence.proxy.async"]),
+    ],
+)
+def test_the_pipelined_kernel_has_every_part(shape, parts):
+    module = ptx.parse(built("90", "wgmma", shape, out_dtype="f16")["kernel.ptx"])
     assert [part for part in parts if not ptx.find(module, part)] == []
     assert ptx.find(module, "st.global") == []
+
+
+def test_a_swizzle_needs_no_padding():
+    (case,) = expand(["90"], ["4096"], path="mma")
+    assert build_case(case).evidence.resources["shared_bytes"] == 3 * 2 * 128 * 64 * 2

@@ -3,9 +3,12 @@
 Each block stays resident and takes tile after tile. One producer thread keeps a ring of shared-memory stages
 filled by TMA, and consumer warpgroups empty it with wgmma. Two mbarriers per stage pass it back and forth:
 `full` completes when the stage's bytes have landed, `empty` when every warp that reads them is done.
+
+`hopper_tiles.py` lists the options, and `hopper_rule.py` sets them.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from tvm import tirx
@@ -14,15 +17,14 @@ from tvm.script import tirx as T
 from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import WARP_THREADS, WARPGROUP_THREADS
 from tltoolkit.isa.instructions import Instruction
-from tltoolkit.kernels.hopper_epilogue import define_epilogue
+from tltoolkit.kernels.hopper_epilogue import Output, define_epilogue
 from tltoolkit.kernels.hopper_operands import StagedOperand, encode_tensor_map
-from tltoolkit.kernels.hopper_tiles import BARRIER_BYTES, CONSUMER_ROWS, ROW_BYTES, WARP_ROWS, HopperTiles
+from tltoolkit.kernels.hopper_split import define_reduction, owner
+from tltoolkit.kernels.hopper_tiles import BARRIER_BYTES, CONSUMER_ROWS, REGISTERS, ROW_BYTES, WARP_ROWS, HopperTiles
 from tltoolkit.kernels.matmul import index_dtype
-from tltoolkit.kernels.tiles import ceil_div
 from tltoolkit.kernels.wgmma import pin, register_count, wgmma
 
 _WARPS = WARPGROUP_THREADS // WARP_THREADS
-_PRODUCER_REGISTERS, _CONSUMER_REGISTERS = 40, 232
 
 
 @dataclass(frozen=True)
@@ -53,20 +55,30 @@ def tile_origin(gemm: Gemm, tiles: HopperTiles, tile: Any, rank: Any) -> tuple[A
     if rows % height:
         height = T.min(height, rows - band * height)
     row, col = band * tiles.raster_rows + place % height, place // height
+    if tiles.serpentine:
+        col = T.Select(band % 2 == 0, col, cols - 1 - col)
     down, across = tiles.cluster
-    return (row * down + rank % down) * tiles.m, (col * across + rank // down) * tiles.n
+    return (row * down + rank % down) * tiles.m, (col * across + rank // down % across) * tiles.n
+
+
+def k_step(gemm: Gemm, tiles: HopperTiles, tile: Any, rank: Any, step: Any) -> Any:
+    """Which step of K the block takes as its `step`-th. The last block of a split may run past K, into zeros."""
+    steps = tiles.steps(gemm)
+    if tiles.serpentine:
+        step = T.Select(tile // tiles.clusters(gemm) % 2 == 0, step, steps - 1 - step)
+    return rank * steps + step if tiles.splits > 1 else step
 
 
 def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> tirx.PrimFunc:
-    a = StagedOperand(gemm.dtype, gemm.layout.a_k_major, tiles.m, sharers=tiles.cluster[1])
-    b = StagedOperand(gemm.dtype, gemm.layout.b_k_major, tiles.n, sharers=tiles.cluster[0])
+    a = StagedOperand(gemm.dtype, gemm.layout.a_k_major, tiles.m, tiles.cluster[1], streamed="a" in tiles.streamed)
+    b = StagedOperand(gemm.dtype, gemm.layout.b_k_major, tiles.n, tiles.cluster[0], streamed="b" in tiles.streamed)
     depth = ROW_BYTES // gemm.dtype.bytes
-    steps = ceil_div(gemm.shape.k, depth)
-    tile_count = tiles.grid(gemm)[0] * tiles.grid(gemm)[1]
-    clusters, blocks = tiles.clusters(gemm), tiles.cluster_size
+    steps, tile_count = tiles.steps(gemm), tiles.count(gemm)
+    clusters, blocks, sharers = tiles.clusters(gemm), tiles.cluster_size, tiles.sharers
     pieces = tiles.n // instruction.n
     registers = pieces * register_count(instruction)
     epilogue = define_epilogue(gemm, tiles)
+    add_up = define_reduction(tiles.splits, registers, gemm.acc.register)
     c_shape = [tirx.IntImm(index_dtype(gemm), extent) for extent in gemm.c_shape]
 
     @T.inline
@@ -86,6 +98,9 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
 
     @T.inline
     def produce(ring: Ring, slot: Any, a_map: Any, b_map: Any, first_tile: Any, rank: Any) -> None:
+        evict_first = T.alloc_local((1,), "uint64")
+        if tiles.streamed != "":
+            T.ptx["createpolicy.fractional.L2::evict_first.b64"](evict_first[0])
         for tile in T.serial(first_tile, tile_count, step=clusters, unroll=False):
             row: T.let = tile_origin(gemm, tiles, tile, rank)[0]
             col: T.let = tile_origin(gemm, tiles, tile, rank)[1]
@@ -93,12 +108,13 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
                 wait(ring.empty(slot[0]), slot[1] ^ 1)  # passes at once on the first lap
                 full: T.let = ring.full(slot[0])
                 T.ptx["mbarrier.arrive.expect_tx.shared::cta.b64"](full, T.uint32(tiles.stage_bytes))
+                k: T.let = k_step(gemm, tiles, tile, rank, step) * depth
                 for panel in T.unroll(a.panels):
-                    a.fetch(ring.stage(slot[0]), a_map, row, step * depth, panel, full, rank)
+                    a.fetch(ring.stage(slot[0]), a_map, (row, k), panel, full, rank, evict_first[0])
                 for panel in T.unroll(b.panels):
-                    b.fetch(ring.stage(slot[0]) + T.uint32(a.bytes), b_map, col, step * depth, panel, full, rank)
+                    b.fetch(ring.stage(slot[0]) + T.uint32(a.bytes), b_map, (col, k), panel, full, rank, evict_first[0])
                 advance(slot)
-        if blocks > 1:
+        if sharers > 1:
             # The other block's consumers signal our barriers, so this block must outlive their last signal.
             for _stage in T.serial(tiles.stages, unroll=False):
                 wait(ring.empty(slot[0]), slot[1] ^ 1)
@@ -107,8 +123,8 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
     @T.inline
     def release(barrier: Any, lane: Any) -> None:
         """Tell every producer that writes to a stage that this warp has finished reading it."""
-        if lane < blocks:
-            if blocks > 1:
+        if lane < sharers:
+            if sharers > 1:
                 remote = T.alloc_local((1,), "uint32")
                 T.ptx["mapa.shared::cluster.u32"](remote[0], barrier, T.cast(lane, "uint32"))
                 T.ptx["mbarrier.arrive.shared::cluster.b64"](remote[0])
@@ -116,7 +132,8 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
                 T.ptx["mbarrier.arrive.shared::cta.b64"](barrier)
 
     @T.inline
-    def multiply(ring: Ring, slot: Any, acc: Any, consumer: Any, lane: Any) -> None:
+    def multiply(ring: Ring, slot: Any, acc: Any, consumer: Any, lane: Any, meanwhile: Any) -> None:
+        """One tile. `meanwhile(step)` runs while the Tensor Cores work on that step."""
         previous = T.alloc_local((1,), "int32")
         previous[0] = 0
         for step in T.serial(steps, unroll=False):
@@ -142,12 +159,45 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
             T.ptx["wgmma.wait_group.sync.aligned"](1)
             if step > 0:
                 release(ring.empty(previous[0]), lane)
+            if tiles.overlap:
+                meanwhile(step)
             previous[0] = slot[0]
             advance(slot)
         T.ptx["wgmma.wait_group.sync.aligned"](0)
         release(ring.empty(previous[0]), lane)
         for number in T.serial(registers, unroll=True):
             pin(acc[number])
+
+    @T.inline
+    def store_share(results: Any, output: Output, tile: Any, rank: Any, step: Any) -> None:
+        """Store an earlier tile, if there is one, with its panels spread evenly over the steps."""
+        if tile >= 0:
+            for panel in T.serial(epilogue.panels, unroll=True):
+                if step == panel * steps // epilogue.panels:
+                    epilogue.store(results, panel, tile_origin(gemm, tiles, tile, rank), output)
+
+    def stores_at_once(tile: Any, rank: Any, warp: Any) -> Any:
+        if tiles.overlap:
+            return tile + clusters >= tile_count  # no tile follows to hide it
+        return rank == owner(warp, tiles.splits) if tiles.splits > 1 else True
+
+    @T.inline
+    def consume(ring: Ring, slot: Any, output: Output, first_tile: Any, rank: Any) -> None:
+        acc = T.alloc_local((registers,), gemm.acc.register)
+        results = T.alloc_local((epilogue.registers,), epilogue.dtype)
+        for tile in T.serial(first_tile, tile_count, step=clusters, unroll=False):
+            store_previous = T.meta_var(partial(store_share, results, output, tile - clusters, rank))
+            multiply(ring, slot, acc, output.warp // _WARPS, output.lane, store_previous)
+            if tiles.splits > 1:
+                add_up(acc, ring.base, rank, output.warp, output.lane)
+            epilogue.take(acc, results)
+            if stores_at_once(tile, rank, output.warp):
+                for panel in T.serial(epilogue.panels, unroll=True):
+                    epilogue.store(results, panel, tile_origin(gemm, tiles, tile, rank), output)
+        if tiles.tma_store:
+            # Shared memory must outlive the stores that still read it.
+            if output.lane == 0:
+                T.ptx["cp.async.bulk.wait_group.read"](0)
 
     @T.prim_func
     def kernel(a_handle: T.handle, b_handle: T.handle, c_handle: T.handle) -> None:
@@ -160,7 +210,7 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
         encode_tensor_map(a_map, A, gemm.dtype, a.box_rows)
         encode_tensor_map(b_map, B, gemm.dtype, b.box_rows)
         if tiles.tma_store:
-            encode_tensor_map(c_map, C, gemm.out, WARP_ROWS)
+            encode_tensor_map(c_map, C, gemm.out, WARP_ROWS, tiles.panel_bytes)
 
         T.device_entry()
         T.attr({"tirx.launch_bounds_min_blocks_per_sm": 1})
@@ -183,7 +233,7 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
                 T.ptx["prefetch.tensormap"](T.address_of(c_map))
             for stage in T.unroll(tiles.stages):
                 T.ptx["mbarrier.init.shared::cta.b64"](ring.full(stage), T.uint32(1))
-                T.ptx["mbarrier.init.shared::cta.b64"](ring.empty(stage), T.uint32(tiles.consumers * _WARPS * blocks))
+                T.ptx["mbarrier.init.shared::cta.b64"](ring.empty(stage), T.uint32(tiles.consumers * _WARPS * sharers))
             T.ptx["fence.mbarrier_init.release.cluster"]()
         # Publishes the initialised barriers to every thread that will signal them.
         if blocks > 1:
@@ -193,19 +243,17 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
 
         if warp < _WARPS:
             if tiles.consumers > 1:
-                T.ptx["setmaxnreg.dec.sync.aligned.u32"](_PRODUCER_REGISTERS)
+                T.ptx["setmaxnreg.dec.sync.aligned.u32"](REGISTERS[tiles.consumers][0])
             if warp == 0 and lane == 0:
                 produce(ring, slot, a_map, b_map, block // blocks, rank)
+            if tiles.splits > 1:
+                # The two barriers of `add_up` count every warp of the cluster.
+                T.cuda.warp_sync()
+                T.cuda.cluster_sync()
+                T.cuda.cluster_sync()
         else:
             if tiles.consumers > 1:
-                T.ptx["setmaxnreg.inc.sync.aligned.u32"](_CONSUMER_REGISTERS)
-            acc = T.alloc_local((registers,), gemm.acc.register)
-            for tile in T.serial(block // blocks, tile_count, step=clusters, unroll=False):
-                multiply(ring, slot, acc, warp // _WARPS - 1, lane)
-                epilogue(acc, C, c_map, ring.staging(), tile_origin(gemm, tiles, tile, rank), warp - _WARPS, lane)
-            if tiles.tma_store:
-                # Shared memory must outlive the stores that still read it.
-                if lane == 0:
-                    T.ptx["cp.async.bulk.wait_group.read"](0)
+                T.ptx["setmaxnreg.inc.sync.aligned.u32"](REGISTERS[tiles.consumers][1])
+            consume(ring, slot, Output(C, c_map, ring.staging(), warp - _WARPS, lane), block // blocks, rank)
 
     return kernel.with_attr("global_symbol", "gemm")

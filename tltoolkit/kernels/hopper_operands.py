@@ -19,19 +19,20 @@ from tltoolkit.kernels.wgmma import descriptor
 _LOAD = "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
 
 
-def encode_tensor_map(tensor_map: Any, matrix: Any, dtype: DType, box_rows: int) -> Any:
-    """The host call that describes `matrix` to TMA, in swizzled boxes of `box_rows` rows of 128 bytes.
+def encode_tensor_map(tensor_map: Any, matrix: Any, dtype: DType, box_rows: int, box_bytes: int = ROW_BYTES) -> Any:
+    """The host call that describes `matrix` to TMA, in swizzled boxes of `box_rows` rows of `box_bytes`.
 
     Boxes may hang over the edges: TMA reads zeros there and writes nothing.
     """
     rows, cols = map(int, matrix.shape)
-    dims, pitch, box, steps = (cols, rows), T.int64(cols * dtype.bytes), (ROW_BYTES // dtype.bytes, box_rows), (1, 1)
+    dims, pitch, box, steps = (cols, rows), T.int64(cols * dtype.bytes), (box_bytes // dtype.bytes, box_rows), (1, 1)
     return T.tensormap_encode_tiled(
         *(tensor_map, matrix.data, *dims, pitch, *box, *steps),
         descriptor_dtype=dtype.storage,
         rank=2,
-        swizzle=TENSOR_MAP_SWIZZLES.index(ROW_BYTES),
-        l2_promotion=TENSOR_MAP_L2_PROMOTIONS.index(256),
+        swizzle=TENSOR_MAP_SWIZZLES.index(box_bytes),
+        # 256 is no faster, and a sixth slower on rows that do not start on sectors.
+        l2_promotion=TENSOR_MAP_L2_PROMOTIONS.index(ROW_BYTES),
     )
 
 
@@ -48,6 +49,8 @@ class StagedOperand:
     extent: int
     sharers: int
     """Blocks of the cluster that need the same tile. Each fetches its share of every panel for all of them."""
+    streamed: bool
+    """Whether its fetches carry a policy for L2."""
 
     @property
     def bytes(self) -> int:
@@ -65,15 +68,22 @@ class StagedOperand:
     def box_rows(self) -> int:
         return self.panel_rows // self.sharers
 
-    def fetch(self, address: Any, tensor_map: Any, origin: Any, k: Any, panel: Any, barrier: Any, rank: Any) -> Any:
-        """Start the copy of this block's share of a panel; `barrier` counts its bytes in each receiving block."""
-        skipped = rank * self.box_rows if self.sharers > 1 else 0
+    def fetch(
+        self, address: Any, tensor_map: Any, start: tuple[Any, Any], panel: Any, barrier: Any, rank: Any, policy: Any
+    ) -> Any:
+        """Start the copy of this block's share of a panel, from a row of A (or column of B) and a position in K.
+
+        `barrier` counts its bytes in each receiving block.
+        """
+        (origin, k), skipped = start, rank * self.box_rows if self.sharers > 1 else 0
         target = address + T.cast((panel * self.panel_rows + skipped) * ROW_BYTES, "uint32")
         corner = (k, origin + skipped) if self.k_major else (origin + panel * self.panel_rows, k + skipped)
-        operands = (target, T.address_of(tensor_map), *corner, barrier)
-        if self.sharers == 1:
-            return T.ptx[_LOAD](*operands)
-        return T.ptx[f"{_LOAD}.multicast::cluster"](*operands, T.uint16(2**self.sharers - 1))
+        opcode, operands = _LOAD, [target, T.address_of(tensor_map), *corner, barrier]
+        if self.sharers > 1:
+            opcode, operands = f"{opcode}.multicast::cluster", [*operands, T.uint16(2**self.sharers - 1)]
+        if self.streamed:
+            opcode, operands = f"{opcode}.L2::cache_hint", [*operands, policy]
+        return T.ptx[opcode](*operands)
 
     def descriptor(self, address: Any, first_row: Any) -> Any:
         """The wgmma descriptor of the tile at `address`, from `first_row`, a multiple of 64."""

@@ -1,28 +1,22 @@
-"""The options of the pipelined Hopper kernel, and the rule that sets them. Nothing here needs TVM."""
+"""The options of the pipelined Hopper kernel, and what follows from them. Nothing here needs TVM."""
 
 from dataclasses import dataclass, replace
 
 from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import HOPPER
-from tltoolkit.isa.descriptors import TMA_PITCH_BYTES
 from tltoolkit.kernels.tiles import ceil_div
 
 MULTIPROCESSORS = 132
 """Of an H100 SXM or H200. The kernel is right on any Hopper, and fastest with this many."""
 ROW_BYTES = 128
-"""Every tile in shared memory has rows this long, under the 128-byte swizzle."""
+"""The tiles of A and B have rows this long, under the 128-byte swizzle. That is one step of K."""
 CONSUMER_ROWS = 64
 WARP_ROWS = 16
 STAGING_SLOTS = 2
 BARRIER_BYTES = 8
-_MOST_STAGES = 8
-_LEAST_WORK = 512**3
-_RASTER_BAND = 2048
-"""Rows of C in a band of tiles. One wave of large tiles then covers about a square."""
-_PRODUCT_BYTES_PER_CYCLE = 4096
-"""One multiprocessor does 2048 products of 16-bit values a cycle, and twice as many of 8-bit ones."""
-_L2_BYTES_PER_CYCLE = 56
-_STEP_OVERHEAD_CYCLES = 64
+REGISTERS = {2: (40, 232), 3: (32, 160)}
+"""By the number of consumers: how the registers of a thread go to the producer and to each consumer."""
+_MOST_STAGES = 12
 
 
 @dataclass(frozen=True)
@@ -33,19 +27,36 @@ class HopperTiles:
     stages: int
     """Steps of K in flight between the producer and the consumers."""
     cluster: tuple[int, int] = (1, 1)
-    """Blocks along M and N that fetch each shared tile once and multicast it."""
+    """Blocks along M or N that fetch each shared tile once and multicast it."""
+    splits: int = 1
+    """Blocks that share one tile of C as a cluster, each with a part of K. Not with multicast, and for one wave."""
+    persistent: bool = True
+    """Whether a block stays and takes tile after tile."""
     raster_rows: int = 1
     """Clusters go down this many rows of tiles before they move right, so that neighbours share lines of L2."""
+    serpentine: bool = False
+    """Whether every other band of tiles, and every other walk along K, runs backwards: what came last is in L2."""
+    streamed: str = ""
+    """The operands, `a` or `b`, that are read once, and that L2 should therefore evict first."""
     tma_store: bool = True
     """Whether C leaves through shared memory and TMA, or by plain stores from registers."""
+    panel_bytes: int = ROW_BYTES
+    """How much of each row of C leaves at a time: 32, 64 or 128."""
+    overlap: bool = False
+    """Whether a tile is stored while the next is multiplied."""
 
     @property
     def consumers(self) -> int:
         return self.m // CONSUMER_ROWS
 
     @property
-    def cluster_size(self) -> int:
+    def sharers(self) -> int:
+        """Blocks that write into each other's stages."""
         return self.cluster[0] * self.cluster[1]
+
+    @property
+    def cluster_size(self) -> int:
+        return self.sharers * self.splits
 
     @property
     def stage_bytes(self) -> int:
@@ -53,59 +64,38 @@ class HopperTiles:
 
     @property
     def staging_bytes(self) -> int:
-        return STAGING_SLOTS * self.m * ROW_BYTES if self.tma_store else 0
+        return STAGING_SLOTS * self.m * self.panel_bytes if self.tma_store else 0
 
     @property
     def shared_bytes(self) -> int:
         return self.stages * (self.stage_bytes + 2 * BARRIER_BYTES) + self.staging_bytes
 
+    def steps(self, gemm: Gemm) -> int:
+        """Steps of K that a block takes for one tile."""
+        return ceil_div(gemm.shape.k * gemm.dtype.bytes, ROW_BYTES * self.splits)
+
     def grid(self, gemm: Gemm) -> tuple[int, int]:
         """Rows and columns of cluster tiles that cover C."""
         return ceil_div(gemm.shape.m, self.m * self.cluster[0]), ceil_div(gemm.shape.n, self.n * self.cluster[1])
 
-    def clusters(self, gemm: Gemm) -> int:
-        """How many clusters to launch. Each stays resident and takes tile after tile."""
+    def count(self, gemm: Gemm) -> int:
         rows, cols = self.grid(gemm)
-        return min(rows * cols, MULTIPROCESSORS // self.cluster_size)
+        return rows * cols
+
+    def waves(self, gemm: Gemm) -> int:
+        return ceil_div(self.count(gemm), _resident_clusters(self.cluster_size))
+
+    def clusters(self, gemm: Gemm) -> int:
+        """How many clusters to launch: no more than that many waves need, so that the waves are equally full."""
+        stays = self.persistent and self.splits == 1
+        return ceil_div(self.count(gemm), self.waves(gemm) if stays else 1)
 
 
-def obstacle_to_pipelining(gemm: Gemm) -> str | None:
-    """Why this GEMM gets the tensorized kernel rather than the pipelined one, if it does."""
-    m, n, k = gemm.shape
-    if m * n * k < _LEAST_WORK:
-        return "the shape is too small to repay a TMA pipeline"
-    for name, (_, cols) in (("A", gemm.a_shape), ("B", gemm.b_shape)):
-        if (pitch := cols * gemm.dtype.bytes) % TMA_PITCH_BYTES:
-            return f"TMA needs row pitches that are multiples of {TMA_PITCH_BYTES} bytes, and {name}'s is {pitch}"
-    if gemm.dtype.bits != 16 and not (gemm.layout.a_k_major and gemm.layout.b_k_major):
-        return f"wgmma reads {gemm.dtype} only with K contiguous (row.col), and TMA cannot transpose"
-    return None
-
-
-def choose_hopper_tiles(gemm: Gemm) -> HopperTiles:
-    """Take the tile with the least estimated time, and as many stages as fit."""
-    tma_store = gemm.shape.n * gemm.out.bytes % TMA_PITCH_BYTES == 0
-    candidates = [HopperTiles(m, n, 0, tma_store=tma_store) for m in (128, 64) for n in (256, 192, 128, 64)]
-    best = min(candidates, key=lambda tiles: _waves(gemm, tiles) * _cycles_per_step(tiles))
-    # A cluster takes about a microsecond to start, which multicast earns back only over several waves.
-    paired = replace(best, cluster=(2, 1))
-    if _waves(gemm, paired) == _waves(gemm, best) > 1:
-        best = paired
-    raster_rows = min(best.grid(gemm)[0], _RASTER_BAND // (best.m * best.cluster[0]))
-    return with_most_stages(replace(best, raster_rows=raster_rows))
+def _resident_clusters(size: int) -> int:
+    """Pairs fit anywhere. A larger cluster must lie within one GPC, and a card has at least seven of 16 or more."""
+    return MULTIPROCESSORS // size if size <= 2 else 7 * (16 // size)
 
 
 def with_most_stages(tiles: HopperTiles) -> HopperTiles:
     fitting = (HOPPER.block_shared_bytes - tiles.staging_bytes) // (tiles.stage_bytes + 2 * BARRIER_BYTES)
     return replace(tiles, stages=min(fitting, _MOST_STAGES))
-
-
-def _waves(gemm: Gemm, tiles: HopperTiles) -> int:
-    rows, cols = tiles.grid(gemm)
-    return ceil_div(rows * cols, tiles.clusters(gemm))
-
-
-def _cycles_per_step(tiles: HopperTiles) -> float:
-    """The slower of the two things that a step of K keeps busy: the Tensor Cores, and the path from L2."""
-    multiplying = tiles.m * tiles.n * ROW_BYTES / _PRODUCT_BYTES_PER_CYCLE
-    return _STEP_OVERHEAD_CYCLES + max(multiplying, tiles.stage_bytes / _L2_BYTES_PER_CYCLE)

@@ -14,6 +14,10 @@ def register_count(instruction: Instruction) -> int:
     return instruction.fragment("c").values // instruction.acc.per_register
 
 
+def neighbours(registers: Any, first: Any, count: int) -> list[Any]:
+    return [registers[first + number] for number in range(count)]
+
+
 def descriptor(shared_address: Any, layout_bits: Any) -> Any:
     start = (shared_address & T.uint32(DESCRIPTOR_ADDRESS_MASK)) >> T.uint32(DESCRIPTOR_UNIT_BITS)
     return T.cast(start, "uint64") | layout_bits
@@ -30,7 +34,7 @@ def wgmma(
     """Start `registers[first:] = A @ B`, plus their old values if `accumulate`."""
     scales = () if instruction.dtype.is_integer else (1, 1)
     transposes = tuple(int(not each) for each in k_major) if instruction.transposes else ()
-    accumulator = [registers[first + number] for number in range(register_count(instruction))]
+    accumulator = neighbours(registers, first, register_count(instruction))
     return T.ptx[instruction.opcode()](*accumulator, *descriptors, accumulate, *scales, *transposes)
 
 

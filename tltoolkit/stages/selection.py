@@ -20,7 +20,8 @@ from tltoolkit.isa.archs import HOPPER_TARGET, Arch, parse_arch
 from tltoolkit.isa.dtypes import F16, TF32
 from tltoolkit.isa.instructions import Instruction, TensorPath, find_instructions
 from tltoolkit.isa.layouts import Layout
-from tltoolkit.kernels.hopper_tiles import HopperTiles, choose_hopper_tiles, obstacle_to_pipelining
+from tltoolkit.kernels.hopper_rule import WIDEST_S8_IN_TVM, choose_hopper_tiles, obstacle_to_pipelining
+from tltoolkit.kernels.hopper_tiles import HopperTiles
 from tltoolkit.kernels.tiles import Tiles, choose_tiles, needs_transpose
 
 # %% [markdown]
@@ -59,10 +60,8 @@ def obstacle(gemm: Gemm, arch: Arch, path: TensorPath) -> str | None:
 # On the wgmma path a large GEMM gets the pipelined kernel (`kernels/hopper.py`) if TMA can fetch its operands.
 # Everything else is a tensorized schedule.
 
+
 # %%
-_WIDEST_S8_IN_TVM = 224  # ptxas goes on to 256; such a tile takes two instructions
-
-
 @dataclass(frozen=True)
 class Plan:
     """Everything that decides a kernel."""
@@ -112,7 +111,7 @@ def plan(gemm: Gemm, arch: Arch, path: TensorPath, *, may_pipeline: bool = True)
         tiles = choose_tiles(gemm, arch, instruction)
         return Plan(gemm, arch, by_width[tiles.block.n], tiles, why)
     hopper = choose_hopper_tiles(gemm)
-    width = hopper.n // 2 if gemm.dtype.is_integer and hopper.n > _WIDEST_S8_IN_TVM else hopper.n
+    width = hopper.n // 2 if gemm.dtype.is_integer and hopper.n > WIDEST_S8_IN_TVM else hopper.n
     return Plan(gemm, arch, by_width[width], hopper, "the shape is large and TMA can fetch both operands")
 
 
