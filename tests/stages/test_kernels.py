@@ -1,8 +1,11 @@
 """Every kind of kernel, built through TVM, NVRTC and ptxas and held to the runner's checks."""
 
+import gc
+import inspect
 import random
 
 import pytest
+import tvm_ffi
 
 from tltoolkit import ptx
 from tltoolkit.mre.building import build_case
@@ -93,3 +96,10 @@ def test_the_pipelined_kernel_has_every_part(shape, parts):
 def test_a_swizzle_needs_no_padding():
     (case,) = expand(["90"], ["4096"], path="mma")
     assert build_case(case).evidence.resources["shared_bytes"] == 3 * 2 * 128 * 64 * 2
+
+
+def test_a_build_leaves_the_interpreter_as_it_was():
+    built("90", "mma", "16")
+    assert gc.isenabled()
+    assert inspect.stack()[0].code_context
+    assert "__instancecheck__" not in vars(type(tvm_ffi.Object))

@@ -141,7 +141,7 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
             a_tile: T.let = a.descriptor(ring.stage(slot[0]), consumer * CONSUMER_ROWS)
             b_tile: T.let = b.descriptor(ring.stage(slot[0]) + T.uint32(a.bytes), 0)
             T.ptx["wgmma.fence.sync.aligned"]()
-            for part in T.unroll(depth // instruction.k):
+            for part in T.serial(depth // instruction.k, unroll=True):
                 for piece in T.unroll(pieces):
                     wgmma(
                         instruction,

@@ -29,6 +29,7 @@ CP_ASYNC_PRAGMA = "pragma_tltoolkit_cp_async"
 """Marks a pipelined copy that LowerAsyncCopy turns into cp.async."""
 _EXPLICIT_UNROLL = "pragma_unroll_explicit"
 _RASTER_ROWS = 8
+_COPIES_IN_FLIGHT = 4
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,7 @@ def tile_matmul(gemm: Gemm, instruction: Instruction, tiles: Tiles, accumulator_
             sch.transform_layout(copy, ("write", 0), lambda k, row: (row, k))
         lanes = 1 if transpose else vector_bytes(cols * gemm.dtype.bytes) // gemm.dtype.bytes
         turns = _spread(sch, copy, threads, lanes)
+        unroll(sch, turns)
         if tiles.stages > 1:
             sch.annotate(turns, CP_ASYNC_PRAGMA, 1)
         row = tiles.block.k if k_major else tiles.block[index]
@@ -122,7 +124,7 @@ def tile_matmul(gemm: Gemm, instruction: Instruction, tiles: Tiles, accumulator_
     for consumer in epilogue:
         sch.reverse_compute_inline(consumer)
     widest = max(gemm.acc.bytes, gemm.out.bytes)
-    _spread(sch, write_back, threads, vector_bytes(gemm.shape.n * widest) // widest)
+    _unroll_partly(sch, _spread(sch, write_back, threads, vector_bytes(gemm.shape.n * widest) // widest))
 
     fill = sch.decompose_reduction(update, k_step)
     if tiles.stages > 1:
@@ -142,6 +144,14 @@ def unrolled(extent: int) -> Any:
     return T.unroll(extent, annotations={_EXPLICIT_UNROLL: 0})
 
 
+def _unroll_partly(sch: s_tir.Schedule, loop: Any) -> None:
+    """A few copies in flight hide their latency. More only keep NVRTC and ptxas busy."""
+    if (extent := int(sch.get(loop).extent)) > _COPIES_IN_FLIGHT and extent % _COPIES_IN_FLIGHT == 0:
+        rounds, loop = sch.split(loop, [None, _COPIES_IN_FLIGHT])
+        sch.annotate(rounds, "disable_unroll", True)
+    unroll(sch, loop)
+
+
 def _raster_rows(tile_rows: int) -> int:
     return max(rows for rows in range(1, _RASTER_ROWS + 1) if tile_rows % rows == 0)
 
@@ -149,7 +159,6 @@ def _raster_rows(tile_rows: int) -> int:
 def _spread(sch: s_tir.Schedule, copy: Any, threads: tuple[int, int], lanes: int) -> Any:
     """Share a 2-D copy among all threads of the block, `lanes` neighbouring elements at a time. Returns the loop."""
     turn, team, thread, vector = sch.split(sch.fuse(*sch.get_loops(copy)[-2:]), [None, *threads, lanes])
-    unroll(sch, turn)
     sch.bind(team, "threadIdx.y")
     sch.bind(thread, "threadIdx.x")
     sch.vectorize(vector)

@@ -13,6 +13,7 @@ from tvm.tirx.build import codegen_build, split_host_device_mods
 from tltoolkit.errors import CompileError, InputError, ToolkitError
 from tltoolkit.isa.archs import HOPPER, HOPPER_TARGET, parse_target
 from tltoolkit.stages.pipeline import create_pipeline
+from tltoolkit.stages.support.building_speed import quickly
 from tltoolkit.stages.support.events import ptx_opcodes
 from tltoolkit.stages.support.ir import collect, op_name
 from tltoolkit.stages.support.prelude import prepare_for_nvrtc
@@ -79,7 +80,7 @@ def lower(mod: tvm.IRModule, target_name: str, tir_pipeline: str | None = None) 
     except ValueError:
         raise InputError(f"TVM has no pipeline named {tir_pipeline!r}; its own are 's_tir' and 'tirx'") from None
     try:
-        with target, _source_only():
+        with target, _source_only(), quickly():
             host, devices = split_host_device_mods(lowering(tirx.transform.BindTarget(target)(mod)))
             if len(devices) != 1:
                 raise NoKernelError("the function launches no kernel; bind its loops to threads, or tensorize it first")

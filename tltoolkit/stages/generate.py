@@ -11,6 +11,7 @@ from tltoolkit.kernels.hopper_tiles import HopperTiles
 from tltoolkit.kernels.matmul import plain_matmul
 from tltoolkit.stages.build import as_module, lower
 from tltoolkit.stages.selection import Plan
+from tltoolkit.stages.support.building_speed import quickly
 from tltoolkit.stages.support.host import read_launch_plan
 from tltoolkit.stages.support.versions import require_tested_tvm
 from tltoolkit.stages.tensorize_mma import tensorize_mma
@@ -22,9 +23,10 @@ TENSORIZERS = {TensorPath.WMMA: tensorize_wmma, TensorPath.MMA: tensorize_mma, T
 
 def generate(plan: Plan) -> tirx.PrimFunc:
     require_tested_tvm()
-    if isinstance(plan.tiles, HopperTiles):
-        return pipelined_gemm(plan.gemm, plan.instruction, plan.tiles)
-    return TENSORIZERS[plan.path](plan.gemm, plan.instruction, plan.tiles).mod["main"]
+    with quickly():
+        if isinstance(plan.tiles, HopperTiles):
+            return pipelined_gemm(plan.gemm, plan.instruction, plan.tiles)
+        return TENSORIZERS[plan.path](plan.gemm, plan.instruction, plan.tiles).mod["main"]
 
 
 @dataclass(frozen=True)
