@@ -98,6 +98,12 @@ def test_a_swizzle_needs_no_padding():
     assert build_case(case).evidence.resources["shared_bytes"] == 3 * 2 * 128 * 64 * 2
 
 
+@pytest.mark.parametrize(("path", "copy"), [("mma", "cp.async.cg"), ("wmma", "cp.async.ca")])
+def test_only_copies_of_whole_lines_bypass_l1(path, copy):
+    module = ptx.parse(built("80", path, "64x64x512")["kernel.ptx"])
+    assert len(ptx.find(module, copy)) == ptx.census(module.instructions())["cp.async"] > 0
+
+
 def test_a_build_leaves_the_interpreter_as_it_was():
     built("90", "mma", "16")
     assert gc.isenabled()

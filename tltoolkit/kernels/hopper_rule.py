@@ -31,7 +31,7 @@ _SECTOR_BYTES = 32
 _SUMS_PER_CYCLE = 32
 """Elements of C that the Tensor Cores advance by one step of K."""
 _STEP_CYCLES = 112
-_ROW_CYCLES, _STRADDLING_ROW_CYCLES = 2, 4.5
+_ROW_CYCLES, _STRADDLING_ROW_CYCLES = 1.65, 4.5
 """For TMA to fetch 128 bytes of one row. It takes far longer if the rows do not start on sectors."""
 _STORED_ROW_CYCLES = 1.5
 """For one row of one panel of C, however narrow."""

@@ -26,7 +26,7 @@ from tltoolkit.kernels.tiles import STAGING_PAD, VECTOR_BYTES, Tiles, ceil_div, 
 
 SHARED = "shared.dyn"
 CP_ASYNC_PRAGMA = "pragma_tltoolkit_cp_async"
-"""Marks a pipelined copy that LowerAsyncCopy turns into cp.async."""
+"""Marks a pipelined copy that LowerAsyncCopy turns into cp.async. It is 1 if a warp writes whole lines."""
 _EXPLICIT_UNROLL = "pragma_unroll_explicit"
 _RASTER_ROWS = 8
 _COPIES_IN_FLIGHT = 4
@@ -111,7 +111,7 @@ def tile_matmul(gemm: Gemm, instruction: Instruction, tiles: Tiles, accumulator_
         turns = _spread(sch, copy, threads, lanes)
         unroll(sch, turns)
         if tiles.stages > 1:
-            sch.annotate(turns, CP_ASYNC_PRAGMA, 1)
+            sch.annotate(turns, CP_ASYNC_PRAGMA, int(tiles.swizzle))
         row = tiles.block.k if k_major else tiles.block[index]
         operands.append(Operand(name, copy, k_major or transpose, row if tiles.swizzle else 0))
     for pad in pads:

@@ -28,10 +28,13 @@ from tltoolkit.stages.support.vectors import dtype_of, first_lane, zero_filled
 #
 # At the edge of a matrix the copy reads `if inside then A[...] else 0`. `cp.async` has an operand for that: the
 # number of bytes to read, with zeros for the rest. Its address is then never used.
+#
+# A 16-byte copy may bypass L1 (`.cg`), where a tile that is read once is only in the way. That pays where a warp
+# writes whole lines of shared memory. Into padded rows or wgmma's strips it is up to three times slower than `.ca`.
 
 
 # %%
-def as_cp_async(store: Any) -> Any:
+def as_cp_async(store: Any, whole_lines: bool) -> Any:
     load, inside = zero_filled(store.value)
     if not (is_shared(store.buffer) and isinstance(load, tvm.ir.TensorLoad) and load.source.scope() == "global"):
         return store
@@ -42,23 +45,27 @@ def as_cp_async(store: Any) -> Any:
     operands = [T.address_of(store.buffer[target]), T.address_of(load.source[source]), size]
     if inside is not None:
         operands.append(T.Select(inside, T.uint32(size), T.uint32(0)))
-    # Only 16-byte copies may bypass L1, where a tile that is read once would be in the way.
-    return tirx.Evaluate(T.ptx[f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global"](*operands))
+    return tirx.Evaluate(T.ptx[f"cp.async.{'cg' if size == 16 and whole_lines else 'ca'}.shared.global"](*operands))
 
 
 # %%
 def within(attr_key: str, rewrite: Any) -> Any:
-    """A rewrite of the statements under an attribute."""
+    """A rewrite of the statements under an attribute, which is also given its value."""
 
     def visit(attr: Any) -> Any:
-        return rewrite(attr.body) if attr.attr_key == attr_key else attr
+        return rewrite(attr.body, attr.value) if attr.attr_key == attr_key else attr
 
     return lambda body: tvm_ffi.structural_map(body, (tirx.AttrStmt, visit))
 
 
 def lower_copies(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFunc:
-    copies = within(CP_ASYNC_PRAGMA, lambda body: tvm_ffi.structural_map(body, (tirx.BufferStore, as_cp_async)))
-    return func.with_body(within("async_scope", copies)(func.body))
+    def copies(body: Any, whole_lines: Any) -> Any:
+        return tvm_ffi.structural_map(
+            body, (tirx.BufferStore, lambda store: as_cp_async(store, bool(whole_lines.value)))
+        )
+
+    marked = within(CP_ASYNC_PRAGMA, copies)
+    return func.with_body(within("async_scope", lambda body, _: marked(body))(func.body))
 
 
 def LowerAsyncCopy() -> Any:

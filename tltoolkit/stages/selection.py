@@ -112,7 +112,7 @@ def plan(gemm: Gemm, arch: Arch, path: TensorPath, *, may_pipeline: bool = True)
         return Plan(gemm, arch, by_width[tiles.block.n], tiles, why)
     hopper = choose_hopper_tiles(gemm)
     width = hopper.n // 2 if gemm.dtype.is_integer and hopper.n > WIDEST_S8_IN_TVM else hopper.n
-    return Plan(gemm, arch, by_width[width], hopper, "the shape is large and TMA can fetch both operands")
+    return Plan(gemm, arch, by_width[width], hopper, "the shape repays a pipeline and TMA can fetch both operands")
 
 
 # %% [markdown]
