@@ -74,6 +74,7 @@ nav:
       - The matrix: evidence/index.md
       - kernels.md
       - gpu.md
+      - speed.md
   - Reference:
       - commands.md
       - claims.md

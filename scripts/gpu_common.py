@@ -26,19 +26,17 @@ def start_under(tool: str, *python_arguments: object) -> subprocess.Popen[str]:
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
+def write_lines(path: Path, card: dict[str, Any], entries: Sequence[dict[str, Any]], tool: str) -> None:
+    """JSON Lines: a header that names the card, then one line per kernel."""
+    header = {"schema": SCHEMA, "card": card, "date": datetime.now(UTC).date().isoformat(), "tool": tool}
+    write_atomically(path, "".join(json.dumps(line) + "\n" for line in (header, *entries)))
+
+
 def write_record(
     path: Path, card: dict[str, Any], entries: Sequence[dict[str, Any]], tool: str = "compute-sanitizer"
 ) -> None:
-    """JSON Lines: a header that names the card, then one line per kernel."""
     version = subprocess.run([tool, "--version"], capture_output=True, text=True, check=True).stdout
-    today = datetime.now(UTC).date().isoformat()
-    header = {
-        "schema": SCHEMA,
-        "card": card,
-        "date": today,
-        "tool": f"{tool} {version.strip().splitlines()[-1].split()[1]}",
-    }
-    write_atomically(path, "".join(json.dumps(line) + "\n" for line in (header, *entries)))
+    write_lines(path, card, entries, f"{tool} {version.strip().splitlines()[-1].split()[1]}")
 
 
 def main(description: str | None, build: Callable[[Path], bool], run: Callable[[Path, Path], bool]) -> None:

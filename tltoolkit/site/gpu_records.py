@@ -51,18 +51,8 @@ class GpuRecords:
             right = sum(each["status"] == "pass" for each in own)
             rows.append((arch, loaded, f"{right} of {len(own)}", f"{memcheck['clean']} of {memcheck.total()}"))
         return markup.paragraphs(
-            markup.table(("Built for", "Ran as", "Right", "Clean in memcheck"), rows), _provenance(header)
+            markup.table(("Built for", "Ran as", "Right", "Clean in memcheck"), rows), provenance(header)
         )
-
-    def benchmark_table(self) -> str:
-        records = self.benchmarks()
-        rows = [
-            (spec["path"], f"{spec['dtype']} to {spec['out_dtype']}", "x".join(map(str, spec["shape"])), *figures)
-            for each in records
-            for spec, figures in [(each["spec"], (each["microseconds"], round(each["tflops"]), f"{each['ratio']:.2f}"))]
-        ]
-        listing = markup.table(("Path", "Types", "Shape", "Microseconds", "TFLOP/s", "Ratio to cuBLAS"), rows)
-        return markup.paragraphs(listing, f"{_provenance(records[0])} cuBLAS {markup.text(records[0]['cublas'])}.")
 
     def passes_table(self) -> str:
         header, entries = self.lines("passes.jsonl")
@@ -78,7 +68,7 @@ class GpuRecords:
         )
         rows = [(*key, count) for key, count in sorted(counts.items())]
         return markup.paragraphs(
-            markup.table(("What", "Side", "Result", "racecheck", "Kernels"), rows), _provenance(header)
+            markup.table(("What", "Side", "Result", "racecheck", "Kernels"), rows), provenance(header)
         )
 
     def tensor_pipe_table(self) -> str:
@@ -87,11 +77,11 @@ class GpuRecords:
             (markup.code(metric), *(each["metrics"][metric] for each in entries)) for metric in entries[0]["metrics"]
         ]
         return markup.paragraphs(
-            markup.table(("Counter", *(each["name"] for each in entries)), rows), _provenance(header)
+            markup.table(("Counter", *(each["name"] for each in entries)), rows), provenance(header)
         )
 
 
-def _provenance(header: Record) -> str:
+def provenance(header: Record) -> str:
     tools = "".join(f" {markup.text(header[key])}." for key in ("tool",) if key in header)
     return f"Measured on an {markup.text(header['card']['name'])} on {header['date']}.{tools}"
 

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from tltoolkit.errors import InputError, ToolkitError
@@ -13,7 +14,7 @@ from tltoolkit.evidence.folder import EVIDENCE, ResultFolder
 from tltoolkit.files import read_text, write_atomically
 from tltoolkit.mre.cases import expand
 from tltoolkit.mre.runner import run_cases
-from tltoolkit.site import figures, markup, tvm_tables
+from tltoolkit.site import figures, markup, speed, tvm_tables
 from tltoolkit.site.checkout import Checkout
 from tltoolkit.site.evidence_pages import Catalogue
 from tltoolkit.site.gpu_records import GpuRecords
@@ -107,7 +108,12 @@ def _generators(
         "python sources": source_map["python"].table,
         "c++ sources": source_map["cpp"].table,
         "gpu matrix": records.section("matrix.jsonl", records.matrix_summary),
-        "gpu benchmarks": records.section("bench.json", records.benchmark_table),
+        "ladder": records.section("ladder.jsonl", partial(speed.ladder_plot, records)),
+        **{f"rung {title}": partial(str, text) for title, text in speed.rung_sections(records).items()},
+        "suite": records.section("bench.json", partial(speed.suite_table, records)),
+        "other benchmarks": records.section("bench.json", partial(speed.other_benchmarks_table, records)),
+        "baseline": records.section("baseline.jsonl", partial(speed.baseline_summary, records)),
+        "time to evidence": records.section("time-to-evidence.jsonl", partial(speed.time_to_evidence_table, records)),
         "gpu passes": records.section("passes.jsonl", records.passes_table),
         "tensor pipe": records.section("tensor-pipe.jsonl", records.tensor_pipe_table),
         "command help": _command_help,

@@ -1,0 +1,132 @@
+"""Turn the kernels' techniques on one at a time, time each rung beside cuBLAS, and write the record.
+
+python scripts/gpu_ladder.py build DIR           on any machine; needs TVM
+python scripts/gpu_ladder.py run DIR RECORD      on a Hopper host; needs CuPy
+"""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gpu_common
+
+from tltoolkit import ptx
+from tltoolkit.evidence.folder import PTX, ResultFolder
+from tltoolkit.gemm import Gemm, Shape
+from tltoolkit.gpu.jobs import Kind, run_on_gpu
+from tltoolkit.isa.archs import HOPPER
+from tltoolkit.isa.instructions import TensorPath, find_instructions
+from tltoolkit.kernels.hopper_rule import candidates, choose_hopper_tiles, completed, estimated_cycles
+from tltoolkit.kernels.hopper_tiles import HopperTiles, with_most_stages
+from tltoolkit.kernels.tiles import Tiles
+from tltoolkit.mre.building import build_case
+from tltoolkit.mre.cases import Case
+from tltoolkit.stages.selection import Plan, plan
+
+WMMA, MMA, WGMMA = TensorPath
+TELLING = {"wmma", "mma", "wgmma", "ldmatrix", "stmatrix", "cp", "mbarrier", "setmaxnreg", "fence", "barrier", "mapa"}
+TELLING |= {"createpolicy", "prefetch"}
+"""Mnemonics that show a technique, where arithmetic and plain loads show only the compiler's choices."""
+
+
+@dataclass(frozen=True)
+class Rung:
+    title: str
+    plan: Plan
+
+
+def gemm_of(shape: str) -> Gemm:
+    return Gemm.parse(shape, "f16", "f32", "f16")
+
+
+def pipelined(gemm: Gemm, tiles: HopperTiles) -> Plan:
+    (instruction,) = (each for each in find_instructions(WGMMA, gemm.dtype, gemm.acc) if each.n == tiles.n)
+    return replace(plan(gemm, HOPPER, WGMMA), instruction=instruction, tiles=tiles)
+
+
+def main_ladder() -> Iterator[Rung]:
+    gemm = gemm_of("4096")
+    one_warp, mma = Tiles(Shape(16, 16, 16), (16, 16), 1), plan(gemm, HOPPER, MMA)
+    assert isinstance(mma.tiles, Tiles)
+    yield Rung("One warp, one 16x16x16 WMMA", replace(plan(gemm, HOPPER, WMMA), tiles=one_warp))
+    yield Rung("mma.sync and ldmatrix", replace(mma, tiles=one_warp))
+    yield Rung("Tiles of 128x128", replace(mma, tiles=replace(mma.tiles, stages=1, swizzle=False)))
+    yield Rung("A cp.async pipeline", replace(mma, tiles=replace(mma.tiles, swizzle=False)))
+    yield Rung("A swizzle", mma)
+    yield Rung("wgmma", plan(gemm, HOPPER, WGMMA, may_pipeline=False))
+
+    tiles, chosen = HopperTiles(128, 128, 0, persistent=False, tma_store=False), choose_hopper_tiles(gemm)
+    for title, options in (
+        ("TMA and a producer warp", ()),
+        ("Tiles of 128x256", ("m", "n")),
+        ("stmatrix and TMA stores", ("tma_store",)),
+        ("Persistent blocks", ("persistent",)),
+        ("Stores behind the next tile", ("overlap",)),
+        ("Tile order", ("raster_rows", "serpentine")),
+    ):
+        tiles = with_most_stages(replace(tiles, **{name: getattr(chosen, name) for name in options}))
+        yield Rung(title, pipelined(gemm, tiles))
+    assert tiles == chosen, "the last rung must be the kernel that the rule picks"
+
+
+def side_ladders() -> Iterator[list[Rung]]:
+    """Techniques that 4096 cubed has no use for: the rule's best without one, then its choice."""
+    for shape, title, lacks_it in (
+        ("1536", "Tiles that fill the wave", lambda tiles: tiles.m.bit_count() == tiles.n.bit_count() == 1),
+        ("3000", "Multicast", lambda tiles: tiles.sharers == 1),
+        ("128x1024x16384", "Split K", lambda tiles: tiles.splits == 1),
+    ):
+        gemm = gemm_of(shape)
+        without = min(filter(lacks_it, candidates(gemm)), key=partial(estimated_cycles, gemm))
+        yield [Rung("Without", pipelined(gemm, completed(gemm, without))), Rung(title, plan(gemm, HOPPER, WGMMA))]
+    gemm = gemm_of("128x8192x8192")
+    without = replace(choose_hopper_tiles(gemm), streamed="")
+    yield [Rung("Without", pipelined(gemm, without)), Rung("Evict first", plan(gemm, HOPPER, WGMMA))]
+
+
+def rungs(folder: Path) -> Iterator[tuple[Path, Rung]]:
+    for number, ladder in enumerate([list(main_ladder()), *side_ladders()]):
+        for height, rung in enumerate(ladder):
+            yield folder / f"ladder{number}-rung{height}", rung
+
+
+def build(folder: Path) -> bool:
+    passed = True
+    for path, rung in rungs(folder):
+        built = build_case(Case(rung.plan.gemm, HOPPER, rung.plan.path), rung.plan)
+        ResultFolder.write(path, built.evidence, built.artifacts)
+        print(built.evidence.status, rung.title, built.evidence.reason if built.evidence.failures else "")
+        passed &= not built.evidence.failures
+    return passed
+
+
+def describe(rung: Rung) -> dict[str, Any]:
+    return {"shape": str(rung.plan.gemm.shape), "title": rung.title, "options": asdict(rung.plan.tiles)}
+
+
+def telling_lines(folder: ResultFolder) -> dict[str, str]:
+    """For each opcode, its first line."""
+    lines: dict[str, str] = {}
+    for each in ptx.parse(folder.read(PTX).decode(), PTX).instructions():
+        if each.mnemonic in TELLING or "::cluster" in each.opcode:
+            lines.setdefault(each.opcode, each.text)
+    return lines
+
+
+def run(folder: Path, record_file: Path) -> bool:
+    paths, ladder = zip(*rungs(folder), strict=True)
+    folders = [ResultFolder.open(path) for path in paths]
+    records, entries = run_on_gpu(Kind.BENCH, folders), list[dict[str, Any]]()
+    for rung, result, record in zip(ladder, folders, records, strict=True):
+        print(record["status"], rung.plan.gemm.shape, rung.title, record["reason"])
+        measured = {key: record.get(key) for key in ("ptx_sha256", "status", "ratio", "microseconds", "tflops")}
+        entries.append({**describe(rung), **measured, "ptx": telling_lines(result)})
+    if passed := all(record["status"] == "pass" for record in records):
+        gpu_common.write_lines(record_file, records[0]["card"], entries, f"cuBLAS {records[0]['cublas']}")
+    return passed
+
+
+if __name__ == "__main__":
+    gpu_common.main(__doc__, build, run)

@@ -1,0 +1,120 @@
+"""The page on speed: the ladder of techniques, the benchmarks and the time to evidence, from their records."""
+
+import html
+import re
+from itertools import groupby
+from statistics import geometric_mean
+
+from tltoolkit.gemm import Shape
+from tltoolkit.site import markup
+from tltoolkit.site.gpu_records import GpuRecords, Record, provenance
+
+SUITE_SHAPES = ("1024", "2048", "4096", "8192", "4096x14336x4096", "128x8192x8192")
+SUITE_TYPES = ("f16", "bf16")
+_LABEL_WIDTH, _UNIT_WIDTH, _ROW_HEIGHT = 200, 340, 24
+_LONG_VECTOR = re.compile(r"\{(%\w+),(?:\s*%\w+,){4,}\s*(%\w+)\}")
+
+
+def _ladders(records: GpuRecords) -> tuple[Record, list[list[Record]]]:
+    header, entries = records.lines("ladder.jsonl")
+    return header, [list(rungs) for _, rungs in groupby(entries, lambda each: each["shape"])]
+
+
+def _plot(rungs: list[Record]) -> str:
+    height, cublas = (len(rungs) + 1) * _ROW_HEIGHT, _LABEL_WIDTH + _UNIT_WIDTH
+    parts = [
+        f'<line x1="{cublas}" x2="{cublas}" y1="{_ROW_HEIGHT - 4}" y2="{height}"/>',
+        f'<text x="{cublas}" y="14" text-anchor="middle">cuBLAS</text>',
+    ]
+    for row, rung in enumerate(rungs, 1):
+        top, length = row * _ROW_HEIGHT, round(rung["ratio"] * _UNIT_WIDTH)
+        parts += [
+            f'<text x="{_LABEL_WIDTH - 8}" y="{top + 14}" text-anchor="end">{html.escape(rung["title"])}</text>',
+            f'<rect x="{_LABEL_WIDTH}" y="{top}" width="{length}" height="{_ROW_HEIGHT - 5}"/>',
+            f'<text x="{_LABEL_WIDTH + length + 6}" y="{top + 14}">{rung["ratio"]:.3f}</text>',
+        ]
+    width = _LABEL_WIDTH + round(max(1, *(rung["ratio"] for rung in rungs)) * _UNIT_WIDTH) + 50
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" role="img"'
+    return f'<div class="ladder">{opening} aria-label="Each rung\'s ratio to cuBLAS">{"".join(parts)}</svg></div>'
+
+
+def _rung(rung: Record, below: Record | None) -> str:
+    """What it measured, and which options and instructions the rung below did not have."""
+    options, opcodes = (below["options"], below["ptx"]) if below else ({}, {})
+    changed = [markup.code(f"{key}={value!r}") for key, value in rung["options"].items() if options.get(key) != value]
+    added = [_LONG_VECTOR.sub(r"{\1, ..., \2}", line) for opcode, line in rung["ptx"].items() if opcode not in opcodes]
+    speed = f"{rung['microseconds']:.1f} microseconds, {rung['tflops']:.0f} TFLOP/s"
+    before = f", from {below['ratio']:.3f}x" if below else ""
+    return markup.paragraphs(
+        f"**{rung['ratio']:.3f}x** cuBLAS at {rung['shape']}{before}: {speed}.",
+        f"Options: {', '.join(changed)}." if changed else "",
+        markup.fence("\n".join(added), "nvptx") if added else "It needs no new kind of instruction.",
+    )
+
+
+def ladder_plot(records: GpuRecords) -> str:
+    header, (main, *_) = _ladders(records)
+    return markup.paragraphs(_plot(main), provenance(header))
+
+
+def rung_sections(records: GpuRecords) -> dict[str, str]:
+    """By the rung's title."""
+    return {
+        rung["title"]: _rung(rung, below)
+        for ladder in _ladders(records)[1]
+        for below, rung in zip([None, *ladder], ladder, strict=False)
+    }
+
+
+def _in_suite(record: Record) -> bool:
+    spec = record["spec"]
+    has_types = spec["dtype"] == spec["out_dtype"] and spec["dtype"] in SUITE_TYPES
+    return spec["path"] == "wgmma" and has_types and Shape(*spec["shape"]) in map(Shape.parse, SUITE_SHAPES)
+
+
+def _table(results: list[Record]) -> str:
+    rows = [
+        (spec["path"], f"{spec['dtype']} to {spec['out_dtype']}", Shape(*spec["shape"]), *figures)
+        for each in sorted(results, key=lambda each: [each["spec"][key] for key in ("path", "dtype", "shape")])
+        for spec, figures in [(each["spec"], (each["microseconds"], round(each["tflops"]), f"{each['ratio']:.2f}"))]
+    ]
+    return markup.table(("Path", "Types", "Shape", "Microseconds", "TFLOP/s", "Ratio to cuBLAS"), rows)
+
+
+def suite_table(records: GpuRecords) -> str:
+    results = list(filter(_in_suite, records.benchmarks()))
+    ratios = [each["ratio"] for each in results]
+    summary = f"The geometric mean is **{geometric_mean(ratios):.3f}**, and the least {min(ratios):.3f}."
+    return markup.paragraphs(
+        _table(results), f"{summary} {provenance(results[0])} cuBLAS {markup.text(results[0]['cublas'])}."
+    )
+
+
+def other_benchmarks_table(records: GpuRecords) -> str:
+    return _table([each for each in records.benchmarks() if not _in_suite(each)])
+
+
+def baseline_summary(records: GpuRecords) -> str:
+    header, entries = records.lines("baseline.jsonl")
+    ratios = [each["ratio"] for each in entries]
+    spread = f"{min(ratios):.2f} to {max(ratios):.2f} times as fast as `torch.matmul`"
+    return f"On the suite the baseline is {spread}, {geometric_mean(ratios):.2f} in the mean. {provenance(header)}"
+
+
+def time_to_evidence_table(records: GpuRecords) -> str:
+    header, entries = records.lines("time-to-evidence.jsonl")
+    rows = [
+        (
+            markup.text(each["case"]),
+            f"{each['seconds']:.2f}",
+            f"{each['their_seconds']:.2f} ({markup.text(each['against'])})" if "ratio" in each else "",
+            f"{each['ratio']:.2f}" if "ratio" in each else "",
+            f"{each['limit']}{'' if 'ratio' in each else ' s'}: {'holds' if each['holds'] else 'missed'}",
+        )
+        for each in entries
+    ]
+    peers = " and ".join(f"{name} {version}" for name, version in header["peers"].items())
+    return markup.paragraphs(
+        markup.table(("Case", "Seconds", "Beside", "Ratio", "Target"), rows),
+        markup.text(f"Medians of {header['rounds']} rounds on {header['machine']} on {header['date']}, with {peers}."),
+    )
