@@ -6,9 +6,9 @@ from importlib import import_module
 from tltoolkit.findings import Finding
 from tltoolkit.hazards.support.blocks import unroll_for_likely_blocks
 from tltoolkit.hazards.support.code import Code
-from tltoolkit.hazards.support.reports import Report, findings
 from tltoolkit.ptx.linking import Program, entry_points
 from tltoolkit.ptx.model import Module
+from tltoolkit.reports import Report, findings
 
 __all__ = ["RULES", "find_hazards"]
 

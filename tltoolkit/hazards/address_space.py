@@ -16,11 +16,11 @@
 from collections.abc import Iterator
 
 from tltoolkit.hazards.support.code import Code
-from tltoolkit.hazards.support.reports import Report
 from tltoolkit.hazards.support.unrolling import Unrolled
 from tltoolkit.ptx.layout import SPACES
 from tltoolkit.ptx.linking import Op
 from tltoolkit.ptx.operands import Address, Operand, Symbol
+from tltoolkit.reports import Report
 
 # %% [markdown]
 # ## The rule

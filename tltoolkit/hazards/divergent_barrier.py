@@ -18,10 +18,10 @@ from collections.abc import Iterator
 from itertools import permutations
 
 from tltoolkit.hazards.support.events import Event, Kind
-from tltoolkit.hazards.support.reports import Report
 from tltoolkit.hazards.support.unrolling import Node, Unrolled
 from tltoolkit.hazards.support.values import members
 from tltoolkit.isa.archs import WARP_THREADS
+from tltoolkit.reports import Report
 
 # %% [markdown]
 # ## The rule

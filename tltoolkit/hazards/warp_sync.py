@@ -18,8 +18,8 @@ from collections.abc import Iterator
 
 from tltoolkit.hazards.support.events import Event, Kind
 from tltoolkit.hazards.support.facts import Fact, follow
-from tltoolkit.hazards.support.reports import Report, doubt
 from tltoolkit.hazards.support.unrolling import Unrolled
+from tltoolkit.reports import Report, doubt
 
 # %% [markdown]
 # ## The rule

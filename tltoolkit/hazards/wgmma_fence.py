@@ -16,11 +16,12 @@
 # %%
 from collections.abc import Iterator
 
-from tltoolkit.hazards.support.code import Code, is_move, wgmma_registers
+from tltoolkit.hazards.support.code import Code
 from tltoolkit.hazards.support.events import Event, Kind, group_of
 from tltoolkit.hazards.support.facts import Facts, follow
-from tltoolkit.hazards.support.reports import Report, doubt
 from tltoolkit.hazards.support.unrolling import Unrolled
+from tltoolkit.ptx.wgmma_registers import is_move, wgmma_registers
+from tltoolkit.reports import Report, doubt
 
 # %% [markdown]
 # ## The rule

@@ -15,12 +15,13 @@
 # %%
 from collections.abc import Iterator
 
-from tltoolkit.hazards.support.code import Code, is_move, wgmma_registers
+from tltoolkit.hazards.support.code import Code
 from tltoolkit.hazards.support.events import Event, Kind, group_of
 from tltoolkit.hazards.support.facts import UNCOMMITTED, Fact, Facts, after_commit, follow, is_waited_for
-from tltoolkit.hazards.support.reports import Report, doubt
 from tltoolkit.hazards.support.unrolling import Unrolled
 from tltoolkit.ptx.linking import Op
+from tltoolkit.ptx.wgmma_registers import is_move, wgmma_registers
+from tltoolkit.reports import Report, doubt
 
 # %% [markdown]
 # ## The rule

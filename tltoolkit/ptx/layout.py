@@ -10,6 +10,7 @@ from tltoolkit.ptx.model import Variable
 
 SPACES = ("shared", "global", "local", "param", "const")
 _TYPE = re.compile(r"(?:[busf]|bf|tf)(1|4|8|16|32|64|128)(x2)?|e[45]m[23](x2)?|pred")
+_LOCAL_NAME = re.compile(r"E(?=(\d{1,3})(\w+))")
 _SWIZZLE_ALIGNMENT = 1024
 _WIDEST_GAP_BYTES = 8192
 
@@ -48,6 +49,12 @@ class Array(NamedTuple):
     is_sized: bool = True
 
 
+def _source_name(symbol: str) -> str:
+    """`tile` for `_ZZ6kernelE4tile`, an array declared inside a function."""
+    names = [match[2][: int(match[1])] for match in _LOCAL_NAME.finditer(symbol) if len(match[2]) == int(match[1])]
+    return names[0] if names and symbol.startswith("_ZZ") else symbol
+
+
 def shared_layout(program: Program, dynamic_bytes: int | None = None) -> dict[str, Array]:
     """The shared arrays by symbol. Gaps part them where there is room, so that an overrun lands in none.
 
@@ -67,7 +74,7 @@ def shared_layout(program: Program, dynamic_bytes: int | None = None) -> dict[st
     for name, size in sizes.items():
         is_roomy = spare >= _SWIZZLE_ALIGNMENT and (size >= _SWIZZLE_ALIGNMENT or not is_open)
         position += -position % max(variables[name].align or 16, _SWIZZLE_ALIGNMENT if is_roomy else 16)
-        arrays[name] = Array(variables[name].name, position, position + size)
+        arrays[name] = Array(_source_name(variables[name].name), position, position + size)
         position += size + gap
     position += -position % _SWIZZLE_ALIGNMENT
     stop = position + (DESCRIPTOR_ADDRESS_MASK if dynamic_bytes is None else dynamic_bytes)

@@ -93,6 +93,8 @@ class Program:
         self.ops: list[Op] = []
         self.symbols: dict[str, Symbol] = {}
         """The variables and functions that the program names."""
+        self.registers: set[str] = set()
+        """The declared registers that it names."""
         self._recursion, self._copies = recursion, 0
         self._functions = {function.name: function for function in module.functions}
         self._globals = {variable.name: variable for variable in module.variables}
@@ -212,6 +214,7 @@ class Program:
                 place: Operand = own
                 opcode = "mov"
                 bound[formal.name] = own
+                self.registers.add(own)
                 if formal.space == "param":
                     bound[formal.name] = self._symbol(own, formal)
                     place, opcode = Address(bound[formal.name]), "ld.param" if is_result else "st.param"
@@ -287,7 +290,10 @@ class _Names:
                     is_static = variable.space in ("shared", "global", "const")
                     owner = f"#{self.function.name}" * bool(self.suffix) if is_static else self.suffix
                     unique = f"{name}{owner}@{scope}" if scope else name + owner
-                    return unique if variable.space == "reg" else self.program._symbol(unique, variable)
+                    if variable.space != "reg":
+                        return self.program._symbol(unique, variable)
+                    self.program.registers.add(unique)
+                    return unique
             scope = self.function.scope_parents[scope]
         return self.bound[name] if name in self.bound else self.program.resolve(name)
 

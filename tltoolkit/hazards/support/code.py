@@ -8,6 +8,7 @@ from tltoolkit.hazards.support.events import Kind, Role, role_of
 from tltoolkit.ptx.flow import JUMPS, Block, Loop, blocks_in, structure
 from tltoolkit.ptx.linking import Op, Program
 from tltoolkit.ptx.operands import Symbol, registers_in
+from tltoolkit.ptx.wgmma_registers import number_wgmma_registers
 
 
 class Step(NamedTuple):
@@ -15,16 +16,6 @@ class Step(NamedTuple):
     role: Role | None
     is_evaluated: bool
     run: Sequence[Op] = ()
-
-
-def is_move(op: Op) -> bool:
-    """Compilers copy registers freely, and ptxas takes the copies out again."""
-    return op.mnemonic == "mov" and len(op.writes) == 1 and len(op.reads) <= 1 and op.guard is None
-
-
-def wgmma_registers(op: Op) -> list[str]:
-    """The accumulator and, if it is in registers, A."""
-    return [*op.writes, *(registers_in(op.operands[1]) if op.operands[1:] and isinstance(op.operands[1], list) else ())]
 
 
 class Code:
@@ -56,8 +47,7 @@ class Code:
         }
         """The registers whose value depends on the path taken."""
         self._carry_out_of_loops(self.region, {*self.evaluated, *self.roles, *deciding})
-        self.bits = self._number_wgmma_registers()
-        """A bit for each register that a wgmma uses, or that is a copy of one."""
+        self.bits = number_wgmma_registers(self.ops)
         self.steps = {block: self._steps(block) for block in blocks}
 
     def feeding(self, registers: Iterable[str], among: set[Op] | None = None) -> set[Op]:
@@ -93,20 +83,6 @@ class Code:
             ops = [op for block in loop.blocks for op in block.ops if op in readers]
             inside = count(ops)
             self.carried.update(each for op in ops for each in op.writes if everywhere[each] > inside[each])
-
-    def _number_wgmma_registers(self) -> dict[str, int]:
-        pending = [each for op, role in self.roles.items() if role.kind is Kind.WGMMA for each in wgmma_registers(op)]
-        copies = defaultdict(list)
-        for op in self.ops if pending else ():
-            if is_move(op) and op.reads:
-                copies[op.reads[0]].append(op.writes[0])
-                copies[op.writes[0]].append(op.reads[0])
-        bits: dict[str, int] = {}
-        while pending:
-            if (register := pending.pop()) not in bits:
-                bits[register] = 1 << len(bits)
-                pending += copies[register]
-        return bits
 
     def _steps(self, block: Block) -> list[Step]:
         steps: list[Step] = []

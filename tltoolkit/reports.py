@@ -1,6 +1,6 @@
-"""What a rule hands back, and how that becomes one finding for each cause."""
+"""What a rule or the CPU run has seen, and how that becomes one finding for each cause."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from tltoolkit.findings import Finding, Severity, Site
@@ -15,6 +15,8 @@ class Report(NamedTuple):
     fix: str
     doubt: str | None = None
     """What could not be decided. With none, the fault is certain."""
+    scene: Hashable = None
+    """Reports that have the same one are taken as one fault."""
 
 
 def doubt(overlap: bool | None = True, is_on_every_path: bool = True) -> str | None:
@@ -29,10 +31,11 @@ def findings(rule: str, reports: Iterable[Report], program: Program) -> list[Fin
     found = []
     for report in sorted(reports, key=lambda each: each.doubt is not None):
         ops = [report.op, report.cause] if report.cause else [report.op]
-        if seen.isdisjoint(op.instruction for op in ops):
+        marks = [report.scene or report.op.instruction, *(op.instruction for op in ops)]
+        if seen.isdisjoint(marks):
             severity = Severity.WARNING if report.doubt else Severity.ERROR
             message = f"{report.message}, {report.doubt}" if report.doubt else report.message
             sites = tuple(Site.of(op.instruction, program.module) for op in ops)
             found.append(Finding(rule, severity, program.kernel.name, message, report.fix, sites))
-        seen.update(op.instruction for op in ops)
+        seen.update(marks)
     return found

@@ -1,0 +1,1 @@
+"""Run PTX on the CPU, and judge its synchronisation by what is ordered."""

@@ -1,0 +1,100 @@
+"""Loads and stores. Those that reach shared memory are shown to the race detector."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tltoolkit.isa.fragments import CORE_ROW_BYTES
+from tltoolkit.ptx.layout import space_of, type_bits, types_in, vector_length
+from tltoolkit.ptx.linking import Op
+from tltoolkit.sim.clocks import Agent
+from tltoolkit.sim.launch import Array
+from tltoolkit.sim.races import Access, Mode, Races
+
+if TYPE_CHECKING:
+    from tltoolkit.sim.machine import Machine
+
+_STRONG = frozenset({"relaxed", "acquire", "release", "acq_rel"})
+
+
+def mode_of(op: Op, mode: Mode) -> Mode:
+    return mode if op.has.isdisjoint(_STRONG) else mode | Mode.ATOMIC
+
+
+def _smallest_access(op: Op) -> int:
+    if op.mnemonic == "cp" and "bulk" not in op.has and op.operands[2:] and isinstance(op.operands[2], int):
+        return op.operands[2]
+    types = types_in(op.modifiers)
+    if (
+        op.mnemonic in ("ld", "st", "atom", "red", "wmma")
+        and op.address()
+        and types
+        and space_of(op) in ("shared", None)
+    ):
+        return vector_length(op) * type_bits(types[-1]) // 8
+    return CORE_ROW_BYTES
+
+
+class Accesses:
+    """The detector's unit, the cell, is the smallest access that the kernel makes."""
+
+    def __init__(self, machine: "Machine") -> None:
+        self.machine, self.memory = machine, machine.memory
+        smallest = min(map(_smallest_access, machine.ops))
+        self.cell_bytes = next(size for size in (16, 8, 4, 2, 1) if size <= max(smallest, 1))
+        cells = len(self.memory.shared) // self.cell_bytes
+        self.races = Races(machine.threads, machine.clocks, machine.log, cells, self._describe)
+        self._has_fences = any(
+            op.mnemonic == "membar" or (op.mnemonic == "fence" and "proxy" not in op.has) for op in machine.ops
+        )
+        self.reset()
+
+    def reset(self) -> None:
+        self.races.reset()
+        self._flags: dict[int, Array] = {}
+
+    def _describe(self, cell: int) -> str:
+        return self.memory.describe_shared(cell * self.cell_bytes)
+
+    def cells(self, offsets: Array, size: int) -> Array:
+        first: Array = (offsets // self.cell_bytes)[:, None]
+        return first + np.arange(size // self.cell_bytes) if size > self.cell_bytes else first
+
+    def load(self, op: Op, space: str | None, addresses: Array, threads: Array, size: int) -> Array:
+        """`size` bytes from each address, as rows."""
+        rows = np.empty((len(addresses), size), np.uint8)
+        for place in self.memory.locate(op, space, addresses, threads, size, size):
+            rows[place.rows] = place.data.reshape(-1, size)[place.offsets // size]
+            if place.is_shared:
+                those = threads[place.rows]
+                self.races.read(Access(op, mode_of(op, Mode.READ), self.cells(place.offsets, size), those, those))
+                self.synchronise(op, place.offsets, those, acquires=True, releases=False)
+        return rows
+
+    def store(
+        self, op: Op, space: str | None, addresses: Array, threads: Array, rows: Array, by: Agent = Agent.THREAD
+    ) -> None:
+        size = rows.shape[1]
+        self.machine.scheduler.progress += 1
+        for place in self.memory.locate(op, space, addresses, threads, size, size):
+            target, at, data = place.data.reshape(-1, size), place.offsets // size, rows[place.rows]
+            if place.is_shared:
+                those = threads[place.rows]
+                agents = self.machine.clocks.agent[by, those]
+                access = Access(op, mode_of(op, Mode.WRITE), self.cells(place.offsets, size), those, agents)
+                self.races.write(access, *(() if Mode.ATOMIC in access.mode else (target[at], data)))
+                self.synchronise(op, place.offsets, those, acquires=False, releases=True)
+            target[at] = data
+
+    def synchronise(self, op: Op, offsets: Array, threads: Array, *, acquires: bool, releases: bool) -> None:
+        """A flag or a lock orders threads if it is released and acquired, or is atomic in a kernel with fences."""
+        is_atomic = op.mnemonic in ("atom", "red") or "relaxed" in op.has
+        if not ((is_atomic and self._has_fences) or op.has & (_STRONG - {"relaxed"})):
+            return
+        clocks = self.machine.clocks
+        for offset in np.unique(offsets).tolist():
+            those = threads[offsets == offset]
+            if releases:
+                self._flags[offset] = np.maximum(clocks.release(those), self._flags.get(offset, 0))
+            if acquires and offset in self._flags:
+                clocks.acquire(those, self._flags[offset])

@@ -1,0 +1,43 @@
+"""What a run finds, and what ends it."""
+
+from collections.abc import Iterator
+
+from tltoolkit.findings import Finding
+from tltoolkit.ptx.linking import Op, Program
+from tltoolkit.reports import Report, findings
+
+
+class Fault(Exception):
+    """The kernel did something after which a GPU would not go on either."""
+
+    def __init__(self, rule: str, op: Op, message: str, fix: str, cause: Op | None = None) -> None:
+        self.rule, self.report = rule, Report(op, cause, message, fix)
+
+
+class Unsupported(Exception):
+    """The executor lacks this instruction, or this form of it. The argument says what is missing."""
+
+
+class Log:
+    """The first report about each pair of instructions."""
+
+    def __init__(self) -> None:
+        self.place = ""
+        """Which cluster is running, to end each message with."""
+        self._reports: dict[str, dict[tuple[Op, Op | None, bool], Report]] = {}
+
+    def add(self, rule: str, report: Report) -> None:
+        placed = report._replace(message=report.message + self.place)
+        self._reports.setdefault(rule, {}).setdefault((report.op, report.cause, report.doubt is None), placed)
+
+    def __contains__(self, rule: str) -> bool:
+        return rule in self._reports
+
+    def findings(self, program: Program) -> Iterator[Finding]:
+        # A missing block barrier also parts lanes of one warp. That is the same fault.
+        wider = {op for key in self._reports.get("shared-race", ()) for op in key[:2]}
+        for rule, reports in self._reports.items():
+            if rule in ("shared-race", "warp-sync") and "divergent-barrier" in self:
+                continue  # they follow from barriers that were paired wrongly
+            kept = [each for each in reports.values() if rule != "warp-sync" or wider.isdisjoint(each[:2])]
+            yield from findings(rule, kept, program)

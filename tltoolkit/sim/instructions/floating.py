@@ -1,0 +1,123 @@
+"""Arithmetic on f64, f32, f16, bf16 and their pairs."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tltoolkit.ptx.linking import Op
+from tltoolkit.sim.elementwise import elementwise
+from tltoolkit.sim.faults import Unsupported
+from tltoolkit.sim.launch import Array
+from tltoolkit.sim.numbers import FORMATS, ROUNDINGS, UNSIGNED, decode, encode, flush, storage, to_odd, two_sum
+from tltoolkit.sim.table import Step, instruction
+
+if TYPE_CHECKING:
+    from tltoolkit.sim.machine import Machine
+
+_NATIVE = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
+_APPROXIMATED: dict[str, Callable[[Array], Array]] = {
+    "rcp": np.reciprocal,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda a: 1 / np.sqrt(a),
+    "ex2": np.exp2,
+    "lg2": np.log2,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+}
+
+
+def _rounded(machine: "Machine", op: Op, exact: Callable[..., Array]) -> Step:
+    """`exact` works in float64, which holds every product of narrower floats. Its result is rounded once."""
+    name = op.modifiers[-1]
+    rounding = next((each for each in op.modifiers if each in ROUNDINGS), "rn")
+    if name == "f64" and rounding != "rn":
+        raise Unsupported(f"f64 arithmetic with .{rounding}")
+    flushes = "ftz" in op.has
+
+    def compute(*sources: Array) -> Array:
+        values = [decode(each, name) for each in sources]
+        result = exact(*([flush(each, name) for each in values] if flushes else values))
+        return encode(clamp(op, flush(result, name) if flushes else result), name, rounding)
+
+    return elementwise(machine, op, compute, name)
+
+
+def clamp(op: Op, values: Array) -> Array:
+    if "sat" in op.has:
+        return np.where(values > 0, np.minimum(values, 1), 0.0)
+    return np.where(values <= 0, 0.0, values) if "relu" in op.has else values
+
+
+def _sum(op: Op, a: Array, b: Array) -> Array:
+    total = to_odd(*two_sum(a, b))
+    # Rounding down, an exact zero is negative unless both terms are +0.
+    return np.where(total == 0, -(-a - b), total) if "rm" in op.has else total
+
+
+@instruction("add sub mul div", "rn rz rm rp ftz sat approx full", on_floats=True)
+def arithmetic(machine: "Machine", op: Op, _: int) -> Step:
+    name, function = op.modifiers[-1], _NATIVE[op.mnemonic]
+    if name in ("f32", "f64") and op.has.isdisjoint(("rz", "rm", "rp", "ftz", "sat")):
+        return elementwise(machine, op, lambda a, b: function(a, b), name)
+    if op.mnemonic in ("mul", "div"):
+        return _rounded(machine, op, lambda a, b: function(a, b))
+    return _rounded(machine, op, lambda a, b: _sum(op, a, b if op.mnemonic == "add" else -b))
+
+
+@instruction("fma mad", "rn rz rm rp ftz sat relu", on_floats=True)
+def fused(machine: "Machine", op: Op, _: int) -> Step:
+    return _rounded(machine, op, _fused_doubles if op.modifiers[-1] == "f64" else lambda a, b, c: _sum(op, a * b, c))
+
+
+def _fused_doubles(a: Array, b: Array, c: Array) -> Array:
+    """Dekker's exact product, and the sum of three by rounding to odd (Boldo and Melquiond)."""
+
+    def halves(x: Array) -> tuple[Array, Array]:
+        scaled = x * (2.0**27 + 1)
+        high = scaled - (scaled - x)
+        return high, x - high
+
+    (a_high, a_low), (b_high, b_low), product = halves(a), halves(b), a * b
+    lost = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    total, error = two_sum(c, product)
+    rest = to_odd(*two_sum(error, lost))
+    return np.where(np.isfinite(rest) & (rest != 0), total + rest, total)
+
+
+@instruction(" ".join(_APPROXIMATED), "approx rn rz rm rp ftz")
+def function(machine: "Machine", op: Op, _: int) -> Step:
+    return _rounded(machine, op, lambda a: _APPROXIMATED[op.mnemonic](a))
+
+
+@instruction("min max", "ftz NaN", on_floats=True)
+def extreme(machine: "Machine", op: Op, _: int) -> Step:
+    is_min = op.mnemonic == "min"
+    pick = ((np.fmax, np.fmin), (np.maximum, np.minimum))["NaN" in op.has][is_min]
+    return _rounded(machine, op, lambda a, b: np.where(a == b, np.where(np.signbit(a) == is_min, a, b), pick(a, b)))
+
+
+@instruction("neg abs copysign", "ftz", on_floats=True)
+def sign(machine: "Machine", op: Op, _: int) -> Step:
+    name = op.modifiers[-1]
+    if "ftz" in op.has:
+        return _rounded(machine, op, lambda a: -a if op.mnemonic == "neg" else np.abs(a))
+    size, width = storage(name).itemsize, 8 * FORMATS[name.removesuffix("x2")].size
+    signs = UNSIGNED[size].type(sum(1 << top - 1 for top in range(width, 8 * size + 1, width)))
+    functions: dict[str, Callable[..., Array]] = {"neg": lambda a: a ^ signs, "abs": lambda a: a & ~signs}
+    return elementwise(machine, op, functions.get(op.mnemonic, lambda a, b: a & signs | b & ~signs), f"b{8 * size}")
+
+
+@instruction("testp", "finite infinite number notanumber normal subnormal")
+def classify(machine: "Machine", op: Op, _: int) -> Step:
+    tiny = 2.0 ** FORMATS[op.modifiers[-1]].smallest
+    tests: dict[str, Callable[[Array], Array]] = {
+        "finite": np.isfinite,
+        "infinite": np.isinf,
+        "number": lambda a: a == a,
+        "notanumber": np.isnan,
+        "normal": lambda a: np.isfinite(a) & ((np.abs(a) >= tiny) | (a == 0)),
+        "subnormal": lambda a: (np.abs(a) < tiny) & (a != 0),
+    }
+    return elementwise(machine, op, tests[op.modifiers[0]], op.modifiers[-1])
