@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING, Any
 from tltoolkit.errors import CompileError, InputError, ToolkitError, UndecidedError
 
 if TYPE_CHECKING:
+    from tltoolkit.findings import Finding
+    from tltoolkit.sim.api import simulate
+    from tltoolkit.sim.launch import TensorMap
+    from tltoolkit.sim.running import Simulation
     from tltoolkit.stages.alloc_var import alloc_var
     from tltoolkit.stages.build import build
     from tltoolkit.stages.decouple_type_cast import DecoupleTypeCast
@@ -22,15 +26,19 @@ __version__ = "0.1.0"
 __all__ = [
     "CompileError",
     "DecoupleTypeCast",
+    "Finding",
     "InjectFenceProxy",
     "InjectWarpSync",
     "InputError",
     "Kernel",
+    "Simulation",
+    "TensorMap",
     "ToolkitError",
     "UndecidedError",
     "alloc_var",
     "build",
     "pipeline",
+    "simulate",
     "tensorize",
 ]
 
@@ -40,6 +48,10 @@ _HOMES = {
     "alloc_var": "stages.alloc_var",
     "InjectFenceProxy": "stages.inject_fence_proxy",
     "Kernel": "toolchain.kernel",
+    "Finding": "findings",
+    "Simulation": "sim.running",
+    "TensorMap": "sim.launch",
+    "simulate": "sim.api",
     "build": "stages.build",
     "pipeline": "stages.pipeline",
     "tensorize": "stages.tensorize",

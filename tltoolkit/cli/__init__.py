@@ -14,7 +14,7 @@ from tltoolkit import __version__
 from tltoolkit.cli.output import fail
 from tltoolkit.errors import InputError, ToolkitError
 
-COMMANDS = ("mre", "inspect", "check", "trace", "run", "bench", "verify", "docs")
+COMMANDS = ("mre", "inspect", "check", "trace", "sim", "run", "bench", "verify", "docs")
 """Each is a module here, with a Click `command` that returns the exit code."""
 
 

@@ -11,6 +11,7 @@ from tltoolkit.cli import output
 from tltoolkit.errors import InputError
 from tltoolkit.evidence.record import Verdict
 from tltoolkit.evidence.report import REPORT
+from tltoolkit.mre import simulation
 from tltoolkit.mre.cases import DEFAULT_SHAPES, expand
 from tltoolkit.mre.runner import Result, run_cases
 
@@ -35,6 +36,7 @@ from tltoolkit.mre.runner import Result, run_cases
 )
 @click.option("--jobs", metavar="N", type=click.IntRange(min=1), help="Parallel builds. Default: one per core.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
+@click.option("--no-sim", is_flag=True, help="Do not run the kernels on the CPU. Their values then go unchecked.")
 @output.json_option
 def command(
     arch: tuple[str, ...],
@@ -47,9 +49,10 @@ def command(
     out: Path,
     jobs: int | None,
     no_cache: bool,
+    no_sim: bool,
     as_json: bool,
 ) -> int:
-    """Build GEMMs through TVM and check their PTX and SASS. Writes the evidence, and needs no GPU."""
+    """Build GEMMs through TVM, check their PTX and SASS, and run them on the CPU. Writes the evidence."""
     cases = expand(arch, shape, dtype, acc_dtype, out_dtype, layout, path)
     with output.progress("Building", sum(not case.obstacle for case in cases)) as advance:
         results = run_cases(
@@ -57,6 +60,7 @@ def command(
             out,
             jobs=jobs,
             use_cache=not no_cache,
+            simulates=not no_sim,
             on_result=lambda each: advance(f"{each.status} {each.case.name}"),
         )
     summaries = [result.to_json() for result in results]
@@ -100,6 +104,8 @@ def _print_proof(console: Console, result: Result) -> None:
         if check.status is not Verdict.PASSED:
             style = "red" if check.status is Verdict.FAILED else "yellow"
             console.print(f"  {check.name} {check.status}: {check.detail}", style=style, soft_wrap=True)
+        elif check.name == simulation.CHECK:
+            console.print(Text("  on the CPU".ljust(19), style="dim"), check.detail, soft_wrap=True)
         for line in check.lines[:1]:
             place = Text(f"  {line.file}:{line.line}".ljust(19), style="dim")
             console.print(place, line.text, no_wrap=True, overflow="ellipsis", width=min(console.width, 140))

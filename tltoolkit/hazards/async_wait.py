@@ -161,4 +161,4 @@ if __name__ == "__main__":
 #
 # Any barrier is taken to include the threads that matter, and any mbarrier wait to be on the right mbarrier and phase.
 # After a loop whose trip count is not known, a slot computed from that count has no address, so a missing wait there
-# goes unseen. The CPU run checks all three.
+# goes unseen. The [CPU run](../sim.md) checks all three.

@@ -142,4 +142,4 @@ if __name__ == "__main__":
 # ## Limits
 #
 # A branch on the thread's number and something unknown, such as `i < n`, can only be a warning. mbarriers and cluster
-# barriers are left to the CPU run.
+# barriers are left to the [CPU run](../sim.md).

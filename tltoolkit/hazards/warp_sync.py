@@ -95,4 +95,4 @@ if __name__ == "__main__":
 #
 # Addresses that depend on data are compared only if both accesses are `volatile`, and give a warning. Only the last
 # 256 accesses since a barrier are kept. The mask of `__syncwarp`, `ldmatrix` and `stmatrix`, and races between warps
-# are left to the CPU run.
+# are left to the [CPU run](../sim.md).

@@ -151,4 +151,4 @@ if __name__ == "__main__":
 # ## Limits
 #
 # An operand counts only where its address is known, and A in registers is not checked. That every warpgroup has
-# waited before the refill, not just the one that starts it, is for the CPU run to find.
+# waited before the refill, not just the one that starts it, is for the [CPU run](../sim.md) to find.

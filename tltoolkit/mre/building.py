@@ -7,6 +7,7 @@ from tltoolkit.errors import CompileError, UndecidedError
 from tltoolkit.evidence import folder
 from tltoolkit.evidence.record import Check, Evidence, Verdict
 from tltoolkit.files import json_text
+from tltoolkit.mre import simulation
 from tltoolkit.mre.cases import Case
 from tltoolkit.mre.checks import check_hazards, check_ptx, check_resources, check_sass
 from tltoolkit.stages.selection import Plan
@@ -33,7 +34,7 @@ def failed(case: Case, error: Exception, artifacts: dict[str, str | bytes] | Non
     return Built(_evidence(case, [Check("build", Verdict.FAILED, str(error))]), artifacts or {})
 
 
-def build_case(case: Case, plan: Plan | None = None) -> Built:
+def build_case(case: Case, plan: Plan | None = None, *, simulates: bool = True) -> Built:
     """Build the kernel that selection plans for `case`, or else `plan`."""
     from tltoolkit.stages.generate import generate_sources
 
@@ -62,6 +63,10 @@ def build_case(case: Case, plan: Plan | None = None) -> Built:
 
     (launch,) = sources.launch_plan.launches
     checks.append(check_hazards(module, launch.block))
+    if simulates:
+        checks.append(simulation.check_on_cpu(plan, module, sources.launch_plan))
+    else:
+        checks.append(Check(simulation.CHECK, Verdict.SKIPPED, "turned off with --no-sim, so no value was checked"))
     resources = asdict(assembly.resources[launch.kernel])
     resources["shared_bytes"] = resources.pop("static_shared_bytes") + launch.shared_bytes
     checks += check_resources(plan, resources, assembly.notes)

@@ -29,24 +29,26 @@ def _code_hash() -> str:
     return sha256(b"\0".join(str(path.relative_to(package)).encode() + b"\0" + path.read_bytes() for path in sources))
 
 
-def _entry(case: Case) -> Path:
+def _entry(case: Case, simulates: bool) -> Path:
     # A disassembler on PATH can turn a skipped SASS check into a real one.
     return (
-        cache_root() / "mre" / sha256(json.dumps([case.name, _code_hash(), tool_versions(), disassemblers_on_path()]))
+        cache_root()
+        / "mre"
+        / sha256(json.dumps([case.name, simulates, _code_hash(), tool_versions(), disassemblers_on_path()]))
     )
 
 
-def load(case: Case) -> Built | None:
+def load(case: Case, simulates: bool = True) -> Built | None:
     """The cached build, unless it is missing or damaged."""
     try:
-        entry = ResultFolder.open(_entry(case))
+        entry = ResultFolder.open(_entry(case, simulates))
         return Built(entry.evidence, dict(entry.artifacts()))
     except InputError:
         return None
 
 
-def store(case: Case, built: Built) -> None:
+def store(case: Case, built: Built, simulates: bool = True) -> None:
     """Keep a build that passed. A cache that cannot be written only costs time."""
     if not built.evidence.failures:
         with contextlib.suppress(OSError):
-            ResultFolder.write(_entry(case), built.evidence, built.artifacts)
+            ResultFolder.write(_entry(case, simulates), built.evidence, built.artifacts)

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -70,20 +71,22 @@ def build_cases(
     *,
     jobs: int | None = None,
     use_cache: bool = True,
-    build: Callable[[Case], Built] = build_case,
+    simulates: bool = True,
+    build: Callable[..., Built] = build_case,
 ) -> Iterator[tuple[Case, Built | ToolkitError, bool]]:
     """Each case with its build, or what stopped its worker, and whether it came from the cache. Those come first."""
     missing = []
     for case in dict.fromkeys(cases):
-        if use_cache and (built := cache.load(case)):
+        if use_cache and (built := cache.load(case, simulates)):
             yield case, built, True
         else:
             missing.append(case)
     if missing:
         require_tested_tvm()
+    build = build if simulates else partial(build, simulates=False)
     for index, outcome in run_isolated(build, missing, jobs or len(os.sched_getaffinity(0)), BUILD_TIMEOUT_SECONDS):
         if use_cache and isinstance(outcome, Built):
-            cache.store(missing[index], outcome)
+            cache.store(missing[index], outcome, simulates)
         yield missing[index], outcome, False
 
 
@@ -93,8 +96,9 @@ def run_cases(
     *,
     jobs: int | None = None,
     use_cache: bool = True,
+    simulates: bool = True,
     on_result: Callable[[Result], None] = lambda _: None,
-    build: Callable[[Case], Built] = build_case,
+    build: Callable[..., Built] = build_case,
 ) -> list[Result]:
     """One result per case, in order. Each folder is written as its build ends, and `index.html` after the last."""
     results = {case: Result(case, None) for case in cases if case.obstacle}
@@ -105,7 +109,9 @@ def run_cases(
         tempfile.TemporaryFile(dir=out).close()
 
     possible = [case for case in cases if case not in results]
-    for case, outcome, cached in build_cases(possible, jobs=jobs, use_cache=use_cache, build=build):
+    for case, outcome, cached in build_cases(
+        possible, jobs=jobs, use_cache=use_cache, simulates=simulates, build=build
+    ):
         if isinstance(outcome, UndecidedError):
             raise outcome  # a tool is missing, which is no fault of this kernel
         built = failed(case, outcome) if isinstance(outcome, ToolkitError) else outcome

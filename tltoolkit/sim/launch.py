@@ -25,14 +25,15 @@ MAX_SHARED_BYTES = max(arch.block_shared_bytes for arch in ARCHS)
 class TensorMap:
     """A tiled tensor map over `array`, for a parameter that is a `CUtensorMap` or points to one.
 
-    `box` is in elements, outermost first like `array.shape`; `swizzle` is 0, 32, 64 or 128 bytes. If `shape` is given,
-    the map covers only that much of each dimension. Elements outside it read as zero and are not written.
+    `box` is in elements, outermost first like `array.shape`; `swizzle` is 0, 32, 64 or 128 bytes. `shape` and `strides`
+    (in bytes) replace the array's own, to map part of it. Elements outside the shape read as zero and are not written.
     """
 
     array: Array
     box: Sequence[int]
     swizzle: int = 0
     shape: Sequence[int] | None = None
+    strides: Sequence[int] | None = None
 
 
 def dims(name: str, given: int | Sequence[int]) -> Dims:

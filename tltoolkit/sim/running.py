@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 from math import prod
 
 from tltoolkit.errors import InputError, UndecidedError
@@ -61,7 +60,10 @@ def run_kernel(
     cluster: int | Sequence[int] | None = None,
     shared_bytes: int | None = None,
     max_steps: int = MAX_STEPS,
+    *,
+    samples: bool = False,
 ) -> Simulation:
+    """With `samples`, only the first and the last cluster run."""
     program = Program(module, kernel, _RECURSION)
     variables = [each.variable for each in program.symbols.values() if each.variable]
     dynamic = [each.name for each in variables if each.space == "shared" and size_bytes(each) is None]
@@ -75,11 +77,12 @@ def run_kernel(
     machine = Machine(program, shape, max_steps)
     buffers = pass_arguments(machine, arguments)
     counts = [size // part for size, part in zip(shape.grid, shape.cluster, strict=True)]
-    if prod(counts) > max_steps:
+    if prod(counts) > max_steps and not samples:
         raise UndecidedError(f"a grid of {prod(shape.grid)} blocks cannot run within the limit of {max_steps} steps")
     finished = True
     try:
-        for z, y, x in product(*map(range, reversed(counts))):
+        for number in sorted({0, prod(counts) - 1}) if samples else range(prod(counts)):
+            x, y, z = number % counts[0], number // counts[0] % counts[1], number // (counts[0] * counts[1])
             if prod(counts) > 1:
                 machine.log.place = f" in {'cluster' if prod(shape.cluster) > 1 else 'block'} {x},{y},{z}"
             if not (finished := machine.run((x, y, z))):

@@ -1,5 +1,7 @@
 """Tensor maps. The driver's 128 bytes are opaque, so the executor has a layout of its own."""
 
+from math import prod
+
 import numpy as np
 
 from tltoolkit.errors import InputError
@@ -32,10 +34,13 @@ def encode(tensor_map: TensorMap, address: int, name: str) -> Array:
     """The 128 bytes for a contiguous copy of the map's array at `address`. Refuses what the driver would."""
     array, box, swizzle = tensor_map.array, tuple(tensor_map.box), tensor_map.swizzle
     shape = array.shape if tensor_map.shape is None else tuple(tensor_map.shape)
-    if not 1 <= array.ndim <= MAX_RANK or len(box) != array.ndim or len(shape) != array.ndim:
-        raise InputError(f"{name}: the box needs one size for each of the array's {array.ndim} dimensions (1 to 5)")
-    if not all(0 < size <= whole for size, whole in zip(shape, array.shape, strict=True)):
-        raise InputError(f"{name}: the shape {shape} does not lie inside the array's {array.shape}")
+    dense = [array.itemsize * prod(array.shape[at + 1 :]) for at in range(array.ndim)]
+    strides, rank = tuple(dense if tensor_map.strides is None else tensor_map.strides), len(shape)
+    if not 1 <= rank <= MAX_RANK or len(box) != rank or len(strides) != rank:
+        raise InputError(f"{name}: the box needs one size for each of the map's {rank} dimensions (1 to {MAX_RANK})")
+    reach = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    if min(*shape, *strides) < 1 or reach >= array.nbytes or strides[-1] != array.itemsize:
+        raise InputError(f"{name}: the shape {shape} with strides {strides} does not lie in the array, {array.shape}")
     if not all(0 < size <= _MAX_BOX for size in box) or array.itemsize not in _RAW_CODES:
         raise InputError(f"{name}: each size of the box must be from 1 to {_MAX_BOX}, and an element 1 to 8 bytes")
     if swizzle not in TENSOR_MAP_SWIZZLES:
@@ -46,13 +51,12 @@ def encode(tensor_map: TensorMap, address: int, name: str) -> Array:
             f"{name}: a row of the box has {row_bytes} bytes, and must be a multiple of {TMA_PITCH_BYTES} "
             "and no wider than the swizzle; the box is given outermost first, like the array's shape"
         )
-    strides = array.itemsize * np.cumprod(array.shape[:0:-1], dtype=np.int64)
-    if (strides % TMA_PITCH_BYTES).any():
-        raise InputError(f"{name}: the array's rows have {strides[0]} bytes, not a multiple of {TMA_PITCH_BYTES}")
+    if any(stride % TMA_PITCH_BYTES for stride in strides[:-1]):
+        raise InputError(f"{name}: the array's rows have {strides[-2]} bytes, not a multiple of {TMA_PITCH_BYTES}")
     fields: Array = np.zeros(1, LAYOUT)
-    fields["global_address"], fields["rank"], fields["element_stride"] = address, array.ndim - 1, 1
-    fields["global_dim"][0, : array.ndim], fields["box_dim"][0, : array.ndim] = shape[::-1], box[::-1]
-    fields["global_stride"][0, : array.ndim - 1] = strides
+    fields["global_address"], fields["rank"], fields["element_stride"] = address, rank - 1, 1
+    fields["global_dim"][0, :rank], fields["box_dim"][0, :rank] = shape[::-1], box[::-1]
+    fields["global_stride"][0, : rank - 1] = strides[-2::-1]
     fields["elemtype"] = _CODES.get(array.dtype.name, _RAW_CODES[array.itemsize])
     fields["swizzle_mode"] = TENSOR_MAP_SWIZZLES.index(swizzle)
     return fields.view(np.uint8)

@@ -40,6 +40,13 @@ class Sources:
     launch_plan: LaunchPlan
 
 
+def generate_kernel(plan: Plan) -> tuple[str, LaunchPlan]:
+    """The CUDA C++ and its launch, without the listings."""
+    func = generate(plan)
+    lowered = lower(as_module(func), plan.target)
+    return lowered.cuda, read_launch_plan(func, lowered.host["main"])
+
+
 def generate_sources(plan: Plan) -> Sources:
     func = generate(plan)
     lowered = lower(as_module(func), plan.target)

@@ -141,7 +141,7 @@ def combine(op: Op, type_name: str, old: Array, new: Array) -> Array:
 
 
 @instruction("cp.async.bulk", BULK)
-@instruction("cp.reduce.async.bulk.global", f"shared::cta bulk_group L2::* noftz {' '.join(UPDATES)}")
+@instruction("cp.reduce.async.bulk", f"global shared::cta bulk_group L2::* noftz {' '.join(UPDATES)}")
 def bulk_copy(machine: "Machine", op: Op, _: int) -> Step:
     registers, (target, source) = machine.registers, spaces_of(op)
     to, of, sizes = (

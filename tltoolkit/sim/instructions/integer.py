@@ -10,7 +10,7 @@ from tltoolkit.ptx.linking import Op
 from tltoolkit.sim.elementwise import elementwise
 from tltoolkit.sim.faults import Unsupported
 from tltoolkit.sim.launch import Array
-from tltoolkit.sim.numbers import UNSIGNED, storage
+from tltoolkit.sim.numbers import UNSIGNED, pick, storage
 from tltoolkit.sim.table import Step, instruction
 
 if TYPE_CHECKING:
@@ -167,7 +167,7 @@ def permute(machine: "Machine", op: Op, _: int) -> Step:
     def compute(a: Array, b: Array, selector: Array) -> Array:
         picks = selector[:, None] >> np.arange(0, 16, 4, dtype=np.uint32)
         chosen = ((b.astype(np.uint64) << 32 | a)[:, None] >> 8 * (picks & 7)).astype(np.uint8)
-        return np.where(picks & 8, (chosen >> 7) * np.uint8(255), chosen).view(np.uint32).ravel()
+        return pick(picks & 8, (chosen >> 7) * np.uint8(255), chosen).view(np.uint32).ravel()
 
     return elementwise(machine, op, compute, "b32")
 

@@ -1,0 +1,103 @@
+"""Every form of mma, wmma and wgmma in the table, and ldmatrix and stmatrix."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from probes.probe import Probe, move_pool, move_registers, noise, small, vector
+from tltoolkit.isa.instructions import INSTRUCTIONS, Instruction, TensorPath
+from tltoolkit.isa.layouts import Layout
+
+_POOL_BYTES = 32768
+_SWIZZLE_CODES = {0: 0, 128: 1, 64: 2, 32: 3}
+
+
+def _mma(each: Instruction, opcode: str, a_type: str) -> Probe:
+    copies = 4 if each.is_volta_mma else 1
+    sizes = (each.m * each.k * each.dtype.bytes, each.n * each.k * each.dtype.bytes, each.m * each.n * each.acc.bytes)
+    a, b, c = (copies * size // 128 for size in sizes)
+    types = (a_type, each.dtype.name, each.acc.name)
+    source = np.concatenate([small(f"{opcode}{at}", 128 * count, types[at]) for at, count in enumerate((a, b, c))])
+    body = f"{opcode} {vector(100, c)}, {vector(0, a)}, {vector(a, b)}, {vector(a + b, c)};\n"
+    return Probe(
+        opcode, move_registers("ld", 0, a + b + c, 32) + body + move_registers("st", 100, c, 32), source, 128 * c
+    )
+
+
+def _wmma(each: Instruction, layout: Layout) -> Probe:
+    """Its fragments are opaque, so the matrices come from memory and go back there."""
+    opcode, (first, second), pitch = each.opcode(layout), layout.split("."), 48
+    sizes = (each.m * each.k * each.dtype.bytes, each.n * each.k * each.dtype.bytes, each.m * each.n * each.acc.bytes)
+    a, b, c = (8 if each.dtype.name == "f16" and at < 2 else size // 128 for at, size in enumerate(sizes))
+    source = np.concatenate(
+        [small(f"{opcode}{at}", 6144, name.name) for at, name in enumerate((each.dtype, each.dtype, each.acc))]
+    )
+    form = f"sync.aligned.{{}}.{each.shape_name}.global"
+    body = f"""wmma.load.a.{form.format(first)}.{each.dtype} {vector(0, a)}, [%in], {pitch};
+wmma.load.b.{form.format(second)}.{each.dtype} {vector(10, b)}, [%in+6144], {pitch};
+wmma.load.c.{form.format(first)}.{each.acc} {vector(20, c)}, [%in+12288], {pitch};
+{opcode} {vector(30, c)}, {vector(0, a)}, {vector(10, b)}, {vector(20, c)};
+wmma.store.d.{form.format(second)}.{each.acc} [%out], {vector(30, c)};"""
+    return Probe(opcode, body, source, sizes[2])
+
+
+def _wgmma(each: Instruction, swizzle: int, variant: str = "") -> Probe:
+    """The strides are all different and the pool is all noise, so that any mix-up of them shows."""
+    name, c = f"{each.opcode()} swizzle {swizzle} {variant}".strip(), each.n * each.acc.bytes // 8
+    pitch, is_transposed = 8 * (swizzle or 16), "transposed" in variant
+    leading, stride = (3 * pitch, pitch) if each.n > 64 else (5 * pitch, 2 * pitch)
+    fields = leading >> 4 << 16 | stride >> 4 << 32 | _SWIZZLE_CODES[swizzle] << 62 | ("based" in variant) * 3 << 49
+    start = 32 * ("along K" in variant) + 384 * ("based" in variant or "shifted" in variant)
+    source = [small(name, _POOL_BYTES + 512 * 4, each.dtype.name), small(f"{name}c", 512 * c, each.acc.name)]
+    a = vector(0, 4) if "registers" in variant else "%d0"
+    flags = "" if each.dtype.is_integer else ", -1, 1" if "negated" in variant else ", 1, 1"
+    if each.dtype.bits == 16:
+        flags += f", {int(is_transposed)}" * (1 if "registers" in variant else 2)
+    body = f"""{move_pool("fill", _POOL_BYTES, 128)}{move_registers("ld", 0, 4 + c, 128, _POOL_BYTES)}
+add.u32 %i, %pool, {start}; bfe.u32 %i, %i, 4, 14; cvt.u64.u32 %d1, %i; or.b64 %d1, %d1, {fields:#x};
+add.u64 %d0, %d1, 64;
+setp.eq.u32 %p0, {int("overwriting" in variant)}, 0;
+wgmma.fence.sync.aligned;
+{each.opcode()} {vector(4, c)}, {a}, %d1, %p0{flags};
+wgmma.commit_group.sync.aligned;
+wgmma.wait_group.sync.aligned 0;
+{move_registers("st", 4, c, 128)}"""
+    return Probe(name, body, np.concatenate(source), 512 * c, 128, _POOL_BYTES)
+
+
+def _core_matrices(mnemonic: str, count: int, transposition: str) -> Probe:
+    opcode = f"{mnemonic}.sync.aligned.m8n8.x{count}{transposition}.shared.b16"
+    rows = "mul.lo.u32 %i, %t, 11; and.b32 %i, %i, 31; mad.lo.u32 %r9, %i, 16, %pool;\n"
+    if mnemonic == "ldmatrix":
+        body = f"{move_pool('fill', 512, 32)}{rows}{opcode} {vector(0, count)}, [%r9];\n"
+        body += move_registers("st", 0, count, 32)
+        return Probe(opcode, body, noise(opcode, 512), 128 * count, shared_bytes=512)
+    body = (
+        f"{move_pool('clear', 512, 32)}{move_registers('ld', 0, count, 32)}{rows}{opcode} [%r9], {vector(0, count)};\n"
+    )
+    return Probe(opcode, body + move_pool("dump", 512, 32), noise(opcode, 512), 512, shared_bytes=512)
+
+
+def probes() -> Iterator[Probe]:
+    for each in INSTRUCTIONS:
+        if each.path is TensorPath.WMMA:
+            yield from (_wmma(each, layout) for layout in Layout)
+        elif each.path is TensorPath.MMA:
+            yield from (_mma(each, opcode, each.dtype.name) for opcode in sorted(set(map(each.opcode, Layout))))
+            if each.dtype.is_integer:
+                yield _mma(each, each.opcode().replace(".s8.s8", ".u8.s8"), "u8")
+        elif each.n == 16:
+            yield from (_wgmma(each, swizzle) for swizzle in _SWIZZLE_CODES)
+            yield _wgmma(each, 128, "with A in registers")
+        elif (each.dtype.name, each.acc.name) == ("f16", "f32") and each.n in (8, 24, 128, 256):
+            variants = {
+                8: ["along K", "negated", "overwriting", "shifted", "based"],
+                24: [""],
+                128: ["transposed"],
+                256: [""],
+            }
+            swizzles = _SWIZZLE_CODES if each.n == 128 else [64] if each.n == 256 else [128]
+            yield from (_wgmma(each, swizzle, variant) for swizzle, variant in product(swizzles, variants[each.n]))
+    for mnemonic, count, transposition in product(("ldmatrix", "stmatrix"), (1, 2, 4), ("", ".trans")):
+        yield _core_matrices(mnemonic, count, transposition)

@@ -1,0 +1,68 @@
+"""Read the `--arg`, `--grid` and `--block` of `sim`."""
+
+import re
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from tltoolkit.errors import InputError
+from tltoolkit.reference import numpy_dtype
+from tltoolkit.sim.launch import Array, TensorMap
+
+_SCALARS = {
+    f"{letter}{bits}": f"{kind}{bits}"
+    for letter, kind in zip("ius", ("int", "uint", "int"), strict=True)
+    for bits in (8, 16, 32, 64)
+}
+_SCALARS |= {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
+_MAP_OPTION = re.compile(r",\s*(\w+)=([^,]*)$")
+_FORMS = "a .npy file, a scalar such as i64:512 or f32:0.5, or tensormap:A.npy,box=64x64,swizzle=128"
+
+
+def sizes(text: str, name: str) -> list[int]:
+    parts = re.split(r"\s*[xX\u00d7,]\s*", text.strip())
+    if not all(re.fullmatch(r"[0-9]{1,20}", each) for each in parts):
+        raise InputError(f"{text!r} is not a {name}; write sizes such as 128, 32,4 or 32x4")
+    return list(map(int, parts))
+
+
+def read_argument(text: str) -> tuple[object, Path | None]:
+    """The argument, and the file that it came from."""
+    kind, colon, rest = text.partition(":")
+    if colon and kind == "tensormap":
+        return _tensor_map(rest)
+    if colon and kind.lower() in _SCALARS:
+        dtype = numpy_dtype(_SCALARS[kind.lower()])
+        try:
+            with np.errstate(over="raise"):
+                return dtype.type(
+                    int(rest, 16 if "x" in rest.lower() else 10) if dtype.kind in "iu" else float(rest)
+                ), None
+        except (ValueError, ArithmeticError):
+            raise InputError(f"--arg {text}: {rest!r} is not a number that {kind} can hold") from None
+    if not text.lower().endswith(".npy") and not Path(text).is_file():
+        raise InputError(f"--arg {text}: give {_FORMS}")
+    return _array(Path(text)), Path(text)
+
+
+def _tensor_map(text: str) -> tuple[TensorMap, Path]:
+    options = {}
+    while match := _MAP_OPTION.search(text):
+        options[match[1]], text = sizes(match[2], match[1]), text[: match.start()]
+    if "box" not in options or options.keys() - {"box", "swizzle", "shape"} or len(options.get("swizzle", [0])) > 1:
+        raise InputError(f"the tensor map of {text} needs box=RxC, and may have swizzle=BYTES and shape=RxC")
+    return TensorMap(_array(Path(text)), options["box"], options.get("swizzle", [0])[0], options.get("shape")), Path(
+        text
+    )
+
+
+def _array(path: Path) -> Array:
+    try:
+        # Mapped, so that a damaged header cannot ask for more memory than the file has.
+        array = np.lib.format.open_memmap(path, mode="r")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, SyntaxError, TypeError, OverflowError, TokenError) as error:
+        raise InputError(f"{path} is not a .npy file of numbers ({error}); write it with numpy.save") from None
+    return np.atleast_1d(array)

@@ -1,0 +1,59 @@
+"""The check that runs a kernel on the CPU: itself if it is small, else the same tiles at a small shape."""
+
+from dataclasses import replace
+from math import lcm, prod
+
+from tltoolkit import ptx
+from tltoolkit.errors import ToolkitError
+from tltoolkit.evidence.launch import LaunchPlan
+from tltoolkit.evidence.record import Check, Verdict
+from tltoolkit.gemm import Shape
+from tltoolkit.kernels.hopper_tiles import ROW_BYTES, HopperTiles
+from tltoolkit.kernels.tiles import VECTOR_BYTES, ceil_div
+from tltoolkit.mre.checks import lines_of
+from tltoolkit.stages.selection import Plan
+from tltoolkit.toolchain.nvrtc import compile_cuda
+
+CHECK = "sim"
+_MOST_PRODUCTS = 2**25
+_MOST_TILE_STEPS = 512
+
+
+def shape_to_run(plan: Plan) -> Shape:
+    """Two tiles each way, and enough steps of K to go round the stages, with the same ragged edges and alignment."""
+    tiles, shape = plan.tiles, plan.gemm.shape
+    if isinstance(tiles, HopperTiles):
+        step = ROW_BYTES // plan.gemm.dtype.bytes * tiles.splits
+        units = Shape(tiles.m * tiles.cluster[0], tiles.n * tiles.cluster[1], step)
+    else:
+        units = tiles.block
+    steps = prod(map(ceil_div, shape, units))
+    if steps <= _MOST_TILE_STEPS and steps * prod(units) <= _MOST_PRODUCTS:
+        return shape
+    periods = (lcm(unit, VECTOR_BYTES) for unit in units)
+    wholes = (1, 1, tiles.stages + 1)
+    return Shape(
+        *(
+            min(size, whole * period + (size - 1) % period + 1)
+            for size, period, whole in zip(shape, periods, wholes, strict=True)
+        )
+    )
+
+
+def check_on_cpu(plan: Plan, module: ptx.Module, launch_plan: LaunchPlan) -> Check:
+    from tltoolkit.sim.gemms import run_gemm
+    from tltoolkit.stages.generate import generate_kernel
+
+    small = replace(plan, gemm=replace(plan.gemm, shape=shape_to_run(plan)))
+    try:
+        if small != plan:
+            cuda, launch_plan = generate_kernel(small)
+            module = ptx.parse(compile_cuda(cuda, plan.target))
+        run = run_gemm(small.gemm, module, launch_plan)
+    except ToolkitError as error:  # what could not be decided has not passed
+        return Check(CHECK, Verdict.FAILED, f"{small.gemm.shape} could not be run: {error}")
+    if small == plan:
+        return Check.of(CHECK, run.passed, f"ran {run.reason}", lines_of(run.findings))
+    return Check.of(
+        CHECK, run.passed, f"too large to run, so the same tiles were built at a small shape; ran {run.reason}"
+    )

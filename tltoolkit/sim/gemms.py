@@ -1,0 +1,100 @@
+"""Run a built GEMM on the CPU and hold its result against NumPy's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from tltoolkit import reference
+from tltoolkit.errors import UndecidedError
+from tltoolkit.evidence.launch import Argument, Launch, LaunchPlan
+from tltoolkit.findings import Finding
+from tltoolkit.gemm import Gemm
+from tltoolkit.ptx import Module
+from tltoolkit.sim.launch import MAX_STEPS, Array, TensorMap
+from tltoolkit.sim.running import choose_kernel, run_kernel
+
+MAX_ELEMENTS = 2**27
+_UNWRITTEN = 0x7F
+"""In every byte this is NaN, or far from any sum that the inputs can make."""
+
+
+@dataclass(frozen=True)
+class GemmRun:
+    findings: Sequence[Finding]
+    wrong: str | None
+    """What is wrong with the values, if anything."""
+    scope: str
+    """What ran and was compared."""
+    buffers: Sequence[Array]
+    finished: bool = True
+
+    @property
+    def passed(self) -> bool:
+        return not self.findings and not self.wrong
+
+    @property
+    def reason(self) -> str:
+        problems = [*(f"{each.rule}: {each.message}" for each in self.findings), *filter(None, [self.wrong])]
+        return f"{self.scope}: {'; '.join(problems) or 'exact on small integers, with no finding'}"
+
+
+def run_launch_plan(
+    module: Module, plan: LaunchPlan, inputs: Sequence[Array], max_steps: int = MAX_STEPS, *, samples: bool = False
+) -> tuple[list[Array], list[Finding], bool]:
+    """The plan's buffers afterwards, the findings, and whether it ran to its end. Outputs start as `_UNWRITTEN`."""
+    arrays = {each.name: np.zeros(each.shape, reference.numpy_dtype(each.dtype)) for each in plan.workspaces}
+    for at, each in enumerate(plan.buffers):
+        arrays[each.name] = inputs[at] if at < len(inputs) else np.empty(each.shape, reference.numpy_dtype(each.dtype))
+        if at >= len(inputs):
+            arrays[each.name].view(np.uint8)[...] = _UNWRITTEN
+    findings: list[Finding] = []
+    for launch in plan.launches:
+        names, arguments = zip(*(_argument(each, launch, arrays) for each in launch.arguments), strict=True)
+        kernel, shape = choose_kernel([module], launch.kernel)[1], (launch.grid, launch.block, launch.cluster)
+        run = run_kernel(module, kernel, arguments, *shape, launch.shared_bytes, max_steps, samples=samples)
+        findings += run.findings
+        arrays |= {name: run.buffers[at] for at, name in enumerate(names)}
+        if not run.finished:
+            break
+    return [arrays[each.name] for each in plan.buffers], findings, run.finished
+
+
+def _argument(argument: Argument, launch: Launch, arrays: dict[str, Array]) -> tuple[str, Array | TensorMap]:
+    if argument.tensor_map is None:
+        return str(argument.buffer), arrays[str(argument.buffer)]
+    spec = launch.tensor_maps[argument.tensor_map]
+    array = arrays[spec.buffer]
+    strides = (*spec.stride_bytes[::-1], array.itemsize)
+    return spec.buffer, TensorMap(array, spec.box[::-1], spec.swizzle_bytes, spec.dims[::-1], strides)
+
+
+def run_gemm(
+    gemm: Gemm, module: Module, plan: LaunchPlan, max_steps: int = MAX_STEPS, *, samples: bool = False
+) -> GemmRun:
+    """With `samples`, only the first and the last cluster run, and what they write is compared."""
+    if max(prod(each.shape) for each in plan.buffers) > MAX_ELEMENTS:
+        raise UndecidedError(f"the matrices of {gemm.shape} are over the CPU run's limit of 2^27 elements each")
+    a, b = reference.small_integers(gemm, np.random.default_rng(0))
+    buffers, findings, finished = run_launch_plan(module, plan, (a, b), max_steps, samples=samples)
+    output = buffers[-1]
+    if not finished:
+        return GemmRun(findings, None, f"{gemm.shape}, not to its end", buffers, finished=False)
+    is_written = np.ones(output.shape, np.bool_)
+    scope = f"all of {gemm.shape}"
+    if samples:
+        is_written = output.view(f"u{output.itemsize}") != int.from_bytes([_UNWRITTEN] * output.itemsize)
+        scope = f"the first and last blocks of {gemm.shape}, which write {np.count_nonzero(is_written)} elements"
+    rows, columns = np.flatnonzero(is_written.any(axis=1)), np.flatnonzero(is_written.any(axis=0))
+    a, b = a.take(rows, axis=0 if gemm.layout.a_k_major else 1), b.take(columns, axis=0 if gemm.layout.b_k_major else 1)
+    expected = reference.product(gemm, a, b).astype(output.dtype).astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        found = output[np.ix_(rows, columns)].astype(np.float64)
+    differing = np.argwhere((found != expected) & is_written[np.ix_(rows, columns)])
+    wrong = None if len(rows) else "nothing is written"
+    if len(differing):
+        row, column = differing[0]
+        wrong = f"{len(differing)} elements are wrong; "
+        wrong += f"C[{rows[row]}, {columns[column]}] is {found[row, column]:g}, not {expected[row, column]:g}"
+    return GemmRun(findings, wrong, scope, buffers)
