@@ -54,7 +54,7 @@ def _values(seed: str, name: str) -> Array:
         edges = np.array([1, 2, 255, -1, -2, 1 << _bits(name) - 1 >> 1, -(1 << _bits(name) - 1), 32767]).astype(
             np.uint64
         )
-        return np.where(raw % 4 == 0, edges[raw // 4 % len(edges)], raw >> raw // 4 % 8 * (raw % 2) * 8 | 1)
+        return np.asarray(np.where(raw % 4 == 0, edges[raw // 4 % len(edges)], raw >> raw // 4 % 8 * (raw % 2) * 8 | 1))
     dtype = numpy_dtype(STORAGE[scalar])
     draws = noise(seed, THREADS * 8 // dtype.itemsize, "int64")
     with np.errstate(all="ignore"):
@@ -89,8 +89,8 @@ def _probe(opcode: str, result: str, *sources: str, tail: str = "") -> Probe:
         f"mad.wide.u32 %at, %t, {_bits(result) // 8}, %out; st.global.b{_bits(result)} [%at], {_register(result, 0)};"
     )
     source = np.concatenate([_values(f"{opcode}{number}", name) for number, name in enumerate(sources)])
-    # Only the native add, multiply and divide, and f64, pass a NaN's bits on as the CPU does.
-    is_float = result in ("f32", "f64")
+    # The executor does not follow which NaN the hardware makes in these.
+    is_float = result in ("f32", "tf32", "f64") or (result, sources) == ("f16", ("f64",))
     return Probe(
         opcode + tail,
         "\n".join(lines),

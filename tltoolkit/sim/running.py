@@ -84,7 +84,7 @@ def run_kernel(
         for number in sorted({0, prod(counts) - 1}) if samples else range(prod(counts)):
             x, y, z = number % counts[0], number // counts[0] % counts[1], number // (counts[0] * counts[1])
             if prod(counts) > 1:
-                machine.log.place = f" in {'cluster' if prod(shape.cluster) > 1 else 'block'} {x},{y},{z}"
+                machine.log.place = f" ({'cluster' if prod(shape.cluster) > 1 else 'block'} {x},{y},{z})"
             if not (finished := machine.run((x, y, z))):
                 break
     except UndecidedError as error:

@@ -1,0 +1,95 @@
+"""The values of our own GEMMs. The runner checks those of the whole 16x16x16 matrix in every build of it."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from tltoolkit import ptx
+from tltoolkit.gemm import Gemm, Shape
+from tltoolkit.hazards import find_hazards
+from tltoolkit.isa import fragments
+from tltoolkit.isa.dtypes import INPUT_TYPES
+from tltoolkit.kernels import hopper_tiles
+from tltoolkit.mre.building import build_case
+from tltoolkit.mre.cases import expand
+from tltoolkit.mre.simulation import shape_to_run
+from tltoolkit.sim.gemms import run_gemm
+from tltoolkit.stages.generate import generate_kernel
+from tltoolkit.toolchain.nvrtc import compile_cuda
+
+
+def compiled(plan):
+    cuda, launch_plan = generate_kernel(plan)
+    return ptx.parse(compile_cuda(cuda, plan.target)), launch_plan
+
+
+def random_case(seed):
+    rng = random.Random(seed)
+    shape = "x".join(str(rng.randint(1, 150)) for _ in "mnk")
+    path = ("wmma", "mma", "wgmma")[seed % 3]
+    cases = expand([], [shape], list(map(str, INPUT_TYPES)), layout="all", path=path)
+    return rng.choice([case for case in cases if not case.obstacle])
+
+
+@pytest.mark.parametrize("case", map(random_case, range(9)), ids=lambda case: case.name)
+def test_a_random_shape(case):
+    run = run_gemm(case.gemm, *compiled(case.plan()))
+    assert run.passed, run.reason
+
+
+@pytest.fixture(scope="module")
+def pipelined():
+    """The tiles of a large GEMM on a ragged small one, with so few multiprocessors that a block takes several."""
+    (case,) = expand(["90"], ["4096"], out_dtype="f16", path="wgmma")
+    plan = case.plan()
+    plan = replace(plan, gemm=replace(plan.gemm, shape=Shape(392, 520, 200)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hopper_tiles, "MULTIPROCESSORS", 2)
+        assert plan.kernel == "pipelined" and plan.tiles.waves(plan.gemm) > 1
+        return plan.gemm, *compiled(plan)
+
+
+def test_the_pipelined_kernel(pipelined):
+    run = run_gemm(*pipelined)
+    assert run.passed, run.reason
+
+
+def test_sample_blocks_say_so(pipelined):
+    run = run_gemm(*pipelined, samples=True)
+    assert run.passed and "first and last blocks" in run.reason
+
+
+@pytest.mark.parametrize(
+    ("opcode", "rule"),
+    [("fence.proxy.async", "proxy-fence"), ("wgmma.fence", "wgmma-fence"), ("wgmma.wait_group", "wgmma-wait")],
+)
+def test_both_checkers_find_a_deleted_fence_or_wait(pipelined, opcode, rule):
+    gemm, module, launch_plan = pipelined
+    kernel = module.kernels[0]
+    kept = [each._replace(opcode="pmevent", operands="0") if opcode in each.opcode else each for each in kernel.instructions]
+    broken = replace(module, functions=[replace(kernel, instructions=kept)])
+    assert rule in {each.rule for each in find_hazards(broken)}
+    assert rule in {each.rule for each in run_gemm(gemm, broken, launch_plan, samples=True).findings}
+
+
+def test_a_wrong_fragment_index_fails_the_build(monkeypatch):
+    """The kernel's stores follow a layout with two digits swapped, and the executor's multiply the right one."""
+    (case,) = expand(["90"], ["64x16x16"], path="wgmma")
+    right = fragments.accumulator_fragment
+
+    def swapped(m, n):
+        threads, (first, second, third) = right(m, n).thread_digits, right(m, n).value_digits
+        return fragments.Fragment(threads, (second, first, third) if m == 64 else (first, second, third))
+
+    monkeypatch.setattr(fragments, "accumulator_fragment", swapped)
+    (failure,) = build_case(case).evidence.failures
+    assert failure.name == "sim" and "elements are wrong" in failure.detail
+
+
+def test_a_large_kernel_keeps_its_ragged_edges_at_the_small_shape():
+    (case,) = expand(["89"], ["4097x4100x4104"], path="mma")
+    plan, small = case.plan(), shape_to_run(case.plan())
+    assert max(small) < 600
+    assert [a % unit for a, unit in zip(small, plan.tiles.block, strict=True)] == [1, 4, 8]
+    assert shape_to_run(replace(plan, gemm=Gemm(small))) == small
