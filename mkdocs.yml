@@ -47,6 +47,7 @@ nav:
   - Your kernel:
       - inspect.md
       - check.md
+      - sim.md
       - trace.md
       - for-tvm.md
       - for-tilelang.md

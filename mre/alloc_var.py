@@ -4,6 +4,7 @@ import re
 import sys
 from typing import Any
 
+import numpy as np
 import tvm
 from tvm.script import tirx as T
 
@@ -42,10 +43,13 @@ if __name__ == "__main__":
         refused = "ill-formed" in str(error)
     print("TVM's own scalar is refused as ill-formed:", refused)
 
-    first_values = {}
+    first_values, is_right, rows = {}, {}, np.arange(256, dtype=np.int32).reshape(32, 8)
     for side, kernel in sides().items():
         lines = [line.strip() for line in kernel.cuda.splitlines() if "total_ptr" in line]
         first_values[side] = re.findall(r"total_ptr\[0\] = (.*);", "\n".join(lines))[0]
         print(side, *(f"    {line}" for line in lines), sep="\n")
+        totals = tltoolkit.simulate(kernel, [rows, np.zeros(32, np.int32)], grid=1, block=32).buffers[1]
+        is_right[side] = (totals == rows.sum(1) + 7).all()
+        print(f"on the CPU: {totals[:4]}..., for {rows.sum(1)[:4] + 7}...")
     holds = refused and "total_ptr" in first_values["faulty"] and first_values["fixed"] == "7"
-    sys.exit(0 if holds else "no longer true")
+    sys.exit(0 if holds and is_right == {"faulty": False, "fixed": True} else "no longer true")

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+import numpy as np
 import tvm
 import tvm_ffi
 from tvm import tirx
@@ -54,10 +55,15 @@ def sides() -> dict[str, tltoolkit.Kernel]:
 
 
 if __name__ == "__main__":
-    facts = {}
+    facts, values = {}, np.arange(128, dtype=np.float32)
     for side, kernel in sides().items():
         module = parse(kernel.ptx)
-        facts[side] = bool(find(module, "cp.async.ca")), bool(find(module, "cvta.local"))
         found = find(module, "cvta.local", "cvta.to.shared", "cvta.to.global", "cp.async.ca")
         print(side, *(f"{each.line:>6}  {each.text}" for each in found), sep="\n")
-    sys.exit(0 if facts == {"faulty": (True, True), "fixed": (True, False)} else "no longer true")
+        run = tltoolkit.simulate(kernel, [values, np.zeros_like(values)], grid=1, block=32)
+        is_right = (run.buffers[1] == values * (values < 100)).all()
+        print("on the CPU:", *run.findings or [f"no finding; right values: {is_right}"])
+        facts[side] = bool(find(module, "cvta.local")), [each.rule for each in run.findings], is_right
+    sys.exit(
+        0 if facts == {"faulty": (True, ["address-space"], False), "fixed": (False, [], True)} else "no longer true"
+    )

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+import numpy as np
 import tvm
 import tvm_ffi
 from tvm import tirx
@@ -39,9 +40,13 @@ def sides() -> dict[str, tltoolkit.Kernel]:
 
 
 if __name__ == "__main__":
-    steps = {}
+    steps, is_right, values = {}, True, np.arange(128, dtype=np.float32)
     for side, kernel in sides().items():
         found = find(parse(kernel.ptx), "st.shared", "fence", "nanosleep", "wgmma", "cp")
         steps[side] = [each.mnemonic for each in found]
         print(side, *(f"{each.line:>6}  {each.text}" for each in found), sep="\n")
-    sys.exit(0 if steps == {"faulty": ["st", "fence", "nanosleep"], "fixed": ["st", "nanosleep"]} else "no longer true")
+        run = tltoolkit.simulate(kernel, [values, np.zeros_like(values)], grid=1, block=128)
+        is_right &= not run.findings and np.array_equal(run.buffers[1], values[::-1])
+    print("on the CPU, both are right and neither has a finding, so the fence is needless:", is_right)
+    holds = steps == {"faulty": ["st", "fence", "nanosleep"], "fixed": ["st", "nanosleep"]}
+    sys.exit(0 if holds and is_right else "no longer true")

@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 from tvm import te
 
 import tltoolkit
@@ -21,7 +22,8 @@ def sides() -> dict[str, tltoolkit.Kernel]:
 
 
 if __name__ == "__main__":
-    steps = {}
+    steps, rules, is_right = {}, {}, {}
+    left, right = np.random.default_rng(0).integers(-3, 4, (2, 64, 16)).astype(np.float16)
     for side, kernel in sides().items():
         found = find(parse(kernel.ptx), "st.shared", "fence.proxy.async", "bar.sync", "wgmma.mma_async")
         mnemonics = [each.mnemonic for each in found]
@@ -29,5 +31,12 @@ if __name__ == "__main__":
         last_store = max(index for index in range(multiply) if mnemonics[index] == "st")
         steps[side] = mnemonics[last_store : multiply + 1]
         print(side, *(f"{each.line:>6}  {each.text[:90]}" for each in found[last_store : multiply + 1]), sep="\n")
+        run = tltoolkit.simulate(
+            kernel, [left, right, np.zeros((64, 64), np.float32)], grid=1, block=128, shared_bytes=65536
+        )
+        rules[side], is_right[side] = {each.rule for each in run.findings}, (run.buffers[2] == left @ right.T).all()
+        print("on the CPU:", *run.findings[:1] or [f"no finding; right values: {is_right[side]}"])
     holds = steps == {"faulty": ["st", "bar", "wgmma"], "fixed": ["st", "fence", "bar", "wgmma"]}
-    sys.exit(0 if holds else "no longer true")
+    sys.exit(
+        0 if holds and rules == {"faulty": {"proxy-fence"}, "fixed": set()} and is_right["fixed"] else "no longer true"
+    )

@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 from tvm.script import tirx as T
 
 import tltoolkit
@@ -29,11 +30,16 @@ def sides() -> dict[str, tltoolkit.Kernel]:
 
 
 if __name__ == "__main__":
-    counts = {}
+    counts, rules, is_right = {}, {}, {}
+    rows = np.arange(128, dtype=np.int16).reshape(4, 32)
     for side, kernel in sides().items():
         module = parse(kernel.ptx)
         counts[side] = len(find(module, "vote.ballot")), len(find(module, "bar.warp.sync"))
         first_steps = find(module, "vote", "ld.shared", "st.shared", "bar")[:13]
         print(side, *(f"{each.line:>6}  {each.text}" for each in first_steps), "   ...", sep="\n")
+        run = tltoolkit.simulate(kernel, [rows, np.zeros(4, np.int16)], grid=4, block=32)
+        rules[side], is_right[side] = {each.rule for each in run.findings}, (run.buffers[1] == rows.sum(1)).all()
+        print("on the CPU:", *run.findings[:1] or ["no finding"], f"\n  sums: {run.buffers[1]}, of {rows.sum(1)}")
     # Five steps, each with a sync after its load and one after its store.
-    sys.exit(0 if counts == {"faulty": (0, 0), "fixed": (1, 10)} else "no longer true")
+    holds = counts == {"faulty": (0, 0), "fixed": (1, 10)} and rules == {"faulty": {"warp-sync"}, "fixed": set()}
+    sys.exit(0 if holds and is_right["fixed"] else "no longer true")

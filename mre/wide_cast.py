@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 from tvm.script import tirx as T
 
 import tltoolkit
@@ -28,9 +29,13 @@ if __name__ == "__main__":
         refusal = "it compiles"
     except tltoolkit.CompileError as error:
         refusal = str(error)
-    found = find(parse(sides()["fixed"].ptx), "ld.global", "st.global")
+    kernel = sides()["fixed"]
+    found = find(parse(kernel.ptx), "ld.global", "st.global")
     print("faulty", f"    {refusal}", "fixed", *(f"{each.line:>6}  {each.text}" for each in found), sep="\n")
     widths = [(each.mnemonic, "v4" in each.modifiers) for each in found]
-    sys.exit(
-        0 if "Cannot convert type" in refusal and widths == [("ld", True)] * 4 + [("st", True)] else "no longer true"
-    )
+    values = np.arange(512, dtype=np.float32) % 200 - 100
+    run = tltoolkit.simulate(kernel, [values, np.zeros(512, np.int8)], grid=1, block=32)
+    is_right = not run.findings and (run.buffers[1] == values).all()
+    print("on the CPU, right values:", is_right)
+    holds = "Cannot convert type" in refusal and widths == [("ld", True)] * 4 + [("st", True)]
+    sys.exit(0 if holds and is_right else "no longer true")

@@ -22,7 +22,9 @@ def rules(run):
 
 def run_case(name, side):
     values = (np.arange(16384) * 7 % 13 - 6).astype(np.float32)
-    return simulate(CORPUS / "hazards" / f"{name}.{side}.ptx", [values, values * 0], grid=1, block=CASES[name]["threads"])
+    return simulate(
+        CORPUS / "hazards" / f"{name}.{side}.ptx", [values, values * 0], grid=1, block=CASES[name]["threads"]
+    )
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -41,7 +43,9 @@ def upstream(name):
     """The arguments, the launch, and the position and value of the result."""
     left, right = small(128, 256), small(256, 128)
     if name.startswith("allreduce"):
-        rows, block = (small(4, 32, dtype="int16"), 32) if "i16" in name else (small(8, 128, dtype=ml_dtypes.bfloat16), (128, 2))
+        rows, block = (
+            (small(4, 32, dtype="int16"), 32) if "i16" in name else (small(8, 128, dtype=ml_dtypes.bfloat16), (128, 2))
+        )
         wide = rows.astype(float)
         return [rows, rows.copy()], {"grid": 4, "block": block}, 1, wide.sum(1, keepdims=True) - wide
     if name == "cpasync_int64":
@@ -89,5 +93,7 @@ def test_a_gemm_of_triton_or_tilelang(name):
 
 def test_a_debug_build_with_calls_and_generic_addresses():
     values = small(256, dtype="float32")
-    run = simulate(CORPUS / "compilers" / "nvcc_cub_reduce_debug_sm80.ptx", [values, values[:1] * 0, 100], grid=1, block=128)
+    run = simulate(
+        CORPUS / "compilers" / "nvcc_cub_reduce_debug_sm80.ptx", [values, values[:1] * 0, 100], grid=1, block=256
+    )
     assert (rules(run), run.buffers[1][0]) == ([], (values[:100] ** 2).sum())

@@ -30,7 +30,8 @@ if (T == 0) {{ for (int i = 0; i < 2; ++i) {{ INIT(full + i, 1) INIT(empty + i, 
 __syncthreads();
 if (T == 64) for (int i = 0; i < 6; ++i) {{
   AWAIT(empty + i % 2, {parity}) EXPECT(full + i % 2, {bytes})
-  LOAD(s + 64 * (i % 2), in + 64 * i, 128, full + i % 2) LOAD(s + 64 * (i % 2) + 32, in + 64 * i + 32, 128, full + i % 2)
+  LOAD(s + 64 * (i % 2), in + 64 * i, 128, full + i % 2)
+  LOAD(s + 64 * (i % 2) + 32, in + 64 * i + 32, 128, full + i % 2)
 }}
 if (T < 64) for (int i = 0; i < 6; ++i) {{
   AWAIT(full + i % 2, i / 2 % 2) out[T] += s[64 * (i % 2) + 63 - T]; {release}
@@ -97,7 +98,8 @@ CORRECT = {
     ),
     "a lock": (
         "int* lock = (int*)s; s[T] = 0; __syncthreads(); if (T % 32 < 2) { while (atomicCAS(lock, 0, 1));"
-        "__threadfence_block(); s[1] += 1; __threadfence_block(); atomicExch(lock, 0); } __syncthreads(); out[T] = s[1];",
+        "__threadfence_block(); s[1] += 1; __threadfence_block(); atomicExch(lock, 0); }"
+        "__syncthreads(); out[T] = s[1];",
         8,
     ),
     "a counting barrier": ("out[T] = __syncthreads_count(T % 3 == 0);", 43),

@@ -32,7 +32,7 @@ def random_case(seed):
     return rng.choice([case for case in cases if not case.obstacle])
 
 
-@pytest.mark.parametrize("case", map(random_case, range(9)), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", [random_case(seed) for seed in range(9)], ids=lambda case: case.name)
 def test_a_random_shape(case):
     run = run_gemm(case.gemm, *compiled(case.plan()))
     assert run.passed, run.reason
@@ -67,7 +67,9 @@ def test_sample_blocks_say_so(pipelined):
 def test_both_checkers_find_a_deleted_fence_or_wait(pipelined, opcode, rule):
     gemm, module, launch_plan = pipelined
     kernel = module.kernels[0]
-    kept = [each._replace(opcode="pmevent", operands="0") if opcode in each.opcode else each for each in kernel.instructions]
+    kept = [
+        each._replace(opcode="pmevent", operands="0") if opcode in each.opcode else each for each in kernel.instructions
+    ]
     broken = replace(module, functions=[replace(kernel, instructions=kept)])
     assert rule in {each.rule for each in find_hazards(broken)}
     assert rule in {each.rule for each in run_gemm(gemm, broken, launch_plan, samples=True).findings}

@@ -10,7 +10,6 @@ from tltoolkit.ptx.operands import Address, Not, Operand, Symbol, read_operand, 
 
 MAX_OPERATIONS = 2_000_000
 MAX_CALL_DEPTH = 100
-_MAX_OPERATIONS_TO_RECURSE = 50_000
 _MAX_BRACKETS = 32
 
 _NO_RESULT = frozenset({"bar", "barrier", "bra", "brx", "dispatch", "nanosleep", "pmevent", "stackrestore"})
@@ -172,12 +171,11 @@ class Program:
             candidates = [self._functions[callee.name]] if callee.name in self._functions else []
         else:
             candidates = self._functions_pointed_to() if _is_register(callee, instruction) else []
-        recursion = self._recursion if len(self.ops) < _MAX_OPERATIONS_TO_RECURSE else 0
         candidates = [
             each
             for each in candidates
             if (len(each.parameters), len(each.results)) == (len(arguments), len(results))
-            and callers.count(each.name) <= recursion
+            and callers.count(each.name) <= self._recursion
             and len(callers) < MAX_CALL_DEPTH
         ]
         if is_direct and candidates:

@@ -63,6 +63,7 @@ class Accesses:
     def load(self, op: Op, space: str | None, addresses: Array, threads: Array, size: int) -> Array:
         """`size` bytes from each address, as rows."""
         rows = np.empty((len(addresses), size), np.uint8)
+        self.machine.scheduler.polls += not op.has.isdisjoint(("volatile", "relaxed", "acquire"))
         for place in self.memory.locate(op, space, addresses, threads, size, size):
             rows[place.rows] = place.data.reshape(-1, size)[place.offsets // size]
             if place.is_shared:

@@ -18,6 +18,10 @@ class Unsupported(Exception):
     """The executor lacks this instruction, or this form of it. The argument says what is missing."""
 
 
+class TooDeep(Exception):
+    """A recursive call was reached that linking did not inline. The argument is the call."""
+
+
 class Log:
     """The first report about each pair of instructions."""
 

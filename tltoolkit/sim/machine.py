@@ -21,8 +21,8 @@ from tltoolkit.sim.table import Step, find_row
 from tltoolkit.sim.threads import Group, Threads
 from tltoolkit.sim.variables import check_shared_size, place_variables
 
-_TURN_BLOCKS = 2000
-"""After this many basic blocks, threads that loop give way, in case they spin on what others have yet to write."""
+_POLLS_A_TURN = 32
+"""After this many volatile or atomic reads, threads give way, in case they spin on what others have yet to write."""
 _FRUITLESS_RETRIES = 8
 
 
@@ -69,19 +69,18 @@ class Machine:
             self.races.report()
 
     def _run_until_stuck(self) -> None:
-        scheduler, turn, retries, progress = self.scheduler, 0, 0, -1
+        scheduler, retries, progress = self.scheduler, 0, -1
         while True:
             if scheduler.ready:
                 pc, threads = scheduler.take()
-                turn += 1
-                if turn >= _TURN_BLOCKS and (scheduler.ready or scheduler.resting):
+                if scheduler.polls < _POLLS_A_TURN:
+                    self._run_block(pc, self.threads.group(threads))
+                else:
                     scheduler.send_all(scheduler.resting if not scheduler.ready else {})
                     park(scheduler.resting, pc, threads)
-                    turn = 0
-                else:
-                    self._run_block(pc, self.threads.group(threads))
+                    scheduler.polls = 0
                 continue
-            retries, progress, turn = (retries + 1 if progress == scheduler.progress else 0), scheduler.progress, 0
+            retries, progress = retries + 1 if progress == scheduler.progress else 0, scheduler.progress
             if scheduler.resting:
                 scheduler.send_all(scheduler.resting)
             elif retries >= _FRUITLESS_RETRIES or not self.mbarriers.time_out():

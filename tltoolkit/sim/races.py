@@ -73,6 +73,7 @@ class Races:
     def __init__(self, threads: Threads, clocks: Clocks, log: Log, cells: int, place: Callable[[int], str]) -> None:
         self.threads, self.clocks, self.log, self._place = threads, clocks, log, place
         self._time, self._agent, self._writer = np.zeros((3, cells), np.int32)
+        self._row_of = np.full(cells, -1)
         self._ops: list[tuple[Op, Mode]] = []
         self._numbers: dict[Op, int] = {}
         self.reset()
@@ -92,7 +93,13 @@ class Races:
         cells = access.cells
         key = access.op, hash(cells.tobytes()), hash(access.agents.tobytes())
         self._reads[key] = _Read(
-            access.op, Mode.ATOMIC in access.mode, cells, access.agents, self.clocks.now, cells.min(), cells.max()
+            access.op,
+            Mode.ATOMIC in access.mode,
+            cells,
+            access.agents,
+            self.clocks.now,
+            int(cells.min()),
+            int(cells.max()),
         )
         if len(self._reads) > _MOST_READS:
             self._condense()
@@ -101,10 +108,7 @@ class Races:
         """`before` and `after` are the bytes that each row held and is given, if those matter."""
         cells, agents = access.cells, access.agents[:, None]
         self._check_against_writes(access, None if before is None else (before == after).all(axis=1))
-        low, high = cells.min(), cells.max()
-        for read in self._reads.values():
-            if read.low <= high and low <= read.high and not (read.is_atomic and Mode.ATOMIC in access.mode):
-                self._check_against_read(access, read)
+        self._check_against_reads(access)
         if access.op not in self._numbers:
             self._numbers[access.op] = len(self._ops)
             self._ops.append((access.op, access.mode))
@@ -158,25 +162,25 @@ class Races:
             doubt = None if is_sure else "if the copy lands after the fence"
             self.log.add("proxy-fence", Report(access.op, op, message, fix, doubt))
 
-    def _check_against_read(self, access: Access, read: _Read) -> None:
-        clocks = self.clocks
-        for view, threads in clocks.views(access.threads):
-            if clocks.knows(view, read.agents, read.times):
+    def _check_against_reads(self, access: Access) -> None:
+        clocks, row_of, low, high = self.clocks, self._row_of, int(access.cells.min()), int(access.cells.max())
+        row_of[access.cells] = np.arange(len(access.cells))[:, None]
+        for key, read in list(self._reads.items()):
+            if high < read.low or read.high < low or (read.is_atomic and Mode.ATOMIC in access.mode):
                 continue
-            rows = np.flatnonzero(np.isin(access.threads, threads)) if len(access.threads) > 1 else slice(None)
-            writer = np.full(read.high - read.low + 1, -1)
-            cells = access.cells[rows]
-            inside = (read.low <= cells) & (cells <= read.high)
-            writer[cells[inside] - read.low] = np.arange(len(access.cells))[rows][np.nonzero(inside)[0]]
-            readers, columns = np.nonzero(writer[read.cells - read.low] >= 0)
-            hit = read.cells[readers, columns]
-            writing, agents = writer[hit - read.low], read.agents[readers % len(read.agents)]
-            times = np.broadcast_to(read.times, len(read.cells))[readers]
-            by = access.threads[writing % len(access.threads)]
-            late = clocks.is_unordered(agents, times, by)
-            as_warp = np.where(agents < clocks.size, clocks.agent[Agent.WARP, agents % clocks.size], agents)
-            late &= clocks.is_unordered(as_warp, times, by)
-            self._note(read.op, agents[late], times[late], False, access, writing[late], hit[late])
+            readers, columns = np.nonzero(row_of[read.cells] >= 0)
+            if not len(readers):
+                continue
+            if len(readers) == read.cells.size and Mode.ATOMIC not in access.mode:
+                del self._reads[key]  # from now on this write stands in the way
+            hit, agents = read.cells[readers, columns], read.agents[readers % len(read.agents)]
+            times = read.times[readers] if isinstance(read.times, np.ndarray) else np.full(len(hit), read.times)
+            writers = access.threads[row_of[hit] % len(access.threads)]
+            if (late := clocks.is_unordered(agents, times, writers)).any():
+                as_warp = np.where(agents < clocks.size, clocks.agent[Agent.WARP, agents % clocks.size], agents)
+                late &= clocks.is_unordered(as_warp, times, writers)
+                self._note(read.op, agents[late], times[late], False, access, row_of[hit[late]], hit[late])
+        row_of[access.cells] = -1
 
     def _check_twins(self, access: Access, after: Array) -> None:
         """Several threads wrote one cell at once. That is harmless if they agree, and then each has written it."""

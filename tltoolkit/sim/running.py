@@ -7,14 +7,15 @@ from math import prod
 from tltoolkit.errors import InputError, UndecidedError
 from tltoolkit.findings import Finding
 from tltoolkit.ptx.layout import size_bytes
-from tltoolkit.ptx.linking import Program, entry_points
+from tltoolkit.ptx.linking import MAX_CALL_DEPTH, Program, entry_points
 from tltoolkit.ptx.model import Function, Module
 from tltoolkit.sim import instructions  # noqa: F401  (fills the table)
 from tltoolkit.sim.arguments import pass_arguments
+from tltoolkit.sim.faults import TooDeep
 from tltoolkit.sim.launch import MAX_STEPS, Array, Shape, dims
 from tltoolkit.sim.machine import Machine
 
-_RECURSION = 32
+_MOST_OPERATIONS_TO_DEEPEN = 30_000
 _HIGHEST_STEP_LIMIT = 2_000_000_000
 
 
@@ -64,7 +65,7 @@ def run_kernel(
     samples: bool = False,
 ) -> Simulation:
     """With `samples`, only the first and the last cluster run."""
-    program = Program(module, kernel, _RECURSION)
+    program, depth = Program(module, kernel), 0
     variables = [each.variable for each in program.symbols.values() if each.variable]
     dynamic = [each.name for each in variables if each.space == "shared" and size_bytes(each) is None]
     if dynamic and shared_bytes is None:
@@ -74,6 +75,19 @@ def run_kernel(
     cluster = (kernel.directives.get("reqnctapercluster") or 1) if cluster is None else cluster
     shape = Shape(dims("grid", grid), dims("block", block), dims("cluster", cluster), shared_bytes or 0)
     shape.check(kernel)
+    while True:
+        try:
+            return _run(program, shape, arguments, max_steps, samples)
+        except TooDeep as deeper:  # start again, with recursion inlined further
+            if len(program.ops) > _MOST_OPERATIONS_TO_DEEPEN or depth >= MAX_CALL_DEPTH:
+                raise UndecidedError(
+                    f"{deeper.args[0].name} recurses deeper than the limit, which is {depth} here"
+                ) from None
+            depth += 2
+            program = Program(module, kernel, depth)
+
+
+def _run(program: Program, shape: Shape, arguments: Sequence[object], max_steps: int, samples: bool) -> Simulation:
     machine = Machine(program, shape, max_steps)
     buffers = pass_arguments(machine, arguments)
     counts = [size // part for size, part in zip(shape.grid, shape.cluster, strict=True)]

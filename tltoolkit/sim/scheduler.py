@@ -31,6 +31,7 @@ class Scheduler:
         self.ready: dict[int, int] = {0: threads}
         self.resting: dict[int, int] = {}
         """Those that have had a long turn, and go on when no other can."""
+        self.polls = 0
         self.progress = 0
         """Counts whatever could end a wait."""
 

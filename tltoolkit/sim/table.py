@@ -27,10 +27,6 @@ class Row(NamedTuple):
     """Whether the row is for floating-point types only, for the others only, or for both."""
     build: Builder
 
-    @property
-    def family(self) -> str:
-        return self.build.__module__.rpartition(".")[2]
-
 
 TABLE: dict[str, list[Row]] = {}
 

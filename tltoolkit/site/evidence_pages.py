@@ -13,6 +13,7 @@ from tltoolkit.isa.archs import ARCHS
 from tltoolkit.isa.dtypes import INPUT_TYPES
 from tltoolkit.isa.instructions import SASS_MULTIPLIES, TensorPath
 from tltoolkit.isa.spellings import multiplies_in
+from tltoolkit.mre import simulation
 from tltoolkit.mre.cases import Case
 from tltoolkit.site import markup
 from tltoolkit.site.gpu_records import Record, is_current
@@ -68,11 +69,16 @@ class Catalogue:
 
     def listing(self, names: list[str]) -> str:
         rows = [
-            (f"[{markup.text(folder.path.name)}]({name}.md)", folder.evidence.status, self._gpu_summary(folder))
+            (
+                f"[{markup.text(folder.path.name)}]({name}.md)",
+                folder.evidence.status,
+                _cpu_summary(folder),
+                self._gpu_summary(folder),
+            )
             for name in names
             for folder in [self.folders[name]]
         ]
-        return markup.table(("Kernel", "Status", "On a GPU"), rows)
+        return markup.table(("Kernel", "Status", "On the CPU", "On a GPU"), rows)
 
     def _gpu_summary(self, folder: ResultFolder) -> str:
         return "; ".join(dict.fromkeys(_verdict(each, folder) for each in self.records(folder))) or "not run"
@@ -126,6 +132,11 @@ class Catalogue:
 def _check_lines(folder: ResultFolder, name: str) -> tuple[Line, ...]:
     check = folder.evidence.check(name)
     return check.lines if check else ()
+
+
+def _cpu_summary(folder: ResultFolder) -> str:
+    check = folder.evidence.check(simulation.CHECK)
+    return markup.text(check.detail) if check else "not run"
 
 
 def _verdict(record: Record, folder: ResultFolder) -> str:

@@ -14,7 +14,7 @@ from tltoolkit.evidence.folder import EVIDENCE, ResultFolder
 from tltoolkit.files import read_text, write_atomically
 from tltoolkit.mre.cases import expand
 from tltoolkit.mre.runner import run_cases
-from tltoolkit.site import figures, markup, speed, tvm_tables
+from tltoolkit.site import executor, figures, markup, speed, tvm_tables
 from tltoolkit.site.checkout import Checkout
 from tltoolkit.site.evidence_pages import Catalogue
 from tltoolkit.site.gpu_records import GpuRecords
@@ -116,6 +116,8 @@ def _generators(
         "time to evidence": records.section("time-to-evidence.jsonl", partial(speed.time_to_evidence_table, records)),
         "gpu passes": records.section("passes.jsonl", records.passes_table),
         "tensor pipe": records.section("tensor-pipe.jsonl", records.tensor_pipe_table),
+        "executor instructions": executor.instruction_tables,
+        "executor probes": lambda: executor.probe_summary(checkout.root / "tests" / "data" / "hopper_outputs.json.xz"),
         "command help": _command_help,
     }
 

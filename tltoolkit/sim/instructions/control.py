@@ -6,7 +6,7 @@ from tltoolkit.errors import UndecidedError
 from tltoolkit.ptx.linking import Op
 from tltoolkit.ptx.operands import Symbol
 from tltoolkit.sim.elementwise import elementwise
-from tltoolkit.sim.faults import Fault, Unsupported
+from tltoolkit.sim.faults import Fault, TooDeep, Unsupported
 from tltoolkit.sim.table import Step, instruction
 from tltoolkit.sim.threads import Group, lowest
 
@@ -48,9 +48,13 @@ def branch_by_value(machine: "Machine", op: Op, _: int) -> Step:
 def call(_machine: "Machine", op: Op, _: int) -> Step:
     """Linking has put every other call's body in its place."""
     callee = op.operands[1]
-    if isinstance(callee, Symbol):
-        raise Unsupported(f"calls nested as deep as this one of {callee.name}")
-    raise Unsupported(f"a call of {callee}, which has no body here")
+    if not isinstance(callee, Symbol):
+        raise Unsupported(f"a call of {callee}, which has no body here")
+
+    def step(_group: Group) -> None:
+        raise TooDeep(op)
+
+    return step
 
 
 @instruction("exit")

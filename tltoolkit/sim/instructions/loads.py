@@ -92,6 +92,7 @@ def atomic(machine: "Machine", op: Op, _: int) -> Step:
         threads, accesses = group.index, machine.accesses
         operands, found = [read(threads) for read in readers], np.empty((len(threads), count), dtype)
         machine.scheduler.progress += 1
+        machine.scheduler.polls += write is not None
         for place in machine.memory.locate(op, space_named(op), address()[threads], threads, size, size):
             rows, cells, at = (
                 np.arange(len(threads))[place.rows],
