@@ -62,7 +62,7 @@ if __name__ == "__main__":
         print(side, *(f"{each.line:>6}  {each.text}" for each in found), sep="\n")
         run = tltoolkit.simulate(kernel, [values, np.zeros_like(values)], grid=1, block=32)
         is_right = (run.buffers[1] == values * (values < 100)).all()
-        print("on the CPU:", *run.findings or [f"no finding; right values: {is_right}"])
+        print("on the CPU:", run.findings[0] if run.findings else f"no finding; right values: {is_right}")
         facts[side] = bool(find(module, "cvta.local")), [each.rule for each in run.findings], is_right
     sys.exit(
         0 if facts == {"faulty": (True, ["address-space"], False), "fixed": (False, [], True)} else "no longer true"

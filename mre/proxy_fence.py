@@ -35,7 +35,7 @@ if __name__ == "__main__":
             kernel, [left, right, np.zeros((64, 64), np.float32)], grid=1, block=128, shared_bytes=65536
         )
         rules[side], is_right[side] = {each.rule for each in run.findings}, (run.buffers[2] == left @ right.T).all()
-        print("on the CPU:", *run.findings[:1] or [f"no finding; right values: {is_right[side]}"])
+        print("on the CPU:", run.findings[0] if run.findings else f"no finding; right values: {is_right[side]}")
     holds = steps == {"faulty": ["st", "bar", "wgmma"], "fixed": ["st", "fence", "bar", "wgmma"]}
     sys.exit(
         0 if holds and rules == {"faulty": {"proxy-fence"}, "fixed": set()} and is_right["fixed"] else "no longer true"

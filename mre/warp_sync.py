@@ -39,7 +39,11 @@ if __name__ == "__main__":
         print(side, *(f"{each.line:>6}  {each.text}" for each in first_steps), "   ...", sep="\n")
         run = tltoolkit.simulate(kernel, [rows, np.zeros(4, np.int16)], grid=4, block=32)
         rules[side], is_right[side] = {each.rule for each in run.findings}, (run.buffers[1] == rows.sum(1)).all()
-        print("on the CPU:", *run.findings[:1] or ["no finding"], f"\n  sums: {run.buffers[1]}, of {rows.sum(1)}")
+        print(
+            "on the CPU:",
+            run.findings[0] if run.findings else "no finding",
+            f"\n  sums: {run.buffers[1]}, of {rows.sum(1)}",
+        )
     # Five steps, each with a sync after its load and one after its store.
     holds = counts == {"faulty": (0, 0), "fixed": (1, 10)} and rules == {"faulty": {"warp-sync"}, "fixed": set()}
     sys.exit(0 if holds and is_right["fixed"] else "no longer true")
