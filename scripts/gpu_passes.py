@@ -19,6 +19,7 @@ from reductions import MATRIX
 import tltoolkit
 from tltoolkit.evidence.launch import LaunchPlan
 from tltoolkit.files import sha256, write_atomically
+from tltoolkit.ptx import parse
 from tltoolkit.reference import Array, numpy_dtype
 from tltoolkit.workers import run_isolated
 
@@ -110,8 +111,15 @@ def trials(rng: np.random.Generator) -> Iterator[Trial]:
             yield Trial(f"example-{name}", side, kernel, plan, small_data(plan, compute, rng))
 
 
+def ends_on_the_cpu(trial: Trial) -> bool:
+    from tltoolkit.sim.gemms import run_launch_plan
+
+    return run_launch_plan(parse(trial.kernel.ptx), trial.plan, trial.arrays[:-1])[2]
+
+
 def store(trial: Trial, folder: Path) -> None:
     stored = {
+        "may_hang": trial.side == "faulty" and not ends_on_the_cpu(trial),
         "name": trial.name,
         "side": trial.side,
         "target": trial.kernel.target,
@@ -130,13 +138,15 @@ def build(folder: Path) -> bool:
 
 
 def execute(path: Path | None, runs: int = RUNS) -> Any:
-    """How many of the runs gave exactly the expected output. Without a path, a description of the card."""
+    """How many runs gave exactly the expected output, or None if it may hang. Without a path, the card."""
     from tltoolkit.gpu import device
     from tltoolkit.gpu.program import LoadedPlan
 
     if path is None:
         return device.describe_card()
     stored = json.loads(path.read_text())
+    if stored["may_hang"]:
+        return None
     plan, native = LaunchPlan.from_json(stored["plan"]), stored["target"].startswith(f"sm_{device.card_sm()}")
     loaded = LoadedPlan(bytes.fromhex(stored["cubin"]) if native else stored["ptx"].encode(), plan)
     *inputs, expected = (
@@ -168,7 +178,9 @@ def run(folder: Path, record_file: Path) -> bool:
     entries = []
     for index, path in enumerate(paths):
         stored, right = json.loads(path.read_text()), outcomes[index]
-        if isinstance(right, Exception):
+        if right is None:
+            outcome = "not launched: it faults in the CPU run, and can hang a card"
+        elif isinstance(right, Exception):
             outcome = f"failed: {right}"
         elif right == RUNS:
             outcome = "right this time" if stored["side"] == "faulty" else "right"

@@ -71,7 +71,8 @@ def test_the_launch_plan_comes_from_tvms_host_code(tmp_path):
     plan = result.folder.launch_plan()
     (launch,) = plan.launches
     assert [each.shape for each in plan.buffers] == [(4096, 4104), (4104, 2048), (4096, 2048)]
-    assert (launch.block, launch.cluster) == ((384, 1, 1), (2, 1, 1))
+    tiles = result.case.plan().tiles
+    assert (launch.block, launch.cluster) == ((128 * (tiles.consumers + 1), 1, 1), (tiles.cluster_size, 1, 1))
     maps = [launch.tensor_maps[each.tensor_map] for each in launch.arguments]
     assert [(each.buffer, each.dims, each.stride_bytes) for each in maps] == [
         ("A", (4104, 4096), (8208,)),

@@ -158,4 +158,6 @@ def test_order_in_the_ptx(program, order):
 def test_our_kernels_fail_their_check_without_the_pass(shape, monkeypatch):
     monkeypatch.setattr(pipeline, "InjectFenceProxy", lambda: tvm.transform.Sequential([]))
     (case,) = expand(["90"], [shape], path="wgmma")
-    assert [check.name for check in build_case(case).evidence.failures] == ["proxy-fence"]
+    failures = build_case(case).evidence.failures
+    assert [check.name for check in failures] == ["proxy-fence", "hazards", "sim"]
+    assert all("fence.proxy.async" in check.detail for check in failures)
