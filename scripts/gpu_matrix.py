@@ -5,6 +5,7 @@ python scripts/gpu_matrix.py run DIR RECORD      on the GPU host; needs CuPy and
 """
 
 import os
+import random
 import re
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import gpu_common
 
 from tltoolkit.evidence.folder import ResultFolder, find_folders
 from tltoolkit.gpu.jobs import Kind, Record, run_on_gpu
+from tltoolkit.isa.layouts import Layout
 from tltoolkit.mre.cases import Case, expand
 from tltoolkit.mre.runner import run_cases
 
@@ -19,11 +21,13 @@ from tltoolkit.mre.runner import run_cases
 # has 16-byte pitches, so it takes cp.async and TMA.
 RAGGED = ("17x33x65", "1488x1424x1040")
 SHAPES = ("16x16x16", *RAGGED, "2048x2048x2048")
-# Several waves of tiles bring in the Hopper kernel's clusters. An odd N makes it store without TMA.
+# Several waves of tiles bring in the Hopper kernel's overlapped stores. An odd N makes it store without TMA.
 HOPPER_RAGGED = ("3056x3024x528", "3056x3025x528")
 # Small tiles with a long K: the tile of C fits inside the stages of A.
 SMALL_TILES = "200x136x528"
-UNDER_MEMCHECK = (SMALL_TILES, *RAGGED, *HOPPER_RAGGED, "1x1x1")
+# Rows that straddle sectors bring in multicast, and a thin shape the split along K.
+CLUSTERED = ("3000x3000x1000", "120x1000x16400")
+UNDER_MEMCHECK = (SMALL_TILES, *RAGGED, *HOPPER_RAGGED, *CLUSTERED, "1x1x1")
 
 
 def matrix() -> list[Case]:
@@ -34,12 +38,26 @@ def matrix() -> list[Case]:
 def variants() -> list[Case]:
     """The code that the types and layouts alone do not reach."""
     cases = expand(["all"], HOPPER_RAGGED[:1], ["all"], layout="all", path="wgmma")
+    cases += expand(["all"], CLUSTERED, ["f16", "e4m3", "s8"], layout="all", path="wgmma")
+    cases += [random_hopper_case(seed) for seed in range(80)]
     cases += expand(["all"], [SMALL_TILES], ["all"])
     cases += expand(["all"], ["1x1x1"], ["f16", "s8"])
     for acc, out in (("f32", "f32"), ("f32", "f16"), ("f32", "bf16"), ("f16", "f16"), ("f16", "f32")):
         cases += expand(["all"], HOPPER_RAGGED, ["f16"], acc, out, path="wgmma")
         cases += expand(["all"], RAGGED, ["f16"], acc, out, path="auto")
     return cases
+
+
+def random_hopper_case(seed: int) -> Case:
+    """The tile rule has hundreds of outcomes, and shapes picked by hand reach few of them."""
+    rng = random.Random(seed)
+    m, n, k = (round(2 ** rng.uniform(low, high)) for low, high in ((0, 12.5), (3, 12.5), (8, 13)))
+    dtype, out = rng.choice(
+        [("f16", "f16"), ("f16", "f32"), ("bf16", "bf16"), ("tf32", None), ("e4m3", "bf16"), ("s8", None)]
+    )
+    layout = rng.choice(list(Layout)) if dtype.endswith("16") else Layout.ROW_COL
+    m, n = (size if k_major else -(-size // 8) * 8 for size, k_major in ((m, layout.a_k_major), (n, layout.b_k_major)))
+    return expand(["90"], [f"{m}x{n}x{k // 16 * 16}"], [dtype], None, out, layout, "wgmma")[0]
 
 
 def build(folder: Path) -> bool:
