@@ -1,6 +1,6 @@
 """What a rule or the CPU run has seen, and how that becomes one finding for each cause."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from tltoolkit.findings import Finding, Severity, Site
@@ -15,8 +15,8 @@ class Report(NamedTuple):
     fix: str
     doubt: str | None = None
     """What could not be decided. With none, the fault is certain."""
-    scene: Hashable = None
-    """Reports that have the same one are taken as one fault."""
+    scenes: Sequence[Hashable] = ()
+    """Reports that share one are taken as one fault."""
 
 
 def doubt(overlap: bool | None = True, is_on_every_path: bool = True) -> str | None:
@@ -27,11 +27,13 @@ def doubt(overlap: bool | None = True, is_on_every_path: bool = True) -> str | N
 
 def findings(rule: str, reports: Iterable[Report], program: Program) -> list[Finding]:
     """A missing fence shows in every pair of instructions across it. Pairs that share one are taken as one fault."""
+    if rule.startswith("wgmma") and _is_unoptimised(program):
+        reports = [each._replace(doubt=each.doubt or "unless only -G put that there") for each in reports]
     seen: set[object] = set()
     found = []
     for report in sorted(reports, key=lambda each: each.doubt is not None):
         ops = [report.op, report.cause] if report.cause else [report.op]
-        marks = [report.scene or report.op.instruction, *(op.instruction for op in ops)]
+        marks = [*report.scenes, *(op.instruction for op in ops)]
         if seen.isdisjoint(marks):
             severity = Severity.WARNING if report.doubt else Severity.ERROR
             message = f"{report.message}, {report.doubt}" if report.doubt else report.message
@@ -39,3 +41,8 @@ def findings(rule: str, reports: Iterable[Report], program: Program) -> list[Fin
             found.append(Finding(rule, severity, program.kernel.name, message, report.fix, sites))
         seen.update(marks)
     return found
+
+
+def _is_unoptimised(program: Program) -> bool:
+    """Under -G an accumulator lives in the frame, and is loaded and stored around each wgmma."""
+    return program.module.is_debug and any(name.startswith("__local_depot") for name in program.symbols)

@@ -80,3 +80,11 @@ def test_a_result_folder_runs_without_tvm_and_fails_once_it_is_edited(small_fold
     code, data = run_json("sim", small_folder)
     assert code == 1
     assert "elements are wrong" in data["results"][0]["reason"]
+
+
+@pytest.mark.parametrize("option", ["--arg", "--save"])
+def test_a_name_that_is_too_long_is_refused(option, tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros(16384, np.float32))
+    launch = ["--grid", "1", "--block", "128", *["--arg", tmp_path / "a.npy"] * 2]
+    code, _, error = run_command("sim", CORPUS / "hazards" / "tile_loop_overwrite.ok.ptx", *launch, option, "x" * 5000)
+    assert (code, error.count("\n")) == (2, 1)

@@ -41,6 +41,7 @@ ONE_LANE = "if (T % 32 == 0) ARRIVE(empty + i % 2)"
 REFILL = """s[T] = 0; s[128 + T] = 0; s[256 + T] = 0; s[384 + T] = 0; PTX("fence.proxy.async"); __syncthreads();
 float d[4] = {{}}; WGMMA_FENCE(d); WGMMA(d, s, s); WGMMA_COMMIT(); {early} __syncthreads();
 s[T] = 1; WGMMA_WAIT(d); out[T] = d[0];"""
+SWAP = "AWAIT(full, 0) out[T] = s[127 - T];"
 T = np.arange(128)
 VALUES = np.arange(1024, dtype=np.float32)
 
@@ -74,6 +75,35 @@ FAULTY = {
     ),
     "a barrier that half the warps skip": ("if (T < 64) __syncthreads(); out[T] = in[T];", "divergent-barrier"),
     "a count that is never reached": ('if (T < 64) PTX("bar.sync 1, 96"); __syncthreads();', "divergent-barrier"),
+    "a count that leaves out a warp's leader": (
+        f"if (T == 0) INIT(full, 3) __syncthreads(); s[T] = T; __syncwarp(); if (T % 32 == 0) ARRIVE(full) {SWAP}",
+        "mbarrier",
+    ),
+    "a write after its signal": (
+        f"if (T == 0) INIT(full, 128) __syncthreads(); ARRIVE(full) s[T] = T; {SWAP}",
+        "mbarrier",
+    ),
+    "a race before an unrelated signal": (
+        "if (T == 0) INIT(full, 128) s[T] = T; out[T] = s[127 - T]; __syncthreads(); ARRIVE(full)",
+        "shared-race",
+    ),
+    "a try_wait whose answer is dropped": (
+        "if (T == 0) { INIT(full, 1) EXPECT(full, 512) LOAD(s, in, 512, full) } __syncthreads();"
+        'BAR("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%0], %1; }", full, "r"(0)); out[T] = s[T];',
+        "mbarrier",
+    ),
+    "a hang in a loop that keeps count in its frame": (
+        "if (T == 0) INIT(full, 1) __syncthreads(); volatile int tries[8]; unsigned done; do { tries[T % 8] = 1;"
+        'asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"'
+        ': "=r"(done) : "r"(SHARED(full))); } while (!done);',
+        "mbarrier",
+    ),
+    "a barrier.sync that others go past": ('if (T == 0) PTX("barrier.sync 0"); out[T] = 1;', "divergent-barrier"),
+    "a generic destination": (
+        'asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" :: "r"((unsigned)(size_t)(s + T)), "l"(in));',
+        "address-space",
+    ),
+    "a shared source": ("COPY16(s + 4 * T, __cvta_generic_to_global(s + 4 * T));", "address-space"),
     "a read past a buffer": ("out[T] = in[T * 9];", "out-of-bounds"),
     "a write before an array": ("((volatile float*)s)[(int)T - 1] = 1;", "out-of-bounds"),
     "a vector at an odd element": ("((float4*)out)[T] = *(const float4*)(in + T);", "misaligned"),
@@ -101,6 +131,23 @@ CORRECT = {
         "__threadfence_block(); s[1] += 1; __threadfence_block(); atomicExch(lock, 0); }"
         "__syncthreads(); out[T] = s[1];",
         8,
+    ),
+    "a maximum by compare-and-swap": (
+        "int* p = (int*)s; s[T] = 0; __syncthreads(); int old = *p, seen;"
+        "do { seen = old; old = atomicCAS(p, seen, max(seen, T)); } while (old != seen); __syncthreads(); out[T] = *p;",
+        127,
+    ),
+    "a wait on the clock": ("long long start = clock64(); while (clock64() - start < 9999); out[T] = 1;", 1),
+    "the shared memory of cooperative groups": (
+        'unsigned at; asm("mov.u32 %0, %%reserved_smem_offset_1;" : "=r"(at));'
+        "float* p = (float*)__cvta_shared_to_generic(at); p[T] = T; __syncthreads(); out[T] = p[127 - T];",
+        127 - T,
+    ),
+    "stores that signal": (
+        "if (T == 0) { INIT(full, 1) EXPECT(full, 512) } __syncthreads();"
+        'BAR("st.async.shared::cluster.mbarrier::complete_tx::bytes.f32 [%1], %2, [%0];", full, "r"(SHARED(s + T)),'
+        f'"f"(in[T])); {SWAP}',
+        127 - T,
     ),
     "a counting barrier": ("out[T] = __syncthreads_count(T % 3 == 0);", 43),
     "atomics": ("s[T] = 0; __syncthreads(); atomicAdd(s + T % 4, 1); __syncthreads(); out[T] = s[T];", 32 * (T < 4)),
@@ -145,6 +192,11 @@ def test_two_causes_are_two_findings():
     assert [each.rule for each in run(body).findings] == ["shared-race"] * 2
 
 
+def test_an_unrolled_loop_is_one_cause():
+    body = "for (int i = 0; i < 4; ++i) { s[T] = in[T + i]; __syncthreads(); out[T] += s[127 - T]; }"
+    assert [each.rule for each in run(body).findings] == ["shared-race"]
+
+
 def test_a_race_is_still_found_among_thousands_of_reads():
     reads = "for (int i = 0; i < 2500; ++i) x += ((volatile float*)s)[i ? (T * i + i / 512) % 512 : 999];"
     result = run(f"float x = 0; {reads} out[T] = x; if (T == 0) s[999] = 1;")
@@ -155,9 +207,9 @@ def test_a_race_is_still_found_among_thousands_of_reads():
     ("body", "named"),
     [
         ("while (*(volatile float*)out == 0);", "limit of 5000 steps"),
-        ("out[T] = clock();", "%clock"),
+        ('asm volatile("{ .reg .b32 r; mov.u32 r, %pm0; }");', "%pm0"),
         ('printf("%d", T);', "vprintf"),
-        ('asm volatile("{ .reg .b32 r; add.cc.u32 r, 1, 2; }");', "modifier .cc"),
+        ('asm volatile("{ .reg .b32 r; prmt.b32.f4e r, 1, 2, 3; }");', "modifier .f4e"),
         ("if (T == 5) __trap();", "thread 5 ran trap"),
     ],
 )

@@ -1,6 +1,7 @@
 """`tltoolkit sim`"""
 
 import io
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,7 @@ def command(
     DIR is a result folder, or a folder of them: each is compared with NumPy. FILE is PTX.
     """
     outcomes: list[Outcome] = []
-    if Path(source).is_dir():
+    if os.path.isdir(source):  # noqa: PTH112  (Path raises on a long name)
         if given := [f"--{name}" for name, value in {**launch, "arg": arguments or None}.items() if value is not None]:
             raise InputError(f"a result folder has its own launch, so drop {given[0]}, or give its {PTX} instead")
         folders = find_folders([Path(source)])
@@ -99,7 +100,7 @@ def _run_folder(folder: ResultFolder, save: Path | None, max_steps: int) -> Outc
 
 
 def _run_file(file: str, texts: Sequence[str], save: Path | None, max_steps: int, launch: dict[str, Any]) -> Outcome:
-    if file != "-" and not Path(file).exists():
+    if file != "-" and not os.path.lexists(file):
         raise InputError(f"{file} does not exist; give a PTX file or a result folder")
     if missing := [f"--{name}" for name in ("grid", "block") if launch[name] is None]:
         raise InputError(f"running a file needs {' and '.join(missing)}")
@@ -107,7 +108,7 @@ def _run_file(file: str, texts: Sequence[str], save: Path | None, max_steps: int
     read = [read_argument(each) for each in texts]
     for position, (_, path) in enumerate(read):
         target = save / f"arg{position}.npy" if save and path else None
-        if target and target.exists() and any(each and each.samefile(target) for _, each in read):
+        if target and os.path.exists(target) and any(each and each.samefile(target) for _, each in read):  # noqa: PTH110
             raise InputError(f"--save would overwrite the input {target}; choose another folder")
     try:
         arguments = [argument for argument, _ in read]

@@ -1,5 +1,6 @@
 """Read the `--arg`, `--grid` and `--block` of `sim`."""
 
+import os
 import re
 from pathlib import Path
 from tokenize import TokenError
@@ -41,7 +42,7 @@ def read_argument(text: str) -> tuple[object, Path | None]:
                 ), None
         except (ValueError, ArithmeticError):
             raise InputError(f"--arg {text}: {rest!r} is not a number that {kind} can hold") from None
-    if not text.lower().endswith(".npy") and not Path(text).is_file():
+    if not text.lower().endswith(".npy") and not os.path.isfile(text):  # noqa: PTH113  (Path raises on a long name)
         raise InputError(f"--arg {text}: give {_FORMS}")
     return _array(Path(text)), Path(text)
 

@@ -12,6 +12,8 @@ MAX_OPERATIONS = 2_000_000
 MAX_CALL_DEPTH = 100
 _MAX_BRACKETS = 32
 
+_RESERVED_SHARED = Variable("%reserved_smem_offset_1", "shared", "b8", 0, elements=768, align=16)
+"""The part of the driver's shared memory that cooperative groups use. This special register holds its address."""
 _NO_RESULT = frozenset({"bar", "barrier", "bra", "brx", "dispatch", "nanosleep", "pmevent", "stackrestore"})
 _NAME = re.compile(r"[A-Za-z_$%][\w$]*")
 
@@ -110,6 +112,8 @@ class Program:
         """What a name means outside any function."""
         if name in self._globals or name in self._functions:
             return self._symbol(name, self._globals.get(name))
+        if name == _RESERVED_SHARED.name:
+            return self._symbol(name, _RESERVED_SHARED)
         return 32 if name == "WARP_SZ" else name
 
     def _inline(self, function: Function, bound: dict[str, Operand], callers: tuple[str, ...]) -> None:

@@ -77,6 +77,7 @@ class Function:
 class Module:
     version: str = ""
     target: str = ""
+    is_debug: bool = False
     functions: list[Function] = field(default_factory=list)
     """Those with a body."""
     variables: list[Variable] = field(default_factory=list)

@@ -57,6 +57,7 @@ def parse_modules(text: str, name: str = "<ptx>") -> list[Module]:
         module = Module(scanner.expect(_VERSION, "PTX's opening '.version'")[1])
         targets = re.findall(r"\w+", scanner.expect(_TARGET, "'.target'")[1])
         module.target = next((each for each in targets if each.startswith(("sm_", "compute_"))), targets[0])
+        module.is_debug = "debug" in targets
         while scanner.peek() and not scanner.take(_BANNER) and not _VERSION.match(scanner.text, scanner.position):
             _read_top_level(scanner, module)
         modules.append(module)

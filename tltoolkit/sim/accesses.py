@@ -7,7 +7,7 @@ import numpy as np
 from tltoolkit.isa.fragments import CORE_ROW_BYTES
 from tltoolkit.ptx.layout import space_of, type_bits, types_in, vector_length
 from tltoolkit.ptx.linking import Op
-from tltoolkit.sim.clocks import Agent
+from tltoolkit.ptx.wgmma_registers import is_move
 from tltoolkit.sim.launch import Array
 from tltoolkit.sim.races import Access, Mode, Races
 
@@ -15,10 +15,6 @@ if TYPE_CHECKING:
     from tltoolkit.sim.machine import Machine
 
 _STRONG = frozenset({"relaxed", "acquire", "release", "acq_rel"})
-
-
-def mode_of(op: Op, mode: Mode) -> Mode:
-    return mode if op.has.isdisjoint(_STRONG) else mode | Mode.ATOMIC
 
 
 def _smallest_access(op: Op) -> int:
@@ -47,11 +43,21 @@ class Accesses:
         self._has_fences = any(
             op.mnemonic == "membar" or (op.mnemonic == "fence" and "proxy" not in op.has) for op in machine.ops
         )
+        self._has_swaps = any("cas" in op.has for op in machine.ops)
+        self._modes: dict[Op, Mode] = {}
         self.reset()
 
     def reset(self) -> None:
         self.races.reset()
         self._flags: dict[int, Array] = {}
+
+    def _mode(self, op: Op, plain: Mode) -> Mode:
+        if op not in self._modes:
+            # A loop of compare-and-swap starts from a guess, which may be stale.
+            uses = self.machine.uses.of(op, is_move) if self._has_swaps else ()
+            is_guess = any("cas" in user.has and user.operands[2:3] == [register] for user, register in uses)
+            self._modes[op] = plain | Mode.ATOMIC if is_guess or op.has & _STRONG else plain
+        return self._modes[op]
 
     def _describe(self, cell: int) -> str:
         return self.memory.describe_shared(cell * self.cell_bytes)
@@ -68,21 +74,22 @@ class Accesses:
             rows[place.rows] = place.data.reshape(-1, size)[place.offsets // size]
             if place.is_shared:
                 those = threads[place.rows]
-                self.races.read(Access(op, mode_of(op, Mode.READ), self.cells(place.offsets, size), those, those))
+                self.races.read(Access(op, self._mode(op, Mode.READ), self.cells(place.offsets, size), those, those))
                 self.synchronise(op, place.offsets, those, acquires=True, releases=False)
         return rows
 
     def store(
-        self, op: Op, space: str | None, addresses: Array, threads: Array, rows: Array, by: Agent = Agent.THREAD
+        self, op: Op, space: str | None, addresses: Array, threads: Array, rows: Array, by: Array | None = None
     ) -> None:
+        """`by` is the agent of each row, if that is not its thread."""
         size = rows.shape[1]
-        self.machine.scheduler.progress += 1
         for place in self.memory.locate(op, space, addresses, threads, size, size):
+            self.machine.scheduler.progress += place.data is not self.memory.local
             target, at, data = place.data.reshape(-1, size), place.offsets // size, rows[place.rows]
             if place.is_shared:
                 those = threads[place.rows]
-                agents = self.machine.clocks.agent[by, those]
-                access = Access(op, mode_of(op, Mode.WRITE), self.cells(place.offsets, size), those, agents)
+                agents = those if by is None else by[place.rows]
+                access = Access(op, self._mode(op, Mode.WRITE), self.cells(place.offsets, size), those, agents)
                 self.races.write(access, *(() if Mode.ATOMIC in access.mode else (target[at], data)))
                 self.synchronise(op, place.offsets, those, acquires=False, releases=True)
             target[at] = data

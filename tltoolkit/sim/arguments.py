@@ -21,6 +21,8 @@ def pass_arguments(machine: Machine, arguments: Sequence[object]) -> dict[int, A
     if len(arguments) != len(kernel.parameters):
         kinds = ", ".join(_describe(each) for each in kernel.parameters) or "none"
         raise InputError(f"{kernel.name} takes {len(kernel.parameters)} arguments ({kinds}), not {len(arguments)}")
+    if misplaced := [each for each in kernel.parameters if each.space != "param"]:
+        raise InputError(f"line {misplaced[0].line}: the parameter {misplaced[0].name} must be declared .param")
     copies: dict[int, tuple[int, Array]] = {}
     buffers = {}
     for position, (argument, parameter) in enumerate(zip(arguments, kernel.parameters, strict=True)):

@@ -93,8 +93,9 @@ class Barriers:
                 np.maximum(barrier.vector, self._departed.get(key[0], 0)) if barrier.count is None else barrier.vector
             )
             machine.clocks.meet(machine.threads.group(waiting).index, vector)
-        machine.races.epoch += 1
+        machine.races.namer.epoch += 1
         if waiting == live:
+            machine.races.namer.report()
             machine.races.forget_reads(lowest(waiting))
         unpark(self.stores, arrived)
         for pc in barrier.waiting.keys() & self.finishes.keys():
@@ -121,7 +122,7 @@ class Barriers:
         machine = self.machine
         for pc, waiting in barrier.waiting.items():
             op = machine.ops[pc]
-            for store, threads in self.stores.items() if exiting and is_aligned(op) and barrier.count is None else ():
+            for store, threads in self.stores.items() if exiting and barrier.count is None else ():
                 if threads & exiting and machine.scheduler.rank[pc] < machine.scheduler.rank[store]:
                     if machine.scheduler.reaches(pc, store):
                         names = machine.threads.names

@@ -17,7 +17,8 @@ def elementwise(machine: "Machine", op: Op, function: Callable[..., Array], type
     types = [types] * len(sources) if isinstance(types, str) else types
     readers = [machine.registers.reader(source, name) for source, name in zip(sources, types, strict=True)]
     write = machine.registers.writer(op.operands[0])
-    function(*[read() for read in readers])  # a wrong number of operands shows now, as an unsupported form
+    if function(*[read() for read in readers]).shape != (machine.threads.count,):
+        raise ValueError("a wrong number of operands")
     if len(readers) == 1:
         (a,) = readers
         return lambda group: write(group, function(a()))

@@ -1,12 +1,14 @@
 """One cluster of blocks at a time, run to its end."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from tltoolkit.errors import UndecidedError
 from tltoolkit.ptx.layout import shared_layout
 from tltoolkit.ptx.linking import Op, Program
+from tltoolkit.ptx.uses import Uses
 from tltoolkit.reports import Report
 from tltoolkit.sim import barriers, mbarriers, warps
 from tltoolkit.sim.accesses import Accesses
@@ -24,6 +26,8 @@ from tltoolkit.sim.variables import check_shared_size, place_variables
 _POLLS_A_TURN = 32
 """After this many volatile or atomic reads, threads give way, in case they spin on what others have yet to write."""
 _FRUITLESS_RETRIES = 8
+_MALFORMED = (ValueError, LookupError, ArithmeticError, StopIteration, TypeError)
+"""What comes of operands that ptxas would refuse. The parser knows no instruction, so it lets them through."""
 
 
 class Machine:
@@ -41,6 +45,10 @@ class Machine:
         self.barriers, self.mbarriers = barriers.Barriers(self), mbarriers.Mbarriers(self)
         self.warps, self.accumulators = warps.Warps(self), Accumulators(self)
         self._compiled: list[Step | None] = [None] * len(program.ops)
+
+    @cached_property
+    def uses(self) -> Uses:
+        return Uses(self.ops)
 
     def run(self, cluster: Dims) -> bool:
         """Returns whether the cluster ran to its end, with no fault that stops a GPU and no deadlock."""
@@ -66,7 +74,7 @@ class Machine:
             self.log.add(fault.rule, fault.report)
             return False
         finally:
-            self.races.report()
+            self.races.namer.report()
 
     def _run_until_stuck(self) -> None:
         scheduler, retries, progress = self.scheduler, 0, -1
@@ -76,7 +84,8 @@ class Machine:
                 if scheduler.polls < _POLLS_A_TURN:
                     self._run_block(pc, self.threads.group(threads))
                 else:
-                    scheduler.send_all(scheduler.resting if not scheduler.ready else {})
+                    if not scheduler.ready:
+                        scheduler.send_all(scheduler.resting)
                     park(scheduler.resting, pc, threads)
                     scheduler.polls = 0
                 continue
@@ -105,6 +114,8 @@ class Machine:
                 scheduler.send(pc, group.bits)
         except Unsupported as missing:
             raise UndecidedError(_cannot_run(self.ops[pc], str(missing))) from None
+        except _MALFORMED as error:
+            raise UndecidedError(_cannot_run(self.ops[pc], "these operands")) from error
         self.steps += pc - start
         if self.steps > self.max_steps:
             raise UndecidedError(
@@ -117,7 +128,7 @@ class Machine:
         op = self.ops[pc]
         try:
             step = find_row(op).build(self, op, pc)
-        except (ValueError, IndexError, KeyError, StopIteration, TypeError):
+        except _MALFORMED:
             step = _refusal("these operands")
         except Unsupported as missing:
             step = _refusal(str(missing))

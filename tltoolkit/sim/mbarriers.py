@@ -82,7 +82,8 @@ class Mbarriers:
     def arrive(self, op: Op, barrier: Mbarrier, threads: Array, counts: Array, expected_bytes: Array) -> Array:
         """Returns the phase that each thread arrived in. Threads come in order, and a phase may end between two."""
         machine, phases, done = self.machine, np.empty(len(threads), np.uint64), 0
-        machine.races.last_signal[threads] = machine.clocks.now
+        if "expect_tx" not in op.has:
+            machine.races.namer.arrivers[barrier.agent].update(threads.tolist())
         while done < len(threads):
             totals = np.cumsum(counts[done:], dtype=np.int64)
             some = slice(done, done + int(np.searchsorted(totals, max(barrier.pending, 1))) + 1)
@@ -94,7 +95,9 @@ class Mbarriers:
                 )
             if "arrive_drop" in op.has:
                 barrier.expected -= int(counts[some].sum())
-            np.maximum(barrier.vector, machine.clocks.release(threads[some]), out=barrier.vector)
+            known = machine.clocks.release(threads[some])
+            machine.races.namer.signal(threads[some], known)
+            np.maximum(barrier.vector, known, out=barrier.vector)
             phases[some], done = barrier.phase, some.stop
             self.transact(op, barrier, int(expected_bytes[some].sum()))
         return phases
@@ -117,6 +120,7 @@ class Mbarriers:
     def wait(self, pc: int, barrier: Mbarrier, threads: int, parity: int) -> tuple[int, int]:
         """Returns the threads that pass, and those that give up for now. The others are held."""
         machine = self.machine
+        machine.races.namer.waiters[barrier.agent] |= threads
         if barrier.phase % 2 == parity:
             failing, self.timed_out = threads & self.timed_out, self.timed_out & ~threads
             park(barrier.waiting, pc, threads & ~failing)

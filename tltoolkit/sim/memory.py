@@ -17,6 +17,8 @@ from tltoolkit.sim.threads import Threads
 
 GENERIC = 0x7F00 << 32
 """Added to a shared, local, param or const address to make it generic."""
+GENERIC_SHARED = 2 << 28
+"""Added to a shared address besides, so that a generic one is still known for that when it is cut to 32 bits."""
 RANK_SHIFT = 24
 """Above this, a shared address holds the rank of its block in the cluster."""
 WINDOWS = {"shared": 0, "local": 4 << 28, "param": 5 << 28, "const": 6 << 28, "code": 7 << 28, "global": 8 << 28}
@@ -73,10 +75,10 @@ class Memory:
             raise InputError(
                 f"the threads of a cluster need more local memory than the limit of {MAX_LOCAL_BYTES} bytes"
             )
-        self._local = np.empty(self._frame_pitch * self.threads.count, np.uint8)
+        self.local = np.empty(self._frame_pitch * self.threads.count, np.uint8)
 
     def reset(self) -> None:
-        self.shared[:], self._local[:] = POISON, POISON
+        self.shared[:], self.local[:] = POISON, POISON
 
     def allocate(self, name: str, size: int) -> Region:
         self.globals.append(region(name, len(self.globals) + 1 << _REGION_SHIFT | WINDOWS["global"], size))
@@ -114,7 +116,7 @@ class Memory:
         else:
             number = (low >> _REGION_SHIFT) - 1
             if actual == "local":
-                found = Region("local memory", WINDOWS["local"], self.frame_bytes, self._local)
+                found = Region("local memory", WINDOWS["local"], self.frame_bytes, self.local)
             elif actual in self.constant:
                 found = self.constant[actual]
             elif 0 <= number < len(self.globals):
@@ -140,6 +142,10 @@ class Memory:
     def _require_space(self, op: Op, space: str | None, address: int, thread: int) -> str:
         actual, is_generic = space_at(address), address >> 32 == GENERIC >> 32
         wanted = (space or actual).partition("::")[0]
+        if wanted == "shared" and space and address % 2**32 >> 28 == GENERIC_SHARED >> 28:
+            self._fail("address-space", op, thread, "needs an address in shared memory, and has a generic one")
+        if op.mnemonic == "cp" and space == "global" and actual == "shared":
+            self._fail("address-space", op, thread, "needs an address in global memory, and has a shared or null one")
         if actual == "global" and wanted == "shared" and address % 2**32 - WINDOWS["global"] >= 1 << 30:
             return wanted  # a little below zero
         # The arguments of a call lie in the frame. A generic address that is small is a null pointer.
@@ -154,7 +160,7 @@ class Memory:
         self._fail("address-space", op, thread, f"needs an address in {wanted} memory, and has one in {actual} memory")
 
     def _shared_offsets(self, op: Op, space: str | None, addresses: Array, threads: Array, size: int) -> Array:
-        signed = addresses.astype(np.int32)
+        signed = (addresses if space else addresses - GENERIC_SHARED).astype(np.int32)
         ranks, offsets = signed >> RANK_SHIFT, signed & (1 << RANK_SHIFT) - 1
         if space == "shared":
             own = self.threads.block[threads]
@@ -187,7 +193,7 @@ class Memory:
 _FIXES = {
     "out-of-bounds": "guard the access, or make the buffer (or the dynamic shared memory) large enough",
     "misaligned": "align the array, and make each offset and row pitch a multiple of the access's size",
-    "address-space": "keep the data in the space that the instruction names, or use an instruction for its space",
+    "address-space": "keep the data in the space that the instruction names, and convert generic pointers by cvta.to",
 }
 
 

@@ -1,26 +1,29 @@
 """The one matrix multiply behind every Tensor Core instruction, driven by the fragment layouts in `isa`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tltoolkit.isa.archs import WARP_THREADS
-from tltoolkit.isa.dtypes import ACCUMULATOR_TYPES, INPUT_TYPES, S8, DType
+from tltoolkit.isa.dtypes import ACCUMULATOR_TYPES, INPUT_TYPES, S8, TF32, DType
 from tltoolkit.isa.fragments import Fragment
 from tltoolkit.ptx.linking import Op
 from tltoolkit.ptx.operands import Operand
 from tltoolkit.sim.faults import Unsupported
 from tltoolkit.sim.launch import Array
-from tltoolkit.sim.numbers import decode, encode
+from tltoolkit.sim.numbers import decode, encode, storage
 from tltoolkit.sim.table import Step
 from tltoolkit.sim.threads import Group
 
 if TYPE_CHECKING:
     from tltoolkit.sim.machine import Machine
 
-_TYPES = {each.name: each for each in (*INPUT_TYPES, *ACCUMULATOR_TYPES)} | {"u8": S8}
+_TYPES = {each.name: each for each in (*INPUT_TYPES, *ACCUMULATOR_TYPES)}
+_TYPES |= {"u8": S8, "s4": replace(S8, bits=4), "u4": replace(S8, bits=4), "f64": TF32}
+"""What decides the layout. Like a tf32, an f64 has a register to itself."""
 
 Matrices = Callable[[Array], Array]
 """From whole warps or warpgroups, as a list of their threads, to one matrix of float64 for each."""
@@ -32,6 +35,10 @@ def matrix_type(name: str) -> DType:
     return _TYPES[name]
 
 
+def register_type(name: str) -> str:
+    return "b64" if name == "f64" else "b32"
+
+
 @cache
 def positions(fragment: Fragment, values: int) -> tuple[Array, Array]:
     rows, columns = fragment.position(np.arange(fragment.threads)[:, None], np.arange(values))
@@ -39,7 +46,7 @@ def positions(fragment: Fragment, values: int) -> tuple[Array, Array]:
 
 
 def from_registers(machine: "Machine", operand: Operand, name: str, fragment: Fragment) -> Matrices:
-    read, values = machine.registers.vector_reader(operand, "b32"), fragment.values
+    read, values = machine.registers.vector_reader(operand, register_type(name)), fragment.values
     if not isinstance(operand, list) or len(operand) * matrix_type(name).per_register < values:
         raise Unsupported("a fragment with so few registers")
     rows, columns = positions(fragment, values)
@@ -65,7 +72,7 @@ def multiplier(machine: "Machine", op: Op, name: str, layout: Fragment) -> Calla
             held = held.clip(-(2**31), 2**31 - 1) if "satfinite" in op.has else held
             write(group, held.astype(np.int64).astype(np.int32))
         else:
-            write(group, encode(held, name).view(np.uint32))
+            write(group, encode(held, name).view(storage(register_type(name))))
 
     return multiply
 

@@ -66,6 +66,9 @@ def decode(bits: Array, name: str) -> Array:
     """As float64. A pair becomes two neighbours along the last axis, and so does any register of several elements."""
     name = name.removesuffix("x2")
     bits = np.ascontiguousarray(bits)
+    if name in ("s4", "u4"):
+        both = bits.view(storage(f"{name[0]}8"))
+        return np.stack([both << 4 >> 4, both >> 4], axis=-1).reshape(*bits.shape[:-1], -1).astype(np.float64)
     if name not in FORMATS:
         return bits.view(storage(name)).astype(np.float64)
     own = bits.view(UNSIGNED[FORMATS[name].size])
@@ -100,6 +103,10 @@ def encode(values: Array, name: str, rounding: str = "rn", *, saturates: bool = 
     if name != "f64" and (is_nan := np.isnan(values)).any():
         bits[is_nan] = np.iinfo(bits.dtype).max >> 1  # the one NaN that the hardware makes
     return bits.view(held)
+
+
+def unsigned(a: Array) -> Array:
+    return a.view(UNSIGNED[a.itemsize])
 
 
 def pick(condition: Array, a: Array, b: Array) -> Array:

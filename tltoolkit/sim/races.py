@@ -12,6 +12,7 @@ from tltoolkit.reports import Report
 from tltoolkit.sim.clocks import Agent, Clocks
 from tltoolkit.sim.faults import Log
 from tltoolkit.sim.launch import Array
+from tltoolkit.sim.race_names import Race, RaceNamer, Side
 from tltoolkit.sim.threads import Threads
 
 _MOST_READS = 2048
@@ -45,33 +46,12 @@ class _Read(NamedTuple):
     high: int
 
 
-class _Race(NamedTuple):
-    earlier: Op
-    agent: int
-    time: int
-    wrote: bool
-    later: Access
-    thread: int
-    own_agent: int
-    cell: int
-    now: int
-    epoch: int
-
-
-_FIXES = {
-    "mbarrier": "check the mbarrier's arrival count, byte count and parity, and that the access waits on it",
-    "async-wait": "wait for the copy in the thread that issued it, and put a barrier between that and the other access",
-    "wgmma-wait": "wait for the wgmma with wgmma.wait_group before its operands are overwritten",
-    "warp-sync": "put __syncwarp() (bar.warp.sync) between them",
-    "shared-race": "put a barrier between them",
-}
-
-
 class Races:
     """Each cell remembers its last write. Reads are many to a cell, so they are kept as a list of accesses."""
 
     def __init__(self, threads: Threads, clocks: Clocks, log: Log, cells: int, place: Callable[[int], str]) -> None:
         self.threads, self.clocks, self.log, self._place = threads, clocks, log, place
+        self.namer = RaceNamer(threads, clocks, log, place)
         self._time, self._agent, self._writer = np.zeros((3, cells), np.int32)
         self._row_of = np.full(cells, -1)
         self._ops: list[tuple[Op, Mode]] = []
@@ -82,11 +62,7 @@ class Races:
         self._time[:] = 0
         self._reads: dict[object, _Read] = {}
         self._twins: dict[Op, tuple[int, Array, Array]] = {}
-        self._found: dict[tuple[Op, Op, bool], _Race] = {}
-        self.epoch = 0
-        """Counts barriers. Races on one array between the same two are taken as one fault."""
-        self.last_signal = np.zeros(self.threads.count, np.int32)
-        """When each thread last arrived on an mbarrier."""
+        self.namer.reset()
 
     def read(self, access: Access) -> None:
         self._check_against_writes(access, None)
@@ -160,7 +136,9 @@ class Races:
             message += f"{name(agents[row, column] % size)} wrote in {op.name}, with no fence.proxy.async between them"
             fix = "put fence.proxy.async between the write and the barrier, or after the barrier in the issuing thread"
             doubt = None if is_sure else "if the copy lands after the fence"
-            self.log.add("proxy-fence", Report(access.op, op, message, fix, doubt))
+            self.log.add(
+                "proxy-fence", Report(access.op, op, message, fix, doubt, [(op.opcode, access.op.opcode, place)])
+            )
 
     def _check_against_reads(self, access: Access) -> None:
         clocks, row_of, low, high = self.clocks, self._row_of, int(access.cells.min()), int(access.cells.max())
@@ -209,10 +187,9 @@ class Races:
         for is_in_warp in set(in_warp.tolist()):
             at = np.flatnonzero(in_warp == is_in_warp)[0]
             own = access.agents[rows[at] % len(access.agents)]
-            race = _Race(
-                op, agents[at], times[at], wrote, access, threads[at], own, cells[at], self.clocks.now, self.epoch
-            )
-            self._found.setdefault((op, access.op, is_in_warp), race)
+            earlier = Side(op, agents[at] % self.clocks.size, agents[at], times[at], wrote)
+            later = Side(access.op, threads[at], own, self.clocks.now, Mode.WRITE in access.mode)
+            self.namer.add(Race(earlier, later, cells[at], is_in_warp))
 
     def _condense(self) -> None:
         """Keep only the last time at which each agent read each cell, by instruction."""
@@ -231,29 +208,3 @@ class Races:
             kept = newest[np.unique((cells.astype(np.int64) << 32 | agents)[newest], return_index=True)[1]]
             merged = cells[kept, None], agents[kept], times[kept], cells.min(), cells.max()
             self._reads[op] = _Read(op, reads[0].is_atomic, *merged)
-
-    def report(self) -> None:
-        """Name each race after what should have ordered it. That can depend on what its writer did later."""
-        for (_, _, is_in_warp), race in self._found.items():
-            rule, later = self._mechanism(race, is_in_warp), race.later
-            is_bulk_load = self.clocks.kind_of(race.agent) is Agent.MBARRIER
-            other = "" if is_bulk_load else f"{self.threads.name(race.agent % self.clocks.size)} in "
-            verbs = ["writes" if each else "reads" for each in (Mode.WRITE in later.mode, race.wrote)]
-            place = self._place(race.cell)
-            message = f"{self.threads.name(race.thread)} in {later.op.name} {verbs[0]} {place}, which "
-            message += f"{other}{race.earlier.name} {verbs[1]}, and nothing orders the two"
-            scene = place.partition("+")[0], race.epoch
-            self.log.add(rule, Report(later.op, race.earlier, message, _FIXES[rule], scene=scene))
-
-    def _mechanism(self, race: _Race, is_in_warp: bool) -> str:
-        kinds = self.clocks.kind_of(race.agent), self.clocks.kind_of(race.own_agent)
-        writer, time = (race.agent % self.clocks.size, race.time) if race.wrote else (race.thread, race.now)
-        other = race.thread if race.wrote else race.agent % self.clocks.size
-        signals = self.last_signal[writer] > time and not (is_in_warp and self.last_signal[other] > time)
-        if Agent.MBARRIER in kinds or signals:
-            return "mbarrier"
-        if Agent.COPY in kinds or Agent.BULK in kinds:
-            return "async-wait"
-        if kinds[0] is Agent.WGMMA and race.agent == self.clocks.agent[Agent.WGMMA, race.thread]:
-            return "wgmma-wait"
-        return "warp-sync" if is_in_warp and Agent.WGMMA not in kinds else "shared-race"

@@ -1,6 +1,7 @@
 """Registers, each an array over the threads, and functions that read and write an instruction's operands."""
 
 from collections.abc import Callable, Sequence
+from itertools import count
 from math import prod
 
 import numpy as np
@@ -17,6 +18,11 @@ from tltoolkit.sim.threads import Group, Threads
 Reader = Callable[[], Array]
 Writer = Callable[[Group, Array], None]
 
+CARRY = "%carry"
+"""The flag that `.cc` sets, held as one more register."""
+_TIMERS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
+_TICKS_A_READING = 1000
+
 
 def convert(value: Array, dtype: DType) -> Array:
     """The same bits. A load may fill a register wider than its type, and a store may read one."""
@@ -31,7 +37,13 @@ class Registers:
     """An array is never changed once it is in a register, so registers can share one."""
 
     def __init__(self, program: Program, shape: Shape, threads: Threads, addresses: dict[str, Array]) -> None:
-        self._declared, self._shape, self._threads, self._addresses = program.registers, shape, threads, addresses
+        self._declared, self._shape, self._threads, self._addresses = (
+            program.registers | {CARRY},
+            shape,
+            threads,
+            addresses,
+        )
+        self._time = count(_TICKS_A_READING, _TICKS_A_READING)
         self._values: dict[str, Array] = {}
         self._fixed = self._special_registers()
         self._unset = np.full(threads.count, POISON * (2**64 - 1) // 255, np.uint64)
@@ -59,6 +71,7 @@ class Registers:
             values[f"%nclusterid.{name}"] = shape.grid[axis] // shape.cluster[axis]
         own = 1 << threads.lane
         values |= {"%laneid": threads.lane, "%warpid": threads.in_block // WARP_THREADS}
+        values |= {"%nwarpid": 64, "%smid": threads.block, "%nsmid": threads.blocks, "%gridid": 1}
         values |= {"%cluster_ctarank": threads.block, "%cluster_nctarank": threads.blocks}
         values |= {"%lanemask_eq": own, "%lanemask_lt": own - 1, "%lanemask_le": 2 * own - 1}
         values |= {"%lanemask_ge": -own, "%lanemask_gt": -2 * own, "%dynamic_smem_size": shape.shared_bytes}
@@ -66,6 +79,8 @@ class Registers:
 
     def reader(self, operand: Operand, type_name: str) -> Reader:
         dtype, values = storage(type_name), self._values
+        if operand in _TIMERS:
+            return lambda: convert(np.full(self._threads.count, next(self._time)), dtype)
         if isinstance(operand, str):
             if operand not in self._declared and operand not in values:
                 raise Unsupported(f"the operand {operand}")
@@ -145,10 +160,10 @@ class Registers:
 
     def vector_writer(self, operand: Operand) -> Writer:
         """Takes one row for each thread of the group."""
-        writers, count = [self.writer(each) for each in _listed(operand)], self._threads.count
+        writers = [self.writer(each) for each in _listed(operand)]
 
         def write(group: Group, rows: Array) -> None:
-            columns = np.zeros((len(writers), count), rows.dtype)
+            columns = np.zeros((len(writers), self._threads.count), rows.dtype)
             columns[:, group.index] = rows.T
             for each, column in zip(writers, columns, strict=True):
                 each(group, column)

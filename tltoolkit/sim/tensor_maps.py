@@ -32,7 +32,7 @@ _RAW_CODES = {1: 0, 2: 1, 4: 2, 8: 4}
 
 def encode(tensor_map: TensorMap, address: int, name: str) -> Array:
     """The 128 bytes for a contiguous copy of the map's array at `address`. Refuses what the driver would."""
-    array, box, swizzle = tensor_map.array, tuple(tensor_map.box), tensor_map.swizzle
+    array, box, swizzle = tensor_map.array, tuple(np.atleast_1d(tensor_map.box).tolist()), tensor_map.swizzle
     shape = array.shape if tensor_map.shape is None else tuple(tensor_map.shape)
     dense = [array.itemsize * prod(array.shape[at + 1 :]) for at in range(array.ndim)]
     strides, rank = tuple(dense if tensor_map.strides is None else tensor_map.strides), len(shape)

@@ -19,8 +19,11 @@ _GENERIC = re.compile(r"generic\s*\((.*)\)(.*)")
 
 
 def check_shared_size(arrays: dict[str, SharedArray]) -> None:
-    if (total := sum(each.stop - each.start for each in set(arrays.values()))) > MAX_SHARED_BYTES:
+    own = {each for each in arrays.values() if not each.name.startswith("%reserved")}
+    if (total := sum(each.stop - each.start for each in own)) > MAX_SHARED_BYTES:
         raise InputError(f"the kernel has {total} bytes of shared memory, over the limit of {MAX_SHARED_BYTES}")
+    if far := [each.name for each in arrays.values() if each.stop >> RANK_SHIFT]:
+        raise InputError(f"the shared array {far[0]} cannot be placed; an alignment is too large")
 
 
 def place_variables(program: Program, memory: Memory, arrays: dict[str, SharedArray]) -> dict[str, Array]:

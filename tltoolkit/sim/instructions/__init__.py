@@ -1,6 +1,7 @@
 """The families of instructions. Importing one enters it in the table."""
 
 from tltoolkit.sim.instructions import (
+    bits,
     control,
     conversion,
     copies,
@@ -17,6 +18,7 @@ from tltoolkit.sim.instructions import (
 
 FAMILIES = (
     integer,
+    bits,
     floating,
     conversion,
     moves,

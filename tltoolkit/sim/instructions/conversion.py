@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tltoolkit.ptx.layout import types_in
+from tltoolkit.ptx.layout import type_bits, types_in
 from tltoolkit.ptx.linking import Op
 from tltoolkit.sim.elementwise import elementwise
 from tltoolkit.sim.instructions.floating import clamp
@@ -42,6 +42,19 @@ def convert(machine: "Machine", op: Op, _: int) -> Step:
         return encode(clamp(op, values), target, rounding, saturates="satfinite" in op.has)
 
     return elementwise(machine, op, compute, source)
+
+
+@instruction("cvt.pack.sat")
+def pack(machine: "Machine", op: Op, _: int) -> Step:
+    name = types_in(op.modifiers)[0]
+    bits = type_bits(name)
+    low = -(name[0] == "s") << bits - 1
+
+    def compute(a: Array, b: Array, rest: Array | int = 0) -> Array:
+        first, second = (each.clip(low, low + (1 << bits) - 1) & (1 << bits) - 1 for each in (a, b))
+        return np.asarray((rest << bits | first) << bits | second)
+
+    return elementwise(machine, op, compute, "s32")
 
 
 def _from_integer(values: Array, target: str) -> Array:

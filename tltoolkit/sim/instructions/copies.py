@@ -10,7 +10,7 @@ from tltoolkit.ptx.layout import types_in
 from tltoolkit.ptx.linking import Op
 from tltoolkit.sim.clocks import Agent
 from tltoolkit.sim.faults import Fault, Unsupported
-from tltoolkit.sim.instructions.loads import SPACES, UPDATES, update
+from tltoolkit.sim.instructions.loads import SPACES, UPDATES, space_named, update
 from tltoolkit.sim.instructions.synchronisation import MBARRIER_BYTES, mbarriers_of
 from tltoolkit.sim.launch import Array
 from tltoolkit.sim.memory import RANK_SHIFT
@@ -43,7 +43,7 @@ def copy(machine: "Machine", op: Op, _: int) -> Step:
             chosen = np.flatnonzero(np.minimum(counts, size) == count)
             for place in machine.memory.locate(op, "global", addresses[chosen], threads[chosen], count, size):
                 rows[chosen[place.rows], :count] = place.data.reshape(-1, size)[place.offsets // size, :count]
-        machine.accesses.store(op, "shared", to()[threads], threads, rows, Agent.COPY)
+        machine.accesses.store(op, "shared", to()[threads], threads, rows, machine.clocks.agent[Agent.COPY, threads])
 
     return step
 
@@ -78,6 +78,23 @@ def signal_copies(machine: "Machine", op: Op, _: int) -> Step:
             mbarrier.vector[machine.clocks.agent[Agent.COPY, threads]] = machine.clocks.now
             counts = np.full(len(threads), int("noinc" in op.has))
             machine.mbarriers.arrive(op, mbarrier, threads, counts, counts * 0)
+
+    return step
+
+
+@instruction("st.async", "weak shared::cluster mbarrier::complete_tx::bytes v2 v4")
+def store_and_signal(machine: "Machine", op: Op, _: int) -> Step:
+    registers, (target, value, signalled) = machine.registers, op.operands
+    to, barriers = registers.address(target), registers.address(signalled)
+    read = registers.vector_reader(value, op.modifiers[-1])
+
+    def step(group: Group) -> None:
+        for mbarrier, threads in mbarriers_of(machine, op, barriers(), group):
+            rows = read(threads).view(np.uint8)
+            machine.accesses.store(
+                op, space_named(op), to()[threads], threads, rows, np.full(len(rows), mbarrier.agent)
+            )
+            machine.mbarriers.deliver(op, mbarrier, rows.size)
 
     return step
 

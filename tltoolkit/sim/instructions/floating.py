@@ -1,13 +1,14 @@
 """Arithmetic on f64, f32, f16, bf16 and their pairs."""
 
 from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tltoolkit.ptx.linking import Op
 from tltoolkit.sim.elementwise import elementwise
-from tltoolkit.sim.faults import Unsupported
 from tltoolkit.sim.launch import Array
 from tltoolkit.sim.numbers import FORMATS, ROUNDINGS, UNSIGNED, decode, encode, flush, storage, to_odd, two_sum
 from tltoolkit.sim.table import Step, instruction
@@ -33,7 +34,7 @@ def _rounded(machine: "Machine", op: Op, exact: Callable[..., Array]) -> Step:
     name = op.modifiers[-1]
     rounding = next((each for each in op.modifiers if each in ROUNDINGS), "rn")
     if name == "f64" and rounding != "rn":
-        raise Unsupported(f"f64 arithmetic with .{rounding}")
+        return elementwise(machine, op, partial(_directed, op.mnemonic, rounding, exact), name)
     flushes = "ftz" in op.has
 
     def compute(*sources: Array) -> Array:
@@ -42,6 +43,29 @@ def _rounded(machine: "Machine", op: Op, exact: Callable[..., Array]) -> Step:
         return encode(clamp(op, flush(result, name) if flushes else result), name, rounding)
 
     return elementwise(machine, op, compute, name)
+
+
+_RATIONAL: dict[str, Callable[..., Fraction]] = {
+    "add": lambda x, a, b: a + b - x,
+    "sub": lambda x, a, b: a - b - x,
+    "mul": lambda x, a, b: a * b - x,
+    "div": lambda x, a, b: a / b - x,
+    "fma": lambda x, a, b, c: a * b + c - x,
+    "rcp": lambda x, a: 1 / a - x,
+    "sqrt": lambda x, a: a - x * x,
+}
+"""Each has the sign of the true result less `x`."""
+
+
+def _directed(name: str, rounding: str, near: Callable[..., Array], *sources: Array) -> Array:
+    """f64 has no wider type to round from. Take a neighbour of the true result, and step if it is the wrong one."""
+    result = near(*sources).copy()
+    for at in np.flatnonzero(np.isfinite([result, *sources]).all(axis=0)):
+        error = _RATIONAL[name](*(Fraction(each[at]) for each in (result, *sources)))
+        direction = {"rp": 1, "rm": -1, "rz": -np.sign(result[at])}[rounding]
+        if error * int(direction) > 0:
+            result[at] = np.nextafter(result[at], direction * np.inf)
+    return result
 
 
 def clamp(op: Op, values: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Integer arithmetic and logic."""
+"""Integer arithmetic."""
 
 import operator
 from collections.abc import Callable
@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tltoolkit.ptx.layout import types_in
 from tltoolkit.ptx.linking import Op
 from tltoolkit.sim.elementwise import elementwise
-from tltoolkit.sim.faults import Unsupported
 from tltoolkit.sim.launch import Array
-from tltoolkit.sim.numbers import UNSIGNED, pick, storage
+from tltoolkit.sim.numbers import storage, unsigned
+from tltoolkit.sim.registers import CARRY
 from tltoolkit.sim.table import Step, instruction
+from tltoolkit.sim.threads import Group
 
 if TYPE_CHECKING:
     from tltoolkit.sim.machine import Machine
@@ -26,21 +28,6 @@ def _quotient(a: Array, b: Array) -> Array:
     return np.where(b == 0, ~b, (a - _remainder(a, b)) // b)
 
 
-def _unsigned(a: Array) -> Array:
-    return a.view(UNSIGNED[a.itemsize])
-
-
-def _bit_length(a: Array) -> Array:
-    a = _unsigned(a)
-    for shift in (1, 2, 4, 8, 16, 32):
-        a = a | a >> shift
-    return np.bitwise_count(a).astype(np.uint32)
-
-
-def _reverse(a: Array) -> Array:
-    return np.packbits(np.unpackbits(a.byteswap().view(np.uint8)), bitorder="little").view(a.dtype)
-
-
 _PLAIN: dict[str, Callable[..., Array]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -50,20 +37,25 @@ _PLAIN: dict[str, Callable[..., Array]] = {
     "max": lambda a, b: np.maximum(a, b),
     "div": _quotient,
     "rem": _remainder,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "not": operator.invert,
-    "cnot": lambda a: (a == 0).astype(a.dtype),
-    "popc": lambda a: np.bitwise_count(a).astype(np.uint32),
-    "clz": lambda a: 8 * a.itemsize - _bit_length(a),
-    "brev": _reverse,
+    "sad": lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c,
 }
 
 
 @instruction(" ".join(_PLAIN), on_floats=False)
 def plain(machine: "Machine", op: Op, _: int) -> Step:
     return elementwise(machine, op, _PLAIN[op.mnemonic], op.modifiers[-1])
+
+
+@instruction("add.s16x2 add.u16x2 min.s16x2 min.u16x2 max.s16x2 max.u16x2 min.s32.relu max.s32.relu", "relu")
+def by_halves(machine: "Machine", op: Op, _: int) -> Step:
+    (name,) = types_in(op.modifiers)
+    dtype = storage(name.removesuffix("x2"))
+
+    def compute(a: Array, b: Array) -> Array:
+        result = _PLAIN[op.mnemonic](a.view(dtype), b.view(dtype))
+        return (np.maximum(result, 0) if "relu" in op.has else result).view(np.uint32)
+
+    return elementwise(machine, op, compute, "b32")
 
 
 @instruction("add.sat sub.sat", on_floats=False)
@@ -74,114 +66,51 @@ def saturating(machine: "Machine", op: Op, _: int) -> Step:
     return elementwise(machine, op, compute, "s32")
 
 
-@instruction("mul mad mul24.lo mad24.lo", "lo hi wide", on_floats=False)
+def _product(op: Op, a: Array, b: Array) -> Array:
+    low_bits = 8 * a.itemsize
+    if op.mnemonic.endswith("24"):
+        a, b, low_bits = a << 8 >> 8, b << 8 >> 8, 16
+    if "lo" in op.has:
+        return np.asarray(a * b)
+    wide = f"{a.dtype.kind}{2 * a.itemsize}" if a.itemsize < 8 or "hi" not in op.has else object
+    whole: Array = a.astype(wide) * b.astype(wide)
+    return (whole >> low_bits).astype(a.dtype) if "hi" in op.has else whole
+
+
+@instruction("mul mad mul24 mad24", "lo hi wide", on_floats=False)
 def multiply(machine: "Machine", op: Op, _: int) -> Step:
     name = op.modifiers[-1]
-    dtype = storage(name)
-    bits = 8 * dtype.itemsize
-    wide_name = f"{name[0]}{2 * bits}"
-    wide = storage(wide_name) if bits < 64 else np.dtype(object)
-
-    def product(a: Array, b: Array) -> Array:
-        if op.mnemonic.endswith("24"):
-            a, b = a << 8 >> 8, b << 8 >> 8
-        whole: Array = a * b if "lo" in op.has else a.astype(wide) * b.astype(wide)
-        return (whole >> bits).astype(dtype) if "hi" in op.has else whole
-
     if op.mnemonic.startswith("mul"):
-        return elementwise(machine, op, product, name)
-    return elementwise(
-        machine, op, lambda a, b, c: product(a, b) + c, (name, name, wide_name if "wide" in op.has else name)
-    )
+        return elementwise(machine, op, lambda a, b: _product(op, a, b), name)
+    added = f"{name[0]}{2 * int(name[1:])}" if "wide" in op.has else name
+    return elementwise(machine, op, lambda a, b, c: _product(op, a, b) + c, (name, name, added))
 
 
-@instruction("shl shr")
-def shift(machine: "Machine", op: Op, _: int) -> Step:
-    dtype, move = storage(op.modifiers[-1]), np.left_shift if op.mnemonic == "shl" else np.right_shift
-    # NumPy, like PTX, shifts every bit out when the amount is the width or more.
-    return elementwise(machine, op, lambda a, b: move(a, np.minimum(b, 64).astype(dtype)), (op.modifiers[-1], "u32"))
+@instruction("add.cc sub.cc addc subc mad.cc madc", "cc lo hi", on_floats=False)
+def carrying(machine: "Machine", op: Op, _: int) -> Step:
+    registers, subtracts = machine.registers, op.mnemonic.startswith("sub")
+    *factors, last = (registers.reader(each, op.modifiers[-1]) for each in op.operands[1:])
+    carry = registers.reader(CARRY if op.mnemonic.endswith("c") else 0, "pred")
+    write, write_carry = registers.writer(op.operands[0]), registers.writer(CARRY if "cc" in op.has else "_")
+
+    def step(group: Group) -> None:
+        a = unsigned(_product(op, factors[0](), factors[1]()) if op.mnemonic.startswith("mad") else factors[0]())
+        b, bit = unsigned(last()), carry()
+        result = a - b - bit if subtracts else a + b + bit
+        write(group, result)
+        write_carry(group, (result > a if subtracts else result < a) | bit & (result == a))
+
+    return step
 
 
-@instruction("shf", "l r clamp wrap")
-def funnel_shift(machine: "Machine", op: Op, _: int) -> Step:
-    def compute(low: Array, high: Array, amount: Array) -> Array:
-        both, amount = high.astype(np.uint64) << 32 | low, np.minimum(amount, 32) if "clamp" in op.has else amount & 31
-        result: Array = (both << amount >> 32 if "l" in op.has else both >> amount).astype(np.uint32)
-        return result
-
-    return elementwise(machine, op, compute, "u32")
-
-
-@instruction("bfe bfi")
-def bit_field(machine: "Machine", op: Op, _: int) -> Step:
-    name = op.modifiers[-1]
-    dtype = storage(name)
-    bits = 8 * dtype.itemsize
-
-    def ones(length: Array) -> Array:
-        result: Array = ~(~np.zeros(1, dtype) << length)
-        return result
-
-    def extract(a: Array, start: Array, length: Array) -> Array:
-        start, length = (start & 255).astype(dtype), (length & 255).astype(dtype)
-        field: Array = a >> start & ones(length)
-        if dtype.kind == "u":
-            return field
-        sign = a >> np.minimum(start + length - 1, bits - 1) & 1
-        return np.where((sign == 1) & (length > 0), field | ~ones(length), field)
-
-    def insert(a: Array, b: Array, start: Array, length: Array) -> Array:
-        start = (start & 255).astype(dtype)
-        mask = ones((length & 255).astype(dtype)) << start
-        result: Array = b & ~mask | a << start & mask
-        return result
-
-    if op.mnemonic == "bfe":
-        return elementwise(machine, op, extract, (name, "u32", "u32"))
-    return elementwise(machine, op, insert, (name, name, "u32", "u32"))
-
-
-@instruction("bfind", "shiftamt")
-def find_bit(machine: "Machine", op: Op, _: int) -> Step:
-    def compute(a: Array) -> Array:
-        length = _bit_length(np.where(a < 0, ~a, a))
-        return np.where((length > 0) & ("shiftamt" in op.has), 8 * a.itemsize - length, length - 1)
-
-    return elementwise(machine, op, compute, op.modifiers[-1])
-
-
-@instruction("lop3")
-def lookup(machine: "Machine", op: Op, _: int) -> Step:
-    def compute(a: Array, b: Array, c: Array, table: Array) -> Array:
-        result = np.zeros_like(a)
-        for row in range(8):
-            if table[0] >> row & 1:
-                result |= (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c)
-        return result
-
-    return elementwise(machine, op, compute, "b32")
-
-
-@instruction("prmt")
-def permute(machine: "Machine", op: Op, _: int) -> Step:
-    def compute(a: Array, b: Array, selector: Array) -> Array:
-        picks = selector[:, None] >> np.arange(0, 16, 4, dtype=np.uint32)
-        chosen = ((b.astype(np.uint64) << 32 | a)[:, None] >> 8 * (picks & 7)).astype(np.uint8)
-        return pick(picks & 8, (chosen >> 7) * np.uint8(255), chosen).view(np.uint32).ravel()
-
-    return elementwise(machine, op, compute, "b32")
-
-
-@instruction("dp4a")
+@instruction("dp4a dp2a", "lo hi")
 def dot_product(machine: "Machine", op: Op, _: int) -> Step:
-    if len(op.modifiers) != 2:
-        raise Unsupported("these types")
+    (a_type, b_type), terms, first = types_in(op.modifiers), int(op.mnemonic[2]), 2 * ("hi" in op.has)
 
     def compute(a: Array, b: Array, c: Array) -> Array:
-        x, y = (
-            each.view(storage(name[0] + "8")).astype(np.int32) for each, name in zip((a, b), op.modifiers, strict=True)
-        )
-        result: Array = (x * y).reshape(-1, 4).sum(axis=1, dtype=np.int32) + c
+        x = a.view(storage(f"{a_type[0]}{32 // terms}")).reshape(-1, terms).astype(np.int32)
+        y = b.view(storage(f"{b_type[0]}8")).reshape(-1, 4)[:, first : first + terms]
+        result: Array = (x * y).sum(axis=1, dtype=np.int32) + c
         return result
 
     return elementwise(machine, op, compute, "s32")

@@ -1,4 +1,4 @@
-"""`mma`, `wmma`, `ldmatrix` and `stmatrix`."""
+"""`mma`, `wmma`, `ldmatrix`, `stmatrix` and `movmatrix`."""
 
 from typing import TYPE_CHECKING
 
@@ -13,8 +13,8 @@ from tltoolkit.ptx.operands import Operand
 from tltoolkit.ptx.tensor_forms import shape_of, wmma_tile
 from tltoolkit.sim.faults import Fault, Unsupported
 from tltoolkit.sim.launch import Array
-from tltoolkit.sim.mma import Matrices, converged, from_registers, matrix_type, multiplier, positions
-from tltoolkit.sim.numbers import decode
+from tltoolkit.sim.mma import Matrices, converged, from_registers, matrix_type, multiplier, positions, register_type
+from tltoolkit.sim.numbers import decode, storage
 from tltoolkit.sim.table import Step, instruction
 from tltoolkit.sim.threads import Group
 
@@ -34,15 +34,16 @@ def _wmma_fragment(operand: str, shape: tuple[int, int, int], name: str) -> Frag
     return fragments.accumulator_fragment(min(m, 16), n).tiled(-(-m // 16))
 
 
-@instruction("mma wmma.mma", _ALIGNED)
+@instruction("mma wmma.mma", f"{_ALIGNED} rn")
 def warp_multiply(machine: "Machine", op: Op, pc: int) -> Step:
     types, (m, n, k) = types_in(op.modifiers), shape_of(op) or (0, 0, 0)
     names = dict(zip("dabc", types if len(types) == 4 else (types[0], "f16", "f16", types[1]), strict=True))
     dtypes = {operand: matrix_type(name) for operand, name in names.items()}
     a_layout, b_layout = (each for each in op.modifiers if each in ("row", "col"))
+    is_volta = (m, n, k) == (8, 8, 4) and names["a"] == "f16"
     if op.mnemonic == "wmma":
         layouts = {operand: _wmma_fragment(operand, (m, n, k), name) for operand, name in names.items()}
-    elif (m, n, k) == (8, 8, 4):
+    elif is_volta:
         layouts = {operand: fragments.volta_accumulator_fragment(dtypes[operand]) for operand in "cd"}
         layouts["a"] = fragments.volta_operand_fragment("a", a_layout == "row")
         layouts["b"] = fragments.volta_operand_fragment("b", b_layout == "col")
@@ -54,7 +55,7 @@ def warp_multiply(machine: "Machine", op: Op, pc: int) -> Step:
         }
     a, b, c = (from_registers(machine, op.operands[at], names[each], layouts[each]) for at, each in enumerate("abc", 1))
     multiply = multiplier(machine, op, names["d"], layouts["d"])
-    if op.mnemonic == "mma" and (m, n, k) == (8, 8, 4):
+    if is_volta:
         a, b = (_four_products(machine, op.operands[at], layouts[each]) for at, each in enumerate("ab", 1))
     return converged(machine, pc, lambda group: multiply(group, a(group.index), b(group.index), c(group.index)))
 
@@ -75,7 +76,8 @@ def _four_products(machine: "Machine", operand: Operand, layout: Fragment) -> Ma
 @instruction("wmma.load wmma.store", f"{_ALIGNED} a b c d global shared shared::cta")
 def move_tile(machine: "Machine", op: Op, pc: int) -> Step:
     registers, tile, name, is_load = machine.registers, wmma_tile(op), op.modifiers[-1], "load" in op.has
-    operand, size = next(each for each in op.modifiers if each in "abcd"), matrix_type(name).bytes
+    operand, size = next(each for each in op.modifiers if each in "abcd"), storage(name).itemsize
+    word = storage(register_type(name))
     if tile is None:
         raise Unsupported("a wmma without a shape")
     fragment = _wmma_fragment(operand, shape_of(op) or (0, 0, 0), name)
@@ -83,9 +85,9 @@ def move_tile(machine: "Machine", op: Op, pc: int) -> Step:
     slow, fast = positions(fragment, values)[:: -1 if ("col" in op.has) != (operand == "b") else 1]
     place, held = op.operands[:2][:: -1 if is_load else 1]
     address, stride = registers.address(place), registers.reader((*op.operands[2:], tile.run)[0], "s32")
-    if not isinstance(held, list) or len(held) * 4 != values * size:
+    if not isinstance(held, list) or len(held) * word.itemsize != values * size:
         raise Unsupported("a fragment with that many registers")
-    read, write = registers.vector_reader(held, "b32"), registers.vector_writer(held) if is_load else None
+    read, write = registers.vector_reader(held, register_type(name)), registers.vector_writer(held) if is_load else None
     align = min(CORE_ROW_BYTES, tile.run * size)
 
     def run(group: Group) -> None:
@@ -95,12 +97,8 @@ def move_tile(machine: "Machine", op: Op, pc: int) -> Step:
             raise Fault("misaligned", op, message, f"align the tile, and pad its rows to a multiple of {align} bytes")
         addresses, threads = (starts + slow * pitches + fast * size).ravel(), group.index.repeat(values)
         if write:
-            write(
-                group,
-                machine.accesses.load(op, space_of(op), addresses, threads, size)
-                .reshape(len(group.index), -1)
-                .view(np.uint32),
-            )
+            loaded = machine.accesses.load(op, space_of(op), addresses, threads, size)
+            write(group, loaded.reshape(len(group.index), -1).view(word))
         else:
             machine.accesses.store(
                 op, space_of(op), addresses, threads, read(group.index).view(np.uint8).reshape(-1, size)
@@ -140,5 +138,15 @@ def move_core_matrices(machine: "Machine", op: Op, pc: int) -> Step:
             machine.accesses.store(
                 op, space_of(op), addresses, threads, stored.view(np.uint8).reshape(-1, CORE_ROW_BYTES)
             )
+
+    return converged(machine, pc, run)
+
+
+@instruction("movmatrix.m8n8.trans", "sync aligned")
+def transpose(machine: "Machine", op: Op, pc: int) -> Step:
+    write, read = machine.registers.writer(op.operands[0]), machine.registers.reader(op.operands[1], "b32")
+
+    def run(group: Group) -> None:
+        write(group, read().view(np.uint16).reshape(-1, CORE_ROWS, CORE_ROWS).swapaxes(1, 2).ravel().view(np.uint32))
 
     return converged(machine, pc, run)

@@ -10,7 +10,7 @@ from tltoolkit.ptx.layout import space_of, type_bits, types_in
 from tltoolkit.ptx.linking import Op
 from tltoolkit.sim.elementwise import elementwise
 from tltoolkit.sim.launch import Array
-from tltoolkit.sim.memory import GENERIC, RANK_SHIFT, WINDOWS
+from tltoolkit.sim.memory import GENERIC, GENERIC_SHARED, RANK_SHIFT, WINDOWS
 from tltoolkit.sim.numbers import decode, encode, flush, is_float, pick, storage
 from tltoolkit.sim.table import Step, instruction
 from tltoolkit.sim.threads import Group
@@ -96,14 +96,19 @@ def compare(machine: "Machine", op: Op, _: int) -> Step:
 
 @instruction("cvta", f"to {_SPACES}")
 def convert_address(machine: "Machine", op: Op, _: int) -> Step:
-    offset = 0 if space_of(op) == "global" else -GENERIC if "to" in op.has else GENERIC
-    return elementwise(machine, op, lambda address: address + offset, "s64")
+    offset = {"global": 0, "shared": GENERIC + GENERIC_SHARED}.get(space_of(op) or "", GENERIC)
+
+    def to_window(address: Array) -> Array:
+        """An address of another space keeps the bits that tell which."""
+        return address - np.where(abs(address - offset) < GENERIC_SHARED // 2, offset, min(offset, GENERIC))
+
+    return elementwise(machine, op, to_window if "to" in op.has else lambda address: address + offset, "s64")
 
 
 @instruction("isspacep", _SPACES)
 def is_in_space(machine: "Machine", op: Op, _: int) -> Step:
     space = space_of(op) or ""
-    start = GENERIC + WINDOWS[space]
+    start = GENERIC + (GENERIC_SHARED if space == "shared" else WINDOWS[space])
 
     def compute(address: Array) -> Array:
         is_inside: Array = address >> 32 != GENERIC >> 32 if space == "global" else address >> 28 == start >> 28

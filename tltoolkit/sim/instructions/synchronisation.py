@@ -138,6 +138,8 @@ def wait(machine: "Machine", op: Op, pc: int) -> Step:
     registers, threads = machine.registers, machine.threads
     write, address = registers.writer(op.operands[0]), registers.address(op.operands[1])
     phase = registers.reader(op.operands[2], "u32")  # the state that an arrival returns is its phase
+    if not any(machine.uses.of(op, lambda user: user.mnemonic in ("selp", "mov", "setp", "not"))):
+        return lambda _group: None  # it may give up at any time, and nothing looks at whether it did
 
     def step(group: Group) -> int:
         passed = failed = 0
