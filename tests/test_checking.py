@@ -1,3 +1,4 @@
+import json
 import re
 import warnings
 from pathlib import Path
@@ -200,3 +201,14 @@ def test_the_helpers_take_every_kind_of_kernel(hold):
 def test_the_helpers_refuse_what_would_pass_in_silence(kernel, patterns, message):
     with pytest.raises(InputError, match=message):
         assert_ptx(kernel, **patterns)
+
+
+def test_the_launch_beside_a_kernel_gives_its_block(tmp_path):
+    body = ".reg .pred p; .reg .b32 t; mov.u32 t, %tid.x; setp.lt.u32 p, t, 64; @p bar.sync 0; bar.sync 0; ret;"
+    (tmp_path / "kernel.ptx").write_text(ptx_kernel(body))
+    severities = []
+    for block in (None, [64, 1, 1], [128, 1, 1]):
+        launches = [{"kernel": "k", "shared_bytes": 0, "block": block}]
+        (tmp_path / "launch.json").write_text(json.dumps({"launches": launches}))
+        severities.append([each["severity"] for each in run_json("check", tmp_path)[1]["findings"]])
+    assert severities == [["warning"], [], ["error"]]

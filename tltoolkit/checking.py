@@ -39,7 +39,7 @@ def check_hazards(program: Program) -> Iterator[Finding]:
     undecided = None
     for module in program.modules:
         try:
-            yield from find_hazards(module)
+            yield from find_hazards(module, program.blocks)
         except UndecidedError as error:
             undecided = undecided or UndecidedError(f"{program.name}: {error}")
         except InputError as error:

@@ -41,6 +41,17 @@ else {{ NAMED("bar.sync 1, 256") {consumer} PRODUCT(pool, pool) }}
 """
 FENCE = 'PTX("fence.proxy.async");'
 OWN_COPY = 'COPY16(pool + 4 * T, in + T); PTX("cp.async.wait_all"); {sync} out[T] = pool[4 * ({thread})];'
+LDMATRIX = """pool[T] = n; {sync} unsigned r;
+asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {{%0}}, [%1];" : "=r"(r) : "r"(SHARED(pool + 4 * (T & 7))));
+out[T] = r;"""
+LEFT_OVER = """
+COPY16(pool + 4 * T, in + T); COMMIT int i = 0;
+_Pragma("unroll 1") for (; i < n; ++i) {{
+  COPY16(pool + 1024 * (~i & 1) + 4 * T, in + T); COMMIT PTX("cp.async.wait_group 1");
+  out[T] += pool[1024 * (i & 1) + 4 * T];
+}}
+{wait} out[T] += pool[1024 * (i & 1) + 4 * T];
+"""
 
 KERNELS = {
     "a pipeline of unknown length": (PIPELINE.format(steps="n", open=1), None),
@@ -114,6 +125,38 @@ KERNELS = {
     "a count that is too high": ('if (T < 64) NAMED("bar.sync 1, 96") meet();', "error divergent-barrier"),
     "lanes that swap": ("pool[T] = n; if (T < 8) out[T] = pool[T ^ 1];", "error warp-sync"),
     "lanes that swap after a sync": ("pool[T] = n; __syncwarp(); if (T < 8) out[T] = pool[T ^ 1];", None),
+    "lanes that meet in the arms of a branch": (
+        "volatile float* v = pool; if (T & 1) v[T] = n; else out[T] = v[T + 1];",
+        "error warp-sync",
+    ),
+    "arms that sync": (
+        "volatile float* v = pool; if (T & 1) { v[T] = n; __syncwarp(); } else { __syncwarp(); out[T] = v[T + 1]; }",
+        None,
+    ),
+    "a store and then ldmatrix": (LDMATRIX.format(sync=""), "error warp-sync"),
+    "a store, a sync and ldmatrix": (LDMATRIX.format(sync="__syncwarp();"), None),
+    "a gather from the copies of others": (OWN_COPY.format(sync="", thread="(int)out[T] & 63"), "warning async-wait"),
+    "no wait after a loop of unknown length": (LEFT_OVER.format(wait=""), "warning async-wait"),
+    "a wait after a loop of unknown length": (LEFT_OVER.format(wait='PTX("cp.async.wait_all");'), None),
+    "memory reused after a loop whose last copies are skipped": (
+        "if (n > 0) COPY16(pool + 4 * T, in); COMMIT"
+        ' for (int i = 0; i < n; ++i) { PTX("cp.async.wait_group 0"); meet(); out[i] = pool[T]; }'
+        "meet(); pool[T] = n; meet(); out[T] = pool[255 - T];",
+        None,
+    ),
+    "a generic destination": (
+        'asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" :: "r"((unsigned)(size_t)(pool + T)), "l"(in));',
+        "error address-space",
+    ),
+    "a destination padded by its generic address": ("COPY16(pool + ((size_t)pool & 12) + 4 * T, in);", None),
+    "a shared source converted to global": (
+        "COPY16(pool + 4 * T, __cvta_generic_to_global(pool + 4 * T));",
+        "error address-space",
+    ),
+    "a barrier.sync that others go past": (
+        'if (T == 0) NAMED("barrier.sync 0") out[T] = 1;',
+        "warning divergent-barrier",
+    ),
     "a tree with an unknown height": (
         "for (int s = n; s; s /= 2) { if (T < s) pool[T] += pool[T + s]; meet(); }",
         None,
@@ -121,12 +164,15 @@ KERNELS = {
 }
 
 
+def verdicts(body, header=HEADER, options=()):
+    module = ptx.parse(compile_cuda(f"{PRELUDE}{HELPERS}{header} {{{body}}}", "sm_90a", options))
+    return {f"{each.severity} {each.rule}" for each in find_hazards(module)}
+
+
 @pytest.mark.parametrize("name", KERNELS)
 def test_kernel(name):
     body, expected = KERNELS[name]
-    source = f"{PRELUDE}{HELPERS}{HEADER} {{{body}}}"
-    found = find_hazards(ptx.parse(compile_cuda(source, "sm_90a")))
-    assert {f"{each.severity} {each.rule}" for each in found} == ({expected} if expected else set())
+    assert verdicts(body) == {expected} - {None}
 
 
 def test_a_finding_gives_both_source_lines():
@@ -138,5 +184,45 @@ def test_a_finding_gives_both_source_lines():
 def test_what_needs_a_larger_block_is_a_warning_until_the_block_is_known():
     source = "__global__ void k(float* out) { if (threadIdx.x < 64) __syncthreads(); out[0] = 1; __syncthreads(); }"
     module = ptx.parse(compile_cuda(source, "sm_80"))
-    severities = [[each.severity for each in find_hazards(module, block)] for block in (None, (128,), (64,))]
+    name = module.kernels[0].name
+    severities = [[each.severity for each in find_hazards(module, {name: block})] for block in ((), (128,), (64,))]
     assert severities == [["warning"], ["error"], []]
+
+
+WITHOUT_BOUNDS = {
+    "half a warp": (
+        "__shared__ volatile float s[2][16]; s[0][T] = n; s[1][T] = n; out[T] = s[0][T];",
+        "warning warp-sync",
+    ),
+    "a loop that strides by the block": (
+        '__shared__ float s[256]; _Pragma("unroll 1") for (int i = T; i < 256; i += 64) { s[i] = n; meet(); }'
+        "meet(); out[T] = s[n];",
+        None,
+    ),
+    "rows of a tile that exchange copies": (
+        '__shared__ float4 s[8][16]; COPY16(&s[threadIdx.y][T], in); PTX("cp.async.wait_all");'
+        "out[T] = s[7 - threadIdx.y][T].x;",
+        "warning async-wait",
+    ),
+    "narrow rows that keep apart": (
+        "__shared__ volatile float s[8][16]; s[threadIdx.y][T] = n; s[threadIdx.y][T + 8] = n;"
+        "out[T] = s[threadIdx.y][T];",
+        None,
+    ),
+    "a producer after two warpgroups": (
+        'if (T >= 256) { pool[T - 256] = n; NAMED("bar.arrive 1, 384") }'
+        'else { NAMED("bar.sync 1, 384") PRODUCT(pool, pool) }',
+        "warning proxy-fence",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WITHOUT_BOUNDS)
+def test_the_block_is_inferred(name):
+    body, expected = WITHOUT_BOUNDS[name]
+    assert verdicts(body, HEADER.replace("__launch_bounds__(256)", "")) == {expected} - {None}
+
+
+def test_a_debug_build_of_correct_code_gets_no_error():
+    body = "pool[T] = n; if (sizeof n == 1) COPY16(out, in); PRODUCT(pool + 1024, pool + 1024)"
+    assert verdicts(body, options=["-G"]) == {"warning wgmma-fence", "warning wgmma-wait"}

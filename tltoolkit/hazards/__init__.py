@@ -1,6 +1,6 @@
 """Static rules for a kernel's synchronisation. Nothing here runs the kernel, or needs TVM or NumPy."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 
 from tltoolkit.findings import Finding
@@ -16,14 +16,14 @@ RULES = ("proxy-fence", "wgmma-fence", "wgmma-wait", "async-wait", "address-spac
 """Each has a module of its name, with a function `check`."""
 
 
-def find_hazards(module: Module, block: Sequence[int] | None = None) -> list[Finding]:
-    """The findings of every rule in every kernel, by line. `block` is the launch's shape, if that is known."""
+def find_hazards(module: Module, blocks: Mapping[str, Sequence[int]] | None = None) -> list[Finding]:
+    """The findings of every rule in every kernel, by line. `blocks` has the shape of each that is known."""
     found = []
     for function in entry_points(module):
         program = Program(module, function)
         code = Code(program)
         reports: dict[str, list[Report]] = {rule: [] for rule in RULES}
-        for kernel, assumption in unroll_for_likely_blocks(code, block):
+        for kernel, assumption in unroll_for_likely_blocks(code, (blocks or {}).get(function.name)):
             for rule in RULES:
                 check = import_module(f"{__name__}.{rule.replace('-', '_')}").check
                 reports[rule] += [each._replace(doubt=each.doubt or assumption) for each in check(kernel)]

@@ -27,7 +27,8 @@ from tltoolkit.reports import Report
 #
 # Follow each address back through the instructions that keep a pointer a pointer, to a variable or to a `cvta` that
 # says where it points. `cvta.to.shared` says only what the programmer believed, so the search goes on behind it, and
-# there a kernel's parameter is a pointer to global memory.
+# there a kernel's parameter is a pointer to global memory. A generic pointer that was never converted is wrong too.
+# nvcc folds a shared pointer that was converted to global into null, which shows as 0 plus an index.
 
 # %%
 POINTER_OPERANDS: dict[str, tuple[int, ...]] = {
@@ -45,7 +46,7 @@ def check(kernel: Unrolled) -> Iterator[Report]:
     code = kernel.code
     known: dict[tuple[str, bool], dict[str, Op]] = {}
     for op in code.ops:
-        if op.mnemonic != "cp" or "prefetch" in op.has or "mbarrier" in op.modifiers:
+        if op.mnemonic != "cp" or "prefetch" in op.has or "mbarrier" in op.modifiers or op in kernel.unreached:
             continue
         wanted = [space for each in op.modifiers if (space := each.partition("::")[0]) in SPACES]
         for role, space, address in zip(("destination", "source"), wanted, op.operands, strict=False):
@@ -56,6 +57,7 @@ def check(kernel: Unrolled) -> Iterator[Report]:
                 origin = found[wrong[0]]
                 message = f"the {role} of {op.name} must be {space} memory, but {origin.name} makes it {wrong[0]}"
                 fix = f"keep the data in {space} memory, or copy it with ordinary loads and stores"
+                fix = "convert the pointer with __cvta_generic_to_shared" if wrong[0] == "generic" else fix
                 yield Report(op, origin, message, fix, "if that value reaches it" if space in found else None)
 
 
@@ -74,18 +76,28 @@ def origins(code: Code, start: Operand, user: Op, known: dict[tuple[str, bool], 
             for op in code.definitions.get(operand, ()):
                 if op.mnemonic == "cvta" and "global" in op.has and "to" not in op.has:
                     found.setdefault("global", op)
+                elif op.mnemonic == "cvta" and "shared" in op.has and "to" not in op.has and not is_generic:
+                    found.setdefault("generic", op)
+                elif op.opcode == "add.s64" and op.operands[1:2] == [0] and is_product(code, op.operands[-1]):
+                    found.setdefault("null", op)
                 elif op.mnemonic == "ld" and "param" in op.has and is_generic and op.opcode.endswith("64"):
                     found.setdefault("argument", op)
                 elif not is_difference(code, op):
                     converts = is_generic or (op.mnemonic == "cvta" and "to" in op.has)
                     positions = [at for at in POINTER_OPERANDS.get(op.mnemonic, ()) if at < len(op.operands)]
                     pending += [(op.operands[at], converts, op) for at in positions]
+    if "shared" in found:  # the generic address served only to work out a padding
+        found.pop("generic", None)
     # An argument beside a variable's address is an offset, not a second pointer.
     if (argument := found.pop("argument", None)) and not found:
         found["global"] = argument
     if isinstance(start, str):
         known[start, False] = found
     return found
+
+
+def is_product(code: Code, operand: Operand) -> bool:
+    return isinstance(operand, str) and any(op.mnemonic in ("mul", "shl") for op in code.definitions.get(operand, ()))
 
 
 def is_difference(code: Code, op: Op) -> bool:

@@ -17,17 +17,19 @@
 # %%
 from collections.abc import Iterator
 
+from tltoolkit.hazards.support.code import Code
 from tltoolkit.hazards.support.events import Event, Kind, group_of
 from tltoolkit.hazards.support.facts import UNCOMMITTED, Fact, Facts, after_commit, follow, is_waited_for
 from tltoolkit.hazards.support.unrolling import Unrolled
+from tltoolkit.ptx.linking import Op
 from tltoolkit.reports import Report, doubt
 
 # %% [markdown]
 # ## The rule
 #
 # The stage of a copy is the age of its group, and after its wait, who can see it. Where a slot's address is not known,
-# a read near a copy is a warning only if no wait has ended a copy yet. Otherwise this is a pipeline, whose reads
-# always lie near copies in flight.
+# a read near a copy is a warning only if no wait has ended a copy yet, or if it follows a loop with no further
+# wait. Otherwise this is a pipeline, whose reads always lie near copies in flight.
 
 # %%
 ISSUER, WARP, MBARRIER = "its own thread", "its own warp", "whoever waits on the mbarrier"
@@ -39,31 +41,46 @@ COPIES = (Kind.COPY, Kind.BULK_STORE, Kind.BULK_LOAD)
 def check(kernel: Unrolled) -> Iterator[Report]:
     if kernel.code.kinds.isdisjoint(COPIES):
         return
-    has_waited = False
-    for event, facts in follow(kernel, set(Kind) - {Kind.REGISTERS, Kind.OUTPUT, Kind.EXCHANGE}):
+    last_wait = None
+    for event, facts in follow(kernel, set(Kind) - {Kind.REGISTERS, Kind.OUTPUT, Kind.EXCHANGE, Kind.EXIT}):
         for span in event.spans:
             for fact in facts:
                 copy = fact.event.spans[0]
-                if copy.low < span.high and span.low < copy.high:
-                    if event.kind in (WRITES if fact.event.kind is Kind.BULK_STORE else READS):
-                        overlap = copy.meets(fact.threads, span, event.threads)
-                        if overlap or (overlap is None and not has_waited and fact.event.kind is Kind.COPY):
-                            yield from too_early(fact, event, overlap)
-                    elif event.kind is Kind.WRITE and fact.event.kind is Kind.BULK_LOAD:
-                        facts.settle(fact)  # the memory has a new use, so that load was one too many to be real
+                if copy.low >= span.high or span.low >= copy.high:
+                    continue
+                if event.kind in (WRITES if fact.event.kind is Kind.BULK_STORE else READS):
+                    overlap = copy.meets(fact.threads, span, event.threads)
+                    if overlap or (overlap is None and is_suspect(fact, event, last_wait, kernel.code)):
+                        yield from too_early(fact, event, overlap)
+                elif event.kind is Kind.WRITE and may_be_spare(fact, kernel):
+                    facts.settle(fact)  # the memory has a new use, so that load was one too many to be real
         if event.kind in COPIES and event.spans[0].address.array:
             facts.add(event, MBARRIER if event.kind is Kind.BULK_LOAD else UNCOMMITTED)
-        elif facts and not event.spans:
-            has_waited |= advance(event, facts)
+        elif facts and not event.spans and (advance(event, facts) or (last_wait and event.kind is Kind.WAIT)):
+            last_wait = event.op
     yield from never_awaited(kernel)
+
+
+def may_be_spare(copy: Fact, kernel: Unrolled) -> bool:
+    """A pipeline commits in every step, and copies under a condition of its own, which may not have been understood."""
+    is_conditional = all(each.kind is not Kind.COMMIT for each in kernel.nodes[copy.node].events)
+    return copy.event.kind is Kind.BULK_LOAD or (is_conditional and not copy.is_sure)
+
+
+def is_suspect(copy: Fact, read: Event, last_wait: Op | None, code: Code) -> bool:
+    if copy.event.kind is not Kind.COPY:
+        return False
+    if copy.stage == ISSUER:  # a thread that reads its own copy does so in the same pattern
+        return read.spans[0].address.lanes is not copy.event.spans[0].address.lanes
+    return last_wait is None or (copy.stage == 0 and last_wait in code.loop_of and read.op not in code.loop_of)
 
 
 def advance(event: Event, facts: Facts) -> bool:
     """Returns whether a copy landed."""
-    before = sum(isinstance(fact.stage, int) for fact in facts)
+    group = group_of(event.op)
 
     def following(fact: Fact) -> object:
-        if not isinstance(fact.stage, int) or fact.event.kind is not group_of(event.op):
+        if not isinstance(fact.stage, int) or fact.event.kind is not group:
             return fact.stage
         if event.kind is Kind.COMMIT:
             return after_commit(fact.stage)
@@ -72,8 +89,7 @@ def advance(event: Event, facts: Facts) -> bool:
         return (ISSUER if fact.event.kind is Kind.COPY else None) if is_waited_for(fact.stage, event) else fact.stage
 
     if event.kind in (Kind.COMMIT, Kind.WAIT, Kind.COPY_SIGNAL):
-        facts.advance(event.threads, following)
-        return sum(isinstance(fact.stage, int) for fact in facts) < before
+        return any(not isinstance(stage, int) for stage in facts.advance(event.threads, following))
     if event.kind is Kind.WARP_BARRIER:
         facts.advance(event.threads, lambda fact: WARP if fact.stage == ISSUER else fact.stage)
     for fact in facts if event.kind in (Kind.BARRIER, Kind.SIGNAL, Kind.AWAIT, Kind.SKIP) else ():
@@ -103,6 +119,7 @@ def too_early(fact: Fact, access: Event, overlap: bool | None) -> Iterator[Repor
         is_whole = access.kind in (Kind.WGMMA, Kind.BULK_STORE) or (span.is_shared_out and stage == ISSUER)
         if not (
             is_whole
+            or overlap is None
             or (access.op.mnemonic != "wmma" and copy.spans[0].crossing(fact.threads, span, access.threads, among))
         ):
             return
@@ -160,5 +177,5 @@ if __name__ == "__main__":
 # ## Limits
 #
 # Any barrier is taken to include the threads that matter, and any mbarrier wait to be on the right mbarrier and phase.
-# After a loop whose trip count is not known, a slot computed from that count has no address, so a missing wait there
-# goes unseen. The [CPU run](../sim.md) checks all three.
+# After a loop whose trip count is not known, a slot computed from that count has no address, so a wait there that
+# leaves too much open goes unseen. The [CPU run](../sim.md) checks all three.

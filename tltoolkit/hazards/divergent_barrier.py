@@ -68,9 +68,8 @@ def next_stops(kernel: Unrolled, within_warps: bool) -> dict[Node, Stops]:
 
 
 def share_a_warp(threads: int, others: int) -> bool:
-    return not {each // WARP_THREADS for each in members(threads)}.isdisjoint(
-        each // WARP_THREADS for each in members(others)
-    )
+    lanes = (1 << WARP_THREADS) - 1
+    return any(threads >> at & lanes and others >> at & lanes for at in range(0, threads.bit_length(), WARP_THREADS))
 
 
 def is_aligned(barrier: Event) -> bool:
@@ -87,8 +86,9 @@ def disagreement(branch: Node, ours: Stops, theirs: Stops, strays: int, within_w
         others = [each for each in barriers(theirs) if is_aligned(barrier) or each.number != barrier.number]
         if others:
             fate, doubt = f"goes on to {others[0].op.name}", None if is_aligned(barrier) else "if it never comes back"
-        elif is_aligned(barrier) and (WORK in theirs or (within_warps and theirs)):
-            fate, doubt = "goes past it", None if within_warps and WORK in theirs else "if it has not exited by then"
+        elif (WORK in theirs and barrier.count is None) or (is_aligned(barrier) and within_warps and theirs):
+            is_sure = is_aligned(barrier) and within_warps and WORK in theirs
+            fate, doubt = "goes past it", None if is_sure else "if it has not exited by then"
         else:
             continue
         who = "some thread" if branch.branch_varies else f"thread {members(strays)[0]}"

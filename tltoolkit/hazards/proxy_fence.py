@@ -43,7 +43,7 @@ def check(kernel: Unrolled) -> Iterator[Report]:
     signalled: dict[tuple[Event, int | None], Node] = {}
     awaited: list[tuple[Event, int | None, Node]] = []
     fenced_in_flight: set[Event] = set()
-    for event, facts in follow(kernel, set(Kind) - {Kind.READ, Kind.REGISTERS, Kind.OUTPUT}):
+    for event, facts in follow(kernel, set(Kind) - {Kind.READ, Kind.REGISTERS, Kind.OUTPUT, Kind.EXCHANGE, Kind.EXIT}):
         if event.kind in (Kind.WRITE, Kind.ATOMIC):
             facts.add(event, WRITTEN)
         elif event.kind is Kind.COPY:

@@ -19,6 +19,8 @@ from collections.abc import Iterator
 from tltoolkit.hazards.support.events import Event, Kind
 from tltoolkit.hazards.support.facts import Fact, follow
 from tltoolkit.hazards.support.unrolling import Unrolled
+from tltoolkit.hazards.support.values import members
+from tltoolkit.isa.archs import WARP_THREADS
 from tltoolkit.reports import Report, doubt
 
 # %% [markdown]
@@ -38,27 +40,34 @@ def check(kernel: Unrolled) -> Iterator[Report]:
         return
     writes = [each.spans[0] for node in kernel.nodes for each in node.events if each.kind is Kind.WRITE]
     low, high = min((each.low for each in writes), default=0), max((each.high for each in writes), default=0)
-    for event, facts in follow(kernel, (Kind.READ, Kind.WRITE, Kind.EXCHANGE, *MEETINGS)):
-        if event.kind in MEETINGS:
+    for event, facts in follow(kernel, (Kind.READ, Kind.WRITE, Kind.EXCHANGE, Kind.EXIT, *MEETINGS)):
+        if event.kind is Kind.EXIT or event.kind in MEETINGS:
+            yield from across_arms(kernel, [fact for fact in facts if fact.threads & event.threads])
             facts.advance(event.threads, lambda _: None)
         elif event.kind is Kind.EXCHANGE:
             facts.advance(event.threads, lambda fact: None if fact.stage is Kind.READ else fact.stage)
-        elif not (span := event.spans[0]).is_shared_out and span.low < high and low < span.high:
+        elif (span := event.spans[0]).low < high and low < span.high:
             if event.op.has.isdisjoint(("acquire", "release", "relaxed")):
                 earlier = list(facts)
                 for fact in earlier:
-                    if fact.stage is not event.kind:
+                    if fact.stage is not event.kind and span.may_cross(fact.event.spans[0]):
                         yield from exchange(fact, event)
                 if len(earlier) >= _MOST_ACCESSES:
                     facts.settle(earlier[0])
-                facts.add(event, event.kind)
+                if event.kind is Kind.WRITE or not span.is_shared_out:  # a matrix load ends for all lanes at once
+                    facts.add(event, event.kind)
 
 
 def exchange(fact: Fact, later: Event) -> Iterator[Report]:
     earlier = fact.event
     first, second = earlier.spans[0], later.spans[0]
     overlap, who = first.meets(fact.threads, second, later.threads), ("another lane", "a lane")
-    if overlap and (pair := first.crossing(fact.threads, second, later.threads, "lanes")):
+    if first.is_shared_out or second.is_shared_out:
+        # Which lane has which bytes is not followed. A warp's matrix store comes after the loads of all its lanes.
+        warp = (1 << WARP_THREADS) - 1 << members(later.threads)[0] // WARP_THREADS * WARP_THREADS
+        if later.kind is Kind.WRITE or not first.meets(fact.threads & warp, second, later.threads & warp):
+            return
+    elif overlap and (pair := first.crossing(fact.threads, second, later.threads, "lanes")):
         who = f"thread {pair[0]}", f"thread {pair[1]}"
     elif overlap is not None or later.kind is Kind.WRITE or "volatile" not in earlier.op.has & later.op.has:
         return
@@ -68,6 +77,21 @@ def exchange(fact: Fact, later: Event) -> Iterator[Report]:
     )
     is_sure = fact.is_sure and not (earlier.is_guarded or later.is_guarded)
     yield Report(later.op, earlier.op, message, FIX, doubt(overlap, is_sure))
+
+
+# %% [markdown]
+# No path leads from one arm of a branch to the other. Their accesses are compared where the lanes next meet.
+
+
+# %%
+def across_arms(kernel: Unrolled, facts: list[Fact]) -> Iterator[Report]:
+    partial = [fact for fact in facts if fact.event.threads != kernel.everyone]
+    reads = [fact for fact in partial if fact.stage is Kind.READ]
+    for write in (fact for fact in partial if fact.stage is Kind.WRITE):
+        for read in (fact for fact in reads if not fact.threads & write.threads):
+            is_possible = not any(kernel.values.rules_out(write.arose_if, each) for each in read.arose_if)
+            if is_possible and kernel.nodes[write.node].is_beside(kernel.nodes[read.node]):
+                yield from exchange(write._replace(is_sure=write.is_sure and read.is_sure), read.event)
 
 
 # %% [markdown]
@@ -94,5 +118,5 @@ if __name__ == "__main__":
 # ## Limits
 #
 # Addresses that depend on data are compared only if both accesses are `volatile`, and give a warning. Only the last
-# 256 accesses since a barrier are kept. The mask of `__syncwarp`, `ldmatrix` and `stmatrix`, and races between warps
+# 256 accesses since a barrier are kept. The mask of `__syncwarp`, a read beside atomics, and races between warps
 # are left to the [CPU run](../sim.md).

@@ -20,7 +20,7 @@ from tltoolkit.hazards.support.code import Code
 from tltoolkit.hazards.support.events import Event, Kind, group_of
 from tltoolkit.hazards.support.facts import Facts, follow
 from tltoolkit.hazards.support.unrolling import Unrolled
-from tltoolkit.ptx.wgmma_registers import is_move, wgmma_registers
+from tltoolkit.ptx.wgmma_registers import is_move
 from tltoolkit.reports import Report, doubt
 
 # %% [markdown]
@@ -50,23 +50,24 @@ def check(kernel: Unrolled) -> Iterator[Report]:
 
 
 def touched(code: Code, run: Event, facts: Facts) -> int:
-    bit, earlier, now = code.bits.get, 0, 0
+    earlier, now = 0, 0
     is_stale = any(fact.stage == STALE for fact in facts)
     for fact in facts:
         earlier |= fact.stage
     for op in run.run:
+        reads, writes = code.masks[op]
         if not is_move(op):
-            now |= code.mask(op.reads + op.writes)
-        elif bit(op.reads[0], 0) & (earlier | now) if op.reads else is_stale:
-            now |= bit(op.writes[0], 0)
+            now |= reads | writes
+        elif reads & (earlier | now) if op.reads else is_stale:
+            now |= writes
     return now
 
 
 def unfenced(code: Code, wgmma: Event, facts: Facts) -> Iterator[Report]:
-    used = code.mask(wgmma_registers(wgmma.op))
+    used = code.masks[wgmma.op][0]
     for fact in reversed([each for each in facts if each.threads & wgmma.threads]):
         if common := fact.stage & used:
-            op = next(each for each in reversed(fact.event.run) if code.mask(each.reads + each.writes) & common)
+            op = next(each for each in reversed(fact.event.run) if any(mask & common for mask in code.masks[each]))
             message = f"{wgmma.op.name} uses a register that {op.name} touched, with no wgmma.fence between them"
         elif fact.event.kind is Kind.START:
             op, message = None, f"no wgmma.fence comes before {wgmma.op.name}"

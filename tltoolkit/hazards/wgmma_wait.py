@@ -20,7 +20,7 @@ from tltoolkit.hazards.support.events import Event, Kind, group_of
 from tltoolkit.hazards.support.facts import UNCOMMITTED, Fact, Facts, after_commit, follow, is_waited_for
 from tltoolkit.hazards.support.unrolling import Unrolled
 from tltoolkit.ptx.linking import Op
-from tltoolkit.ptx.wgmma_registers import is_move, wgmma_registers
+from tltoolkit.ptx.wgmma_registers import is_move
 from tltoolkit.reports import Report, doubt
 
 # %% [markdown]
@@ -34,10 +34,9 @@ def check(kernel: Unrolled) -> Iterator[Report]:
     code = kernel.code
     for event, facts in follow(kernel, (Kind.WGMMA, Kind.REGISTERS, Kind.COMMIT, Kind.WAIT)) if code.bits else ():
         if event.kind is Kind.WGMMA:
-            accumulator = code.mask(event.op.writes)
-            operand = code.mask(wgmma_registers(event.op)) & ~accumulator
+            used, accumulator = code.masks[event.op]
             for fact in facts:
-                if fact.stage[1] & operand:
+                if fact.stage[1] & used & ~accumulator:
                     yield too_early(event.op, fact)
                 elif fact.stage[1] == accumulator:  # groups end in order, so the newer one covers this
                     facts.settle(fact, event.threads)
@@ -61,10 +60,11 @@ def age_groups(event: Event, facts: Facts) -> None:
 def through(code: Code, run: Event, fact: Fact, facts: Facts) -> Iterator[Report]:
     age, running = fact.stage
     for op in run.run:
-        if not running & code.mask(op.reads):
-            running &= ~code.mask(op.writes)
+        reads, writes = code.masks[op]
+        if not running & reads:
+            running &= ~writes
         elif is_move(op):
-            running |= code.mask(op.writes)
+            running |= writes
         else:
             yield too_early(op, fact)
             running = 0

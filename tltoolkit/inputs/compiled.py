@@ -3,6 +3,7 @@
 import contextlib
 import json
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from tltoolkit import ptx
@@ -57,8 +58,9 @@ def with_neighbours(program: Program, path: Path) -> Program:
             data = json.loads(read_bytes(record)) if record.is_file() else {}
             if "launches" in data:
                 sizes = {each["kernel"]: each["shared_bytes"] for each in data["launches"]}
+                blocks = {each["kernel"]: tuple(each["block"]) for each in data["launches"]}
             else:
-                sizes = {data["name"]: data["shared"]}
-            if all(isinstance(size, int) for size in sizes.values()):
-                return replace(program, dynamic_shared_bytes=sizes)
+                sizes, blocks = {data["name"]: data["shared"]}, {}
+            if all(isinstance(size, int) and size >= 0 for size in chain(sizes.values(), *blocks.values())):
+                return replace(program, dynamic_shared_bytes=sizes, blocks=blocks)
     return program

@@ -1,6 +1,6 @@
 """What every input is read into."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -44,7 +44,8 @@ class Program:
     origin: Origin
     parts: tuple[Part, ...]
     dynamic_shared_bytes: Mapping[str, int] = field(default_factory=dict)
-    """By kernel, where the launch is on record."""
+    blocks: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """Both by kernel, where the launch is on record."""
 
     @property
     def modules(self) -> list[Module]:

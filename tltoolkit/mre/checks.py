@@ -58,7 +58,7 @@ def lines_of(findings: Sequence[Finding]) -> tuple[Line, ...]:
 
 def check_hazards(module: ptx.Module, block: Sequence[int]) -> Check:
     """Our own kernels may not even get a warning."""
-    found = find_hazards(module, block)
+    found = find_hazards(module, {kernel.name: block for kernel in module.kernels})
     detail = "; ".join(f"{each.rule}: {each.message}" for each in found) or f"none of {len(RULES)} rules finds a fault"
     return Check.of("hazards", not found, detail, lines_of(found))
 

@@ -8,7 +8,7 @@ from tltoolkit.hazards.support.events import Kind, Role, role_of
 from tltoolkit.ptx.flow import JUMPS, Block, Loop, blocks_in, structure
 from tltoolkit.ptx.linking import Op, Program
 from tltoolkit.ptx.operands import Symbol, registers_in
-from tltoolkit.ptx.wgmma_registers import number_wgmma_registers
+from tltoolkit.ptx.wgmma_registers import number_wgmma_registers, wgmma_registers
 
 
 class Step(NamedTuple):
@@ -24,6 +24,10 @@ class Code:
         program.ops[:] = [_pass_in_register(op, program) if "param" in op.has else op for op in program.ops]
         self.region = structure(program.ops)
         blocks = list(blocks_in(self.region))
+        self.loop_of = {
+            op: each for each in self.region if isinstance(each, Loop) for block in each.blocks for op in block.ops
+        }
+        """The outermost loop around an instruction."""
         self.ops = [op for block in blocks for op in block.ops]
         self.roles = {op: role for op in self.ops if (role := role_of(op))}
         self.kinds = {role.kind for role in self.roles.values()}
@@ -48,6 +52,8 @@ class Code:
         """The registers whose value depends on the path taken."""
         self._carry_out_of_loops(self.region, {*self.evaluated, *self.roles, *deciding})
         self.bits = number_wgmma_registers(self.ops)
+        self.masks: dict[Op, tuple[int, int]] = {}
+        """Which of those registers an instruction reads, and which it writes."""
         self.steps = {block: self._steps(block) for block in blocks}
 
     def feeding(self, registers: Iterable[str], among: set[Op] | None = None) -> set[Op]:
@@ -64,7 +70,7 @@ class Code:
                     pending += sources
         return found
 
-    def mask(self, registers: Iterable[str]) -> int:
+    def _mask(self, registers: Iterable[str]) -> int:
         return sum({self.bits.get(register, 0) for register in registers})
 
     def _carry_out_of_loops(self, region: Sequence[Block | Loop], readers: set[Op]) -> None:
@@ -91,8 +97,9 @@ class Code:
         for op in block.ops:
             role = self.roles.get(op)
             if op.mnemonic == "wgmma":
-                run = []
+                run, self.masks[op] = [], (self._mask(wgmma_registers(op)), self._mask(op.writes))
             elif tracked and not (tracked.isdisjoint(op.reads) and tracked.isdisjoint(op.writes)):
+                self.masks[op] = self._mask(op.reads), self._mask(op.writes)
                 if not run:
                     steps.append(Step(op, Role(Kind.REGISTERS), False, run))
                 run.append(op)

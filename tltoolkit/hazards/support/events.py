@@ -40,6 +40,7 @@ class Kind(Enum):
     REGISTERS = auto()
     """A run of ordinary instructions on registers of a wgmma."""
     START = auto()
+    EXIT = auto()
     SKIP = auto()
     """Iterations of a loop are left out here. `number` is the node at which the loop began."""
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from tltoolkit.hazards.support.events import Event, Kind
 from tltoolkit.hazards.support.unrolling import Edge, Node, Unrolled
-from tltoolkit.hazards.support.values import Values
 
 UNCOMMITTED = -1
 _OLDEST_GROUP = 64
@@ -54,14 +53,19 @@ class Facts:
         else:
             self.held.pop(fact[:2], None)
 
-    def advance(self, threads: int, following: Callable[[Fact], Any]) -> None:
-        """Move the facts of `threads` to the stage that `following` gives. None settles them."""
-        moving = [(fact, stage) for fact in self if fact.threads & threads and (stage := following(fact)) != fact.stage]
+    def advance(self, threads: int, following: Callable[[Fact], Any]) -> list[Any]:
+        """Move the facts of `threads` to the stage that `following` gives, and list those. None settles a fact."""
+        moving = [
+            (fact, stage)
+            for fact in self.held.values()
+            if fact.threads & threads and (stage := following(fact)) != fact.stage
+        ]
         for fact, _ in moving:
             self.settle(fact, threads)
         for fact, stage in moving:
             if stage is not None:
                 self.put(Fact(fact.event, stage, fact.threads & threads, *fact[3:]))
+        return [stage for _, stage in moving]
 
 
 def after_commit(age: int) -> int:
@@ -76,13 +80,11 @@ def is_waited_for(age: int, wait: Event) -> bool:
 def follow(kernel: Unrolled, kinds: Collection[Kind]) -> Iterator[tuple[Event, Facts]]:
     """Each event of those kinds, with the facts that reach it. The caller changes them as the event does."""
     leaving: dict[Node, dict[tuple[Event, Any], Fact]] = {}
-    unread = {node: len(node.successors) for node in kernel.nodes}
     for node in kernel.nodes:
-        arriving = [(edge, _taking(edge, leaving[edge.source], kernel.values)) for edge in node.edges]
-        for edge in node.edges:
-            unread[edge.source] -= 1
-            if not unread[edge.source]:
-                del leaving[edge.source]
+        has_facts = any(leaving[edge.source] for edge in node.edges)
+        arriving = [(edge, _taking(edge, leaving[edge.source], kernel)) for edge in node.edges] if has_facts else []
+        for source in {edge.source for edge in node.edges if edge.source.successors[-1][0] is node}:
+            del leaving[source]
         facts = Facts(node, _join(arriving, node.threads) if arriving else {})
         for event in node.events:
             if event.kind in kinds:
@@ -90,7 +92,7 @@ def follow(kernel: Unrolled, kinds: Collection[Kind]) -> Iterator[tuple[Event, F
         leaving[node] = facts.held
 
 
-def _taking(edge: Edge, held: dict[Any, Fact], values: Values) -> dict[Any, Fact]:
+def _taking(edge: Edge, held: dict[Any, Fact], kernel: Unrolled) -> dict[Any, Fact]:
     """A path that gives answers that rule each other out is none.
 
     If a fact arose under one open question and now passes another, the two may rule each other out in a way that is
@@ -98,17 +100,23 @@ def _taking(edge: Edge, held: dict[Any, Fact], values: Values) -> dict[Any, Fact
     """
     if not edge.literal or edge.source.branch_varies:  # different threads can give different answers
         return held
-    taken: dict[Any, Fact] = {}
+    values, taken = kernel.values, dict(held)
+    subject = values.subject(edge.literal)
+    is_repeated = kernel.times_asked[subject] > 1
     verdicts: dict[tuple[frozenset[int], frozenset[int]], tuple[frozenset[int], bool] | None] = {}
     for key, fact in held.items():
+        if not (is_repeated or (fact.is_sure and fact.arose_if)):
+            continue
         conditions = fact.assumed, fact.arose_if
         if conditions not in verdicts:
-            subject = values.subject(edge.literal)
-            assumed = fact.assumed | {edge.literal} if len(fact.assumed) < _MOST_ASSUMPTIONS else fact.assumed
+            is_kept = is_repeated and len(fact.assumed) < _MOST_ASSUMPTIONS
+            assumed = fact.assumed | {edge.literal} if is_kept else fact.assumed
             is_understood = all(values.subject(each) == subject for each in fact.arose_if - edge.source.assumed)
             verdicts[conditions] = None if values.rules_out(fact.assumed, edge.literal) else (assumed, is_understood)
         if verdict := verdicts[conditions]:
-            taken[key] = fact._replace(assumed=verdict[0], is_sure=fact.is_sure and verdict[1])
+            taken[key] = Fact(*fact[:5], verdict[0], fact.is_sure and verdict[1])
+        else:
+            del taken[key]
     return taken
 
 
@@ -119,9 +127,7 @@ def _join(arriving: list[tuple[Edge, dict[Any, Fact]]], threads: int) -> dict[An
         return dict(first)
     joined = dict(first)
     differing = {key: None for _, held in arriving[1:] for key, fact in held.items() if first.get(key) is not fact}
-    for _, held in arriving[1:]:
-        if not first.keys() <= held.keys():
-            differing |= {key: None for key in first if key not in held}
+    differing |= {key: None for _, held in arriving[1:] for key in first if key not in held}
     for key in differing:
         versions = [(edge, held.get(key)) for edge, held in arriving]
         fact = next(each for _, each in versions if each)
@@ -134,7 +140,7 @@ def _join(arriving: list[tuple[Edge, dict[Any, Fact]]], threads: int) -> dict[An
             if edge.source.ancestors >> fact.node & 1:
                 settled, elsewhere = settled | edge.threads & ~own, elsewhere & own
         if holding := holding | elsewhere & fact.threads:
-            joined[key] = fact._replace(threads=holding, assumed=assumed, is_sure=is_sure and bool(holding & ~settled))
+            joined[key] = Fact(*fact[:2], holding, *fact[3:5], assumed, is_sure and bool(holding & ~settled))
         else:
             joined.pop(key, None)
     return joined

@@ -37,6 +37,13 @@ class Span:
                 return True
         return None if self.is_open_ended or other.is_open_ended else False
 
+    def may_cross(self, other: "Span") -> bool:
+        """A quick test: False if the two lie apart, or if every thread has a place of its own and keeps to it."""
+        if self.low >= other.high or other.low >= self.high:
+            return False
+        lanes = self.address.lanes
+        return not (lanes and lanes.are_distinct and (self.address, self.pattern) == (other.address, other.pattern))
+
     def is_comparable_to(self, other: "Span") -> bool:
         return self.address.term == other.address.term and not self.address.varies
 

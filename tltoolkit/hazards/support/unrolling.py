@@ -5,6 +5,7 @@ unrolled, so that each slot of a ring of buffers has its address: the first iter
 is known. Where that leaves part of a loop unseen, one more iteration runs with the loop's variables unknown.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
@@ -67,6 +68,8 @@ class Unrolled:
         self.everyone = self.values.everyone
         self.arrays = shared_layout(code.program)
         self.nodes: list[Node] = []
+        self.times_asked: Counter[int] = Counter()
+        """How many branches and guards turn on each unknown."""
         self._varying: set[int] = set()
         """The literals whose answer can differ between threads."""
         self._registers = Registers(code, block, self.values, self.arrays)
@@ -79,6 +82,10 @@ class Unrolled:
         self._last_iterations = min(max([1, *(each for each in waits if isinstance(each, int))]) + 1, _DEEPEST_PIPELINE)
         self._prefix = [Event(Kind.START, code.ops[0], self.everyone)]
         self._walk(code.region)
+        self.unreached = {
+            step.op for block in code.steps.keys() - self._visited for step in code.steps[block] if step.role
+        }
+        """The instructions with a role that no thread of this block comes to."""
 
     def _walk(self, region: Sequence[Block | Loop]) -> None:
         for each in region:
@@ -129,8 +136,9 @@ class Unrolled:
 
     def _decide(self, op: Op, node: Node) -> Truth:
         truth = self._registers.truth(1 if op.guard is None else op.guard)
-        if not (truth.literal and node.assumed):
+        if not truth.literal:
             return truth
+        self.times_asked[self.values.subject(truth.literal)] += 1
         if self.values.rules_out(node.assumed, -truth.literal):
             return Truth(truth.may_hold, truth.may_fail & ~truth.may_hold)
         if self.values.rules_out(node.assumed, truth.literal):
@@ -149,6 +157,7 @@ class Unrolled:
         ways = [(target, threads & taken.may_hold, literal) for target in block.targets]
         if op.mnemonic == "exit":
             node.exiting = threads & taken.may_hold
+            node.events += [Event(Kind.EXIT, op, node.exiting)] * bool(node.exiting)
         elif op.mnemonic == "brx" and op.operands and not (index := self._registers.number(op.operands[0])).term:
             listed = self.values.listed(index)
             ways = [

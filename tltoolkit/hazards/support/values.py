@@ -10,10 +10,11 @@ UNBOUNDED = 1 << 40
 class Lanes:
     """A number for each thread, less that of the first. Equal ones are one object."""
 
-    __slots__ = ("high", "low", "values")
+    __slots__ = ("are_distinct", "high", "low", "values")
 
     def __init__(self, values: tuple[int, ...]) -> None:
         self.values, self.low, self.high = values, min(values), max(values)
+        self.are_distinct = len(set(values)) == len(values)
 
 
 class Number(NamedTuple):
