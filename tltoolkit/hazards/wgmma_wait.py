@@ -150,5 +150,6 @@ if __name__ == "__main__":
 # %% [markdown]
 # ## Limits
 #
+# A `mov` of a running accumulator that is used only after the wait looks like a compiler's own copy, and passes.
 # An operand counts only where its address is known, and A in registers is not checked. That every warpgroup has
 # waited before the refill, not just the one that starts it, is for the [CPU run](../sim.md) to find.
