@@ -11,7 +11,7 @@ from tltoolkit.site.gpu_records import GpuRecords, Record, provenance
 
 SUITE_SHAPES = ("1024", "2048", "4096", "8192", "4096x14336x4096", "128x8192x8192")
 SUITE_TYPES = ("f16", "bf16")
-_LABEL_WIDTH, _UNIT_WIDTH, _ROW_HEIGHT = 235, 340, 24
+_LABEL_WIDTH, _UNIT_WIDTH, _ROW_HEIGHT = 265, 340, 24
 _LONG_VECTOR = re.compile(r"\{(%\w+),(?:\s*%\w+,){4,}\s*(%\w+)\}")
 
 
