@@ -79,6 +79,21 @@ def _core_matrices(mnemonic: str, count: int, transposition: str) -> Probe:
     return Probe(opcode, body + move_pool("dump", 512, 32), noise(opcode, 512), 512, shared_bytes=512)
 
 
+def _untabled() -> Iterator[Probe]:
+    """Forms that the executor runs and our kernels do not use."""
+    for shape, a, b, c in (("m8n8k32", 1, 1, 2), ("m16n8k64", 4, 2, 4)):
+        opcode = f"mma.sync.aligned.{shape}.row.col.s32.s4.u4.s32"
+        body = f"{opcode} {vector(100, c)}, {vector(0, a)}, {vector(a, b)}, {vector(a + b, c)};\n"
+        body = move_registers("ld", 0, a + b + c, 32) + body + move_registers("st", 100, c, 32)
+        yield Probe(opcode, body, noise(opcode, 128 * (a + b + c)), 128 * c)
+    opcode = "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64"
+    body = f"""mad.wide.u32 %at, %t, 32, %in;
+ld.global.v2.b64 {{%d0, %d1}}, [%at]; ld.global.v2.b64 {{%d2, %d3}}, [%at+16];
+{opcode} {{%d4, %d5}}, {{%d0}}, {{%d1}}, {{%d2, %d3}};
+mad.wide.u32 %at, %t, 16, %out; st.global.v2.b64 [%at], {{%d4, %d5}};"""
+    yield Probe(opcode, body, small(opcode, 1024, "f64"), 512)
+
+
 def probes() -> Iterator[Probe]:
     for each in INSTRUCTIONS:
         if each.path is TensorPath.WMMA:
@@ -99,5 +114,6 @@ def probes() -> Iterator[Probe]:
             }
             swizzles = _SWIZZLE_CODES if each.n == 128 else [64] if each.n == 256 else [128]
             yield from (_wgmma(each, swizzle, variant) for swizzle, variant in product(swizzles, variants[each.n]))
+    yield from _untabled()
     for mnemonic, count, transposition in product(("ldmatrix", "stmatrix"), (1, 2, 4), ("", ".trans")):
         yield _core_matrices(mnemonic, count, transposition)

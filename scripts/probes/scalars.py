@@ -137,6 +137,19 @@ def probes() -> Iterator[Probe]:
     yield from (_probe(each, *["b32"] * 3, "n") for each in _expand("shf.{l,r}.{clamp,wrap}.b32"))
     yield from (_probe(each, *["b32"] * 4) for each in _expand("dp4a.{s32,u32}.{s32,u32}"))
     yield from (_probe(each, "s64", "s32", "s32") for each in _expand("mul.wide.{s32,u32}"))
+    for each in _expand("dp2a.{lo,hi}.{s32,u32}.{s32,u32} sad.{s32,u32} mad24.{lo,hi}.{s32,u32}"):
+        yield _probe(each, *["b32"] * 4)
+    for each in _expand("{add,min,max}.{s16x2,u16x2} max.s32.relu mul24.hi.{s32,u32}"):
+        yield _probe(each, *["b32"] * 3)
+    for first, second in (("add.cc", "addc"), ("sub.cc", "subc")):
+        yield _probe(f"{first}.u32", *["b32"] * 3, tail=f"; {second}.cc.u32 %r3, %r2, %r1; {second}.u32 %r0, %r0, %r3")
+    yield _probe("mad.lo.cc.u32", *["b32"] * 4, tail="; madc.hi.u32 %r0, %r1, %r2, %r0")
+    yield from (_probe(each, "b32", "n", "n") for each in _expand("bmsk.{clamp,wrap}.b32"))
+    yield from (_probe(each, "b32", "b32", "n") for each in _expand("szext.{clamp,wrap}.{s32,u32}"))
+    yield from (_probe("fns.b32", "b32", "b32", tail=f", 13, {offset}") for offset in (-2, 0, 3))
+    yield from (_probe(each, "b32", "s32", "s32") for each in _expand("cvt.pack.sat.{s16,u16}.s32"))
+    yield from (_probe(each, "b32", "s32", "s32", "b32") for each in _expand("cvt.pack.sat.{s8,u8}.s32.b32"))
+    yield _probe("movmatrix.sync.aligned.m8n8.trans.b16", "b32", "b32")
     yield _probe("lop3.b32", *["b32"] * 4, tail=", 0xa6")
     yield _probe("slct.b32.s32", *["s32"] * 4)
     for each in _expand("setp.{lt,ge}.{s32,u32,s64} setp.{eq,ne,lt,geu,neu,nan}.{f32,f16} setp.gt.bf16"):
