@@ -76,11 +76,16 @@ def side_ladders() -> Iterator[list[Rung]]:
     for shape, title, lacks_it in (
         ("1536", "Tiles that fill the wave", lambda tiles: tiles.m.bit_count() == tiles.n.bit_count() == 1),
         ("3000", "Multicast", lambda tiles: tiles.sharers == 1),
-        ("128x1024x16384", "Split K", lambda tiles: tiles.splits == 1),
+        ("128x1024x16384", "Split K", lambda tiles: tiles.splits == tiles.parts == 1),
+        ("256x256x65536", "Split K through a workspace", lambda tiles: tiles.parts == 1),
     ):
         gemm = gemm_of(shape)
         without = min(filter(lacks_it, candidates(gemm)), key=partial(estimated_cycles, gemm))
         yield [Rung("Without", pipelined(gemm, completed(gemm, without))), Rung(title, plan(gemm, HOPPER, WGMMA))]
+    odd = plan(gemm_of("2047"), HOPPER, WGMMA)
+    assert isinstance(odd.tiles, Tiles)
+    plain = replace(odd, tiles=replace(odd.tiles, through_registers=False))
+    yield [Rung("Without", plain), Rung("Loads ahead in registers", odd)]
     gemm = gemm_of("128x8192x8192")
     without = replace(choose_hopper_tiles(gemm), streamed="")
     yield [Rung("Without", pipelined(gemm, without)), Rung("Evict first", plan(gemm, HOPPER, WGMMA))]

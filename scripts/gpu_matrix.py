@@ -26,8 +26,11 @@ HOPPER_RAGGED = ("3056x3024x528", "3056x3025x528")
 # Small tiles with a long K: the tile of C fits inside the stages of A.
 SMALL_TILES = "200x136x528"
 # Rows that straddle sectors bring in multicast, and a thin shape the split along K.
-CLUSTERED = ("3000x3000x1000", "120x1000x16400")
-UNDER_MEMCHECK = (SMALL_TILES, *RAGGED, *HOPPER_RAGGED, *CLUSTERED, "1x1x1")
+# A longer K for its size is split through a workspace.
+CLUSTERED = ("3000x3000x1000", "120x1000x16400", "248x232x65552")
+# Odd pitches with a long K are loaded ahead into registers, by small blocks and by large ones.
+ODD = ("75x45x301", "1301x1303x259")
+UNDER_MEMCHECK = (SMALL_TILES, *RAGGED, *HOPPER_RAGGED, *CLUSTERED, *ODD, "1x1x1")
 
 
 def matrix() -> list[Case]:
@@ -40,7 +43,7 @@ def variants() -> list[Case]:
     cases = expand(["all"], HOPPER_RAGGED[:1], ["all"], layout="all", path="wgmma")
     cases += expand(["all"], CLUSTERED, ["f16", "e4m3", "s8"], layout="all", path="wgmma")
     cases += [random_hopper_case(seed) for seed in range(80)]
-    cases += expand(["all"], [SMALL_TILES], ["all"])
+    cases += expand(["all"], [SMALL_TILES], ["all"]) + expand(["all"], ODD, ["f16", "s8"])
     cases += expand(["all"], ["1x1x1"], ["f16", "s8"])
     for acc, out in (("f32", "f32"), ("f32", "f16"), ("f32", "bf16"), ("f16", "f16"), ("f16", "f32")):
         cases += expand(["all"], HOPPER_RAGGED, ["f16"], acc, out, path="wgmma")

@@ -10,10 +10,12 @@ from tltoolkit.gemm import Gemm, Shape
 from tltoolkit.hazards import find_hazards
 from tltoolkit.isa import fragments
 from tltoolkit.isa.dtypes import INPUT_TYPES
+from tltoolkit.isa.instructions import find_instructions
 from tltoolkit.kernels import hopper_tiles
+from tltoolkit.kernels.hopper_rule import completed
 from tltoolkit.mre.building import build_case
 from tltoolkit.mre.cases import expand
-from tltoolkit.mre.simulation import shape_to_run
+from tltoolkit.mre.simulation import plan_to_run
 from tltoolkit.sim.gemms import run_gemm
 from tltoolkit.stages.generate import generate_kernel
 from tltoolkit.toolchain.nvrtc import compile_cuda
@@ -75,6 +77,39 @@ def test_both_checkers_find_a_deleted_fence_or_wait(pipelined, opcode, rule):
     assert rule in {each.rule for each in run_gemm(gemm, broken, launch_plan, samples=True).findings}
 
 
+def pipelined_with(shape, layout="row.col", **options):
+    (case,) = expand(["90"], [shape], out_dtype="f16", layout=layout, path="wgmma")
+    tiles = completed(case.gemm, hopper_tiles.HopperTiles(64, 128, 0, **options))
+    (instruction,) = (each for each in find_instructions(case.path, case.gemm.dtype, case.gemm.acc) if each.n == 128)
+    return case.gemm, *compiled(replace(case.plan(), instruction=instruction, tiles=tiles))
+
+
+@pytest.mark.parametrize(
+    ("shape", "layout", "options"),
+    [
+        ("3x5x264", "row.col", {}),
+        ("70x200x264", "row.col", {"cluster": (1, 2)}),
+        ("20x130x264", "row.col", {"cluster": (2, 1)}),
+        ("72x136x264", "col.row", {"cluster": (1, 2)}),
+        ("8x40x264", "col.row", {"cluster": (2, 1)}),
+        ("65x129x520", "row.col", {"splits": 3}),
+    ],
+)
+def test_tiles_and_whole_blocks_may_lie_beyond_the_edges(shape, layout, options):
+    run = run_gemm(*pipelined_with(shape, layout, **options))
+    assert run.passed, run.reason
+
+
+@pytest.mark.parametrize("samples", [False, True])
+def test_parts_of_k_meet_in_a_workspace(samples):
+    gemm, module, launch_plan = pipelined_with("130x201x520", parts=3)
+    assert [each.shape for each in launch_plan.workspaces] == [(130, 3, 256)]
+    assert [each.kernel for each in launch_plan.launches] == [each.name for each in module.kernels]
+    run = run_gemm(gemm, module, launch_plan, samples=samples)
+    assert run.passed, run.reason
+    assert not run_gemm(gemm, module, replace(launch_plan, launches=launch_plan.launches[:1]), samples=samples).passed
+
+
 def test_a_wrong_fragment_index_fails_the_build(monkeypatch):
     """The kernel's stores follow a layout with two digits swapped, and the executor's multiply the right one."""
     (case,) = expand(["90"], ["64x16x16"], path="wgmma")
@@ -91,7 +126,7 @@ def test_a_wrong_fragment_index_fails_the_build(monkeypatch):
 
 def test_a_large_kernel_keeps_its_ragged_edges_at_the_small_shape():
     (case,) = expand(["89"], ["4097x4100x4104"], path="mma")
-    plan, small = case.plan(), shape_to_run(case.plan())
+    plan, small = case.plan(), plan_to_run(case.plan()).gemm.shape
     assert max(small) < 600
     assert [a % unit for a, unit in zip(small, plan.tiles.block, strict=True)] == [1, 4, 8]
-    assert shape_to_run(replace(plan, gemm=Gemm(small))) == small
+    assert plan_to_run(replace(plan, gemm=Gemm(small))).gemm.shape == small

@@ -17,7 +17,9 @@ from tltoolkit.stages.selection import plan
         ("1024", {"m": 64, "n": 128, "cluster_size": 1, "overlap": False}),
         ("3000", {"sharers": 2}),
         ("128x1024x16384", {"splits": 8, "streamed": "b"}),
-        ("8192x64x8192", {"splits": 1, "streamed": "a"}),
+        ("8192x64x8192", {"splits": 1, "parts": 1, "streamed": "a"}),
+        ("1024x1024x16384", {"m": 128, "n": 256, "parts": 4}),
+        ("2048x768x3072", {"m": 128, "n": 96, "raster_rows": 1}),
         ("4096x4097x4096", {"tma_store": False, "overlap": False}),
     ],
 )
@@ -38,6 +40,9 @@ def test_every_choice_fits_the_card_and_covers_the_problem():
         assert tiles.stages >= 3
         assert tiles.shared_bytes <= HOPPER.block_shared_bytes
         assert tiles.clusters(gemm) * tiles.cluster_size <= MULTIPROCESSORS
-        assert tiles.steps(gemm) * tiles.splits * 128 >= gemm.shape.k * gemm.dtype.bytes
+        assert tiles.steps(gemm) * tiles.splits * tiles.parts * 128 >= gemm.shape.k * gemm.dtype.bytes
+        if tiles.parts > 1:
+            assert (tiles.splits, tiles.waves(gemm)) == (1, 1)
+            assert tiles.steps(gemm) * (tiles.parts - 1) * 128 < gemm.shape.k * gemm.dtype.bytes
         if tiles.splits > 1:
             assert (tiles.sharers, tiles.overlap, tiles.clusters(gemm)) == (1, False, tiles.count(gemm))

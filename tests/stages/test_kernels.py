@@ -3,6 +3,7 @@
 import gc
 import inspect
 import random
+import re
 
 import pytest
 import tvm_ffi
@@ -35,6 +36,8 @@ CASES = [
     *supported(expand(["90"], ["1000"], ["bf16"], "f32", "bf16", layout="all", path="wgmma")),
     *supported(expand(["90"], ["65536x65536x514"], ["f16"])),
     *supported(expand(["86"], ["2048"], ["tf32"])),
+    *supported(expand(["86"], ["12300x30x1000"], ["tf32"], layout="row.row")),
+    *supported(expand(["75"], ["12300x30x1001"], ["f16"], layout="row.row", path="mma")),
     *supported(expand(["89"], ["256"], ["f16", "s8"], path="wmma")),
     *seeded_cases(12),
 ]
@@ -74,6 +77,18 @@ def test_accumulators_stay_in_registers_across_k(path):
         each.text for each in body if each.mnemonic == "st" or each.opcode.startswith(("ld.local", "wmma.store"))
     ]
     assert ptx.census(body)["cp.async"] > 0
+
+
+@pytest.mark.parametrize(("arch", "path"), [("75", "mma"), ("89", "wmma"), ("90", "wgmma")])
+def test_without_cp_async_the_next_step_is_loaded_before_the_multiply(arch, path):
+    sass = built(arch, path, "40x24x901")["kernel.sass"]
+    kinds = "".join(each[0] for each in re.findall(r"\b(LDG|STS|HG?MMA)\b", sass))
+    assert re.search("SL+H+S", kinds) and not re.search("HL|HS+L+S", kinds)
+
+
+def test_the_producer_does_not_divide():
+    """Eighteen rows of tiles end in a short band. A division by its height would starve the consumers."""
+    assert "MUFU.RCP" not in built("90", "wgmma", "2304x4608x512")["kernel.sass"]
 
 
 def test_a_16_cube_is_two_mma_instructions():

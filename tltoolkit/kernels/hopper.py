@@ -18,7 +18,9 @@ from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import WARP_THREADS, WARPGROUP_THREADS
 from tltoolkit.isa.instructions import Instruction
 from tltoolkit.kernels.hopper_epilogue import Output, define_epilogue
-from tltoolkit.kernels.hopper_operands import StagedOperand, encode_tensor_map
+from tltoolkit.kernels.hopper_operands import Maps, prefetch, staged_operands, tensor_map
+from tltoolkit.kernels.hopper_order import output_origin, tile_origin, walk_along_k
+from tltoolkit.kernels.hopper_parts import define_addition, workspace_shape
 from tltoolkit.kernels.hopper_split import define_reduction, owner
 from tltoolkit.kernels.hopper_tiles import BARRIER_BYTES, CONSUMER_ROWS, REGISTERS, ROW_BYTES, WARP_ROWS, HopperTiles
 from tltoolkit.kernels.matmul import index_dtype
@@ -47,37 +49,23 @@ class Ring:
         return self.full(self.tiles.stages + index)
 
 
-def tile_origin(gemm: Gemm, tiles: HopperTiles, tile: Any, rank: Any) -> tuple[Any, Any]:
-    """The first row and column of C that block `rank` of a cluster computes for cluster tile number `tile`."""
-    rows, cols = tiles.grid(gemm)
-    band, place = tile // (tiles.raster_rows * cols), tile % (tiles.raster_rows * cols)
-    height = tiles.raster_rows
-    if rows % height:
-        height = T.min(height, rows - band * height)
-    row, col = band * tiles.raster_rows + place % height, place // height
-    if tiles.serpentine:
-        col = T.Select(band % 2 == 0, col, cols - 1 - col)
-    down, across = tiles.cluster
-    return (row * down + rank % down) * tiles.m, (col * across + rank // down % across) * tiles.n
-
-
-def k_step(gemm: Gemm, tiles: HopperTiles, tile: Any, rank: Any, step: Any) -> Any:
-    """Which step of K the block takes as its `step`-th. The last block of a split may run past K, into zeros."""
-    steps = tiles.steps(gemm)
-    if tiles.serpentine:
-        step = T.Select(tile // tiles.clusters(gemm) % 2 == 0, step, steps - 1 - step)
-    return rank * steps + step if tiles.splits > 1 else step
+def computed_once(*values: Any) -> tuple[Any, ...]:
+    """Hold integers in variables. TVM would copy a `T.let` into each use, and NVRTC would leave it in the loop."""
+    held = T.alloc_local((len(values),), "int32")
+    for index, value in enumerate(values):
+        T.buffer_store(held, value, [index])
+    return tuple(held[index] for index in range(len(values)))
 
 
 def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> tirx.PrimFunc:
-    a = StagedOperand(gemm.dtype, gemm.layout.a_k_major, tiles.m, tiles.cluster[1], streamed="a" in tiles.streamed)
-    b = StagedOperand(gemm.dtype, gemm.layout.b_k_major, tiles.n, tiles.cluster[0], streamed="b" in tiles.streamed)
+    a, b = staged_operands(gemm, tiles)
     depth = ROW_BYTES // gemm.dtype.bytes
     steps, tile_count = tiles.steps(gemm), tiles.count(gemm)
     clusters, blocks, sharers = tiles.clusters(gemm), tiles.cluster_size, tiles.sharers
     pieces = tiles.n // instruction.n
     registers = pieces * register_count(instruction)
-    epilogue = define_epilogue(gemm, tiles)
+    stored = tiles.stored(gemm)
+    epilogue, add_parts = define_epilogue(stored, tiles), define_addition(gemm, tiles)
     add_up = define_reduction(tiles.splits, registers, gemm.acc.register)
     c_shape = [tirx.IntImm(index_dtype(gemm), extent) for extent in gemm.c_shape]
 
@@ -97,22 +85,21 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
             slot[1] = slot[1] ^ 1
 
     @T.inline
-    def produce(ring: Ring, slot: Any, a_map: Any, b_map: Any, first_tile: Any, rank: Any) -> None:
+    def produce(ring: Ring, slot: Any, a_maps: Maps, b_maps: Maps, first_tile: Any, rank: Any) -> None:
         evict_first = T.alloc_local((1,), "uint64")
         if tiles.streamed != "":
             T.ptx["createpolicy.fractional.L2::evict_first.b64"](evict_first[0])
         for tile in T.serial(first_tile, tile_count, step=clusters, unroll=False):
-            row: T.let = tile_origin(gemm, tiles, tile, rank)[0]
-            col: T.let = tile_origin(gemm, tiles, tile, rank)[1]
+            row, col = T.meta_var(computed_once(*tile_origin(gemm, tiles, tile, rank)))
+            first_k, k_stride = T.meta_var(computed_once(*walk_along_k(gemm, tiles, tile, rank)))
+            (arriving,) = T.meta_var(computed_once(a.arriving_bytes(row) + b.arriving_bytes(col)))
             for step in T.serial(steps, unroll=False):
                 wait(ring.empty(slot[0]), slot[1] ^ 1)  # passes at once on the first lap
                 full: T.let = ring.full(slot[0])
-                T.ptx["mbarrier.arrive.expect_tx.shared::cta.b64"](full, T.uint32(tiles.stage_bytes))
-                k: T.let = k_step(gemm, tiles, tile, rank, step) * depth
-                for panel in T.unroll(a.panels):
-                    a.fetch(ring.stage(slot[0]), a_map, (row, k), panel, full, rank, evict_first[0])
-                for panel in T.unroll(b.panels):
-                    b.fetch(ring.stage(slot[0]) + T.uint32(a.bytes), b_map, (col, k), panel, full, rank, evict_first[0])
+                T.ptx["mbarrier.arrive.expect_tx.shared::cta.b64"](full, T.cast(arriving, "uint32"))
+                k: T.let = first_k + step * k_stride
+                a.fetch(ring.stage(slot[0]), a_maps, (row, k), full, rank, evict_first[0])
+                b.fetch(ring.stage(slot[0]) + T.uint32(a.bytes), b_maps, (col, k), full, rank, evict_first[0])
                 advance(slot)
         if sharers > 1:
             # The other block's consumers signal our barriers, so this block must outlive their last signal.
@@ -169,12 +156,12 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
             pin(acc[number])
 
     @T.inline
-    def store_share(results: Any, output: Output, tile: Any, rank: Any, step: Any) -> None:
-        """Store an earlier tile, if there is one, with its panels spread evenly over the steps."""
-        if tile >= 0:
+    def store_share(results: Any, origin: Any, output: Output, step: Any) -> None:
+        """Store the tile before, if there is one, with its panels spread evenly over the steps."""
+        if origin[0] >= 0:
             for panel in T.serial(epilogue.panels, unroll=True):
                 if step == panel * steps // epilogue.panels:
-                    epilogue.store(results, panel, tile_origin(gemm, tiles, tile, rank), output)
+                    epilogue.store(results, panel, origin, output)
 
     def stores_at_once(tile: Any, rank: Any, warp: Any) -> Any:
         if tiles.overlap:
@@ -185,75 +172,88 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
     def consume(ring: Ring, slot: Any, output: Output, first_tile: Any, rank: Any) -> None:
         acc = T.alloc_local((registers,), gemm.acc.register)
         results = T.alloc_local((epilogue.registers,), epilogue.dtype)
+        origin = T.alloc_local((2,), "int32")  # of the results
+        origin[0] = -1
+        origin[1] = -1
         for tile in T.serial(first_tile, tile_count, step=clusters, unroll=False):
-            store_previous = T.meta_var(partial(store_share, results, output, tile - clusters, rank))
+            store_previous = T.meta_var(partial(store_share, results, origin, output))
             multiply(ring, slot, acc, output.warp // _WARPS, output.lane, store_previous)
             if tiles.splits > 1:
                 add_up(acc, ring.base, rank, output.warp, output.lane)
             epilogue.take(acc, results)
+            origin[0] = output_origin(gemm, tiles, tile, rank)[0]
+            origin[1] = output_origin(gemm, tiles, tile, rank)[1]
             if stores_at_once(tile, rank, output.warp):
                 for panel in T.serial(epilogue.panels, unroll=True):
-                    epilogue.store(results, panel, tile_origin(gemm, tiles, tile, rank), output)
+                    epilogue.store(results, panel, origin, output)
         if tiles.tma_store:
             # Shared memory must outlive the stores that still read it.
             if output.lane == 0:
                 T.ptx["cp.async.bulk.wait_group.read"](0)
+
+    def describe_output(target: Any) -> Any:
+        return tensor_map("c_map", target, stored.out, WARP_ROWS, tiles.panel_bytes) if tiles.tma_store else None
+
+    @T.inline
+    def launch(a_matrix: Any, b_matrix: Any, target: Any) -> None:
+        a_maps, b_maps = T.meta_var((a.describe("a", a_matrix), b.describe("b", b_matrix)))
+        c_map = T.meta_var(describe_output(target))
+
+        with T.attr({"tirx.device_entry": True}):
+            T.attr({"tirx.launch_bounds_min_blocks_per_sm": 1})
+            block = T.cta_id([clusters * blocks])
+            rank = T.meta_var(T.cta_id_in_cluster([blocks]) if blocks > 1 else 0)
+            warp = T.warp_id([(1 + tiles.consumers) * _WARPS])
+            lane = T.lane_id([WARP_THREADS])
+            shared = T.alloc_buffer((tiles.shared_bytes,), "uint8", scope="shared.dyn", align=1024)
+            T.attr({"tirx.dyn_smem_bytes": tiles.shared_bytes})
+            base: T.let = T.cuda.cvta_generic_to_shared(shared.ptr_to([0]))
+            ring = T.meta_var(Ring(base, tiles))
+            slot = T.alloc_local((2,), "int32")
+            slot[0] = 0
+            slot[1] = 0
+
+            if warp == 0 and lane == 0:
+                prefetch(a_maps.whole, a_maps.edge, b_maps.whole, b_maps.edge, c_map)
+                for stage in T.unroll(tiles.stages):
+                    T.ptx["mbarrier.init.shared::cta.b64"](ring.full(stage), T.uint32(1))
+                    T.ptx["mbarrier.init.shared::cta.b64"](
+                        ring.empty(stage), T.uint32(tiles.consumers * _WARPS * sharers)
+                    )
+                T.ptx["fence.mbarrier_init.release.cluster"]()
+            # Publishes the initialised barriers to every thread that will signal them.
+            if blocks > 1:
+                T.cuda.cluster_sync()
+            else:
+                T.cuda.cta_sync()
+
+            if warp < _WARPS:
+                if tiles.consumers > 1:
+                    T.ptx["setmaxnreg.dec.sync.aligned.u32"](REGISTERS[tiles.consumers][0])
+                if warp == 0:
+                    # Only after `elect` does ptxas know that one lane is left. Otherwise it loops around each copy.
+                    if T.cuda.elect_sync():
+                        produce(ring, slot, a_maps, b_maps, block // blocks, rank)
+                if tiles.splits > 1:
+                    # The two barriers of `add_up` count every warp of the cluster.
+                    T.cuda.warp_sync()
+                    T.cuda.cluster_sync()
+                    T.cuda.cluster_sync()
+            else:
+                if tiles.consumers > 1:
+                    T.ptx["setmaxnreg.inc.sync.aligned.u32"](REGISTERS[tiles.consumers][1])
+                consume(ring, slot, Output(target, c_map, ring.staging(), warp - _WARPS, lane), block // blocks, rank)
 
     @T.prim_func
     def kernel(a_handle: T.handle, b_handle: T.handle, c_handle: T.handle) -> None:
         A = T.match_buffer(a_handle, gemm.a_shape, gemm.dtype.storage)
         B = T.match_buffer(b_handle, gemm.b_shape, gemm.dtype.storage)
         C = T.match_buffer(c_handle, c_shape, gemm.out.storage)
-        a_map: T.let[T.TensorMap()] = T.tvm_stack_alloca("tensormap", 1)
-        b_map: T.let[T.TensorMap()] = T.tvm_stack_alloca("tensormap", 1)
-        c_map: T.let[T.TensorMap()] = T.tvm_stack_alloca("tensormap", 1)
-        encode_tensor_map(a_map, A, gemm.dtype, a.box_rows)
-        encode_tensor_map(b_map, B, gemm.dtype, b.box_rows)
-        if tiles.tma_store:
-            encode_tensor_map(c_map, C, gemm.out, WARP_ROWS, tiles.panel_bytes)
-
-        T.device_entry()
-        T.attr({"tirx.launch_bounds_min_blocks_per_sm": 1})
-        block = T.cta_id([clusters * blocks])
-        rank = T.meta_var(T.cta_id_in_cluster([blocks]) if blocks > 1 else 0)
-        warp = T.warp_id([(1 + tiles.consumers) * _WARPS])
-        lane = T.lane_id([WARP_THREADS])
-        shared = T.alloc_buffer((tiles.shared_bytes,), "uint8", scope="shared.dyn", align=1024)
-        T.attr({"tirx.dyn_smem_bytes": tiles.shared_bytes})
-        base: T.let = T.cuda.cvta_generic_to_shared(shared.ptr_to([0]))
-        ring = T.meta_var(Ring(base, tiles))
-        slot = T.alloc_local((2,), "int32")
-        slot[0] = 0
-        slot[1] = 0
-
-        if warp == 0 and lane == 0:
-            T.ptx["prefetch.tensormap"](T.address_of(a_map))
-            T.ptx["prefetch.tensormap"](T.address_of(b_map))
-            if tiles.tma_store:
-                T.ptx["prefetch.tensormap"](T.address_of(c_map))
-            for stage in T.unroll(tiles.stages):
-                T.ptx["mbarrier.init.shared::cta.b64"](ring.full(stage), T.uint32(1))
-                T.ptx["mbarrier.init.shared::cta.b64"](ring.empty(stage), T.uint32(tiles.consumers * _WARPS * sharers))
-            T.ptx["fence.mbarrier_init.release.cluster"]()
-        # Publishes the initialised barriers to every thread that will signal them.
-        if blocks > 1:
-            T.cuda.cluster_sync()
+        if tiles.parts > 1:
+            sums = T.alloc_buffer(workspace_shape(gemm, tiles), gemm.acc.storage, scope="global")
+            launch(A, B, sums)
+            add_parts(sums, C)
         else:
-            T.cuda.cta_sync()
-
-        if warp < _WARPS:
-            if tiles.consumers > 1:
-                T.ptx["setmaxnreg.dec.sync.aligned.u32"](REGISTERS[tiles.consumers][0])
-            if warp == 0 and lane == 0:
-                produce(ring, slot, a_map, b_map, block // blocks, rank)
-            if tiles.splits > 1:
-                # The two barriers of `add_up` count every warp of the cluster.
-                T.cuda.warp_sync()
-                T.cuda.cluster_sync()
-                T.cuda.cluster_sync()
-        else:
-            if tiles.consumers > 1:
-                T.ptx["setmaxnreg.inc.sync.aligned.u32"](REGISTERS[tiles.consumers][1])
-            consume(ring, slot, Output(C, c_map, ring.staging(), warp - _WARPS, lane), block // blocks, rank)
+            launch(A, B, C)
 
     return kernel.with_attr("global_symbol", "gemm")

@@ -11,7 +11,14 @@ from math import gcd, prod
 
 from tltoolkit.gemm import Gemm
 from tltoolkit.isa.descriptors import TMA_PITCH_BYTES
-from tltoolkit.kernels.hopper_tiles import REGISTERS, ROW_BYTES, WARP_ROWS, HopperTiles, with_most_stages
+from tltoolkit.kernels.hopper_tiles import (
+    MULTIPROCESSORS,
+    REGISTERS,
+    ROW_BYTES,
+    WARP_ROWS,
+    HopperTiles,
+    with_most_stages,
+)
 from tltoolkit.kernels.tiles import ceil_div
 
 _LEAST_WORK, _LEAST_STEPS = 512**3, 4
@@ -25,19 +32,20 @@ _RASTER_BAND = 2048
 """Rows of C in a band of tiles. One wave of large tiles then covers about a square."""
 _STREAMED_BYTES = 24 * 2**20
 """Half of L2. A smaller operand may still be there for the next kernel."""
-_SECTOR_BYTES = 32
 
 # Costs, in cycles of a multiprocessor.
 _SUMS_PER_CYCLE = 32
 """Elements of C that the Tensor Cores advance by one step of K."""
-_STEP_CYCLES = 112
-_ROW_CYCLES, _STRADDLING_ROW_CYCLES = 1.65, 4.5
-"""For TMA to fetch 128 bytes of one row. It takes far longer if the rows do not start on sectors."""
-_STORED_ROW_CYCLES = 1.5
+_LEAST_STEP_CYCLES = 150
+_ROW_CYCLES = {128: 1.65, 64: 2.4, 32: 2.4, 16: 4.1}
+"""For TMA to fetch 128 bytes of one row, by the bytes that the rows are aligned to."""
+_STORED_ROW_CYCLES = 1
 """For one row of one panel of C, however narrow."""
-_MEMORY_BYTES_PER_CYCLE, _STREAMED_BYTES_PER_CYCLE = 1500, 1750
-_CLUSTER_START_CYCLES = 2250
-_REDUCTION_CYCLES, _REDUCED_BYTES_PER_CYCLE = 1000, 20
+_L2_BYTES_PER_CYCLE = 5600
+_MEMORY_BYTES_PER_CYCLE, _STREAMED_BYTES_PER_CYCLE = 1100, 1400
+_CLUSTER_START_CYCLES = 1900
+_REDUCTION_CYCLES, _REDUCED_BYTES_PER_CYCLE = 2250, 19
+_SECOND_KERNEL_CYCLES, _WORKSPACE_BYTES_PER_CYCLE = 5100, 900
 
 
 def obstacle_to_pipelining(gemm: Gemm) -> str | None:
@@ -66,41 +74,57 @@ def candidates(gemm: Gemm) -> Iterator[HopperTiles]:
             if gemm.dtype.is_integer and n > WIDEST_S8_IN_TVM and n % (2 * unit):
                 continue
             for cluster in ((1, 1), (2, 1), (1, 2)):
-                yield HopperTiles(m, n, 0, cluster)
+                yield (whole := HopperTiles(m, n, 0, cluster))
+                yield from (replace(whole, parts=parts) for parts in _part_counts(gemm, whole))
             for splits in range(2, _LARGEST_CLUSTER + 1) if gemm.acc.bits == 32 else ():
                 if (split := HopperTiles(m, n, 0, splits=splits)).waves(gemm) == 1 and _sums_fit(gemm, split):
                     yield split
 
 
 def estimated_cycles(gemm: Gemm, tiles: HopperTiles) -> float:
-    """A step of K takes as long as the slower of the Tensor Cores and TMA. Stores and memory run alongside."""
-    a_row, b_row = (_STRADDLING_ROW_CYCLES if pitch % _SECTOR_BYTES else _ROW_CYCLES for pitch in _pitches(gemm))
-    fetching = tiles.m / tiles.cluster[1] * a_row + tiles.n / tiles.cluster[0] * b_row
-    step = _STEP_CYCLES + max(tiles.m * tiles.n / _SUMS_PER_CYCLE, fetching)
+    """Steps and stores, with the traffic from memory alongside. Clusters and the sums after a split come on top."""
+    gemm = tiles.stored(gemm)
     storing = tiles.m * tiles.n * gemm.out.bytes / _panel_bytes(gemm, tiles) * _STORED_ROW_CYCLES
     streamed = _streamed(gemm, tiles)
     memory = sum(
         size / (_STREAMED_BYTES_PER_CYCLE if name in streamed else _MEMORY_BYTES_PER_CYCLE)
         for name, size in _operand_bytes(gemm).items()
     )
-    cycles = _alongside(tiles.waves(gemm) * _alongside(tiles.steps(gemm) * step, storing), memory)
+    cycles = _alongside(tiles.waves(gemm) * (tiles.steps(gemm) * _step_cycles(gemm, tiles) + storing), memory)
     cycles += storing  # nothing hides the last tile's
     if tiles.cluster_size > 1:
         cycles += _CLUSTER_START_CYCLES
     if tiles.splits > 1:
         cycles += _REDUCTION_CYCLES + _inbox_bytes(gemm, tiles) / _REDUCED_BYTES_PER_CYCLE
+    if tiles.parts > 1:
+        cycles += _SECOND_KERNEL_CYCLES + tiles.parts * prod(gemm.c_shape) * gemm.acc.bytes / _WORKSPACE_BYTES_PER_CYCLE
     return cycles
+
+
+def _step_cycles(gemm: Gemm, tiles: HopperTiles) -> float:
+    """The slower of a block's Tensor Cores and its TMA, alongside L2, which serves all blocks."""
+    (m, n, _), (rows, cols), (down, across) = gemm.shape, tiles.grid(gemm), tiles.cluster
+    a_row, b_row = (_ROW_CYCLES[gcd(pitch, ROW_BYTES)] for pitch in _pitches(gemm))
+    fetching = min(tiles.m, m) / across * a_row + min(tiles.n, n) / down * b_row
+    own = max(_LEAST_STEP_CYCLES, tiles.m * tiles.n / _SUMS_PER_CYCLE, fetching)
+
+    a_sharers, b_sharers = across, down
+    if tiles.cluster_size == 1:  # neighbours that ask for the same lines at the same time count as one pair
+        a_sharers, b_sharers = (min(2, cols), 1) if _raster_rows(gemm, tiles) == 1 else (1, 2)
+    block_rows = m / (rows * down) / a_sharers + n / (cols * across) / b_sharers
+    return _alongside(own, tiles.clusters(gemm) * tiles.cluster_size * block_rows * ROW_BYTES / _L2_BYTES_PER_CYCLE)
 
 
 def completed(gemm: Gemm, tiles: HopperTiles) -> HopperTiles:
     """Set the options that follow from the tile and its cluster."""
-    tma_store, several_waves = gemm.shape.n * gemm.out.bytes % TMA_PITCH_BYTES == 0, tiles.waves(gemm) > 1
+    gemm, several_waves = tiles.stored(gemm), tiles.waves(gemm) > 1
+    tma_store = tiles.parts > 1 or gemm.shape.n * gemm.out.bytes % TMA_PITCH_BYTES == 0
     # A thread holds half a row's worth of sums, and to overlap, as many results again.
     held = tiles.n // 2 * (gemm.acc.bytes + gemm.out.bytes) // 4
     return with_most_stages(
         replace(
             tiles,
-            raster_rows=min(tiles.grid(gemm)[0], _RASTER_BAND // (tiles.m * tiles.cluster[0])),
+            raster_rows=_raster_rows(gemm, tiles),
             serpentine=several_waves,
             streamed=_streamed(gemm, tiles),
             tma_store=tma_store,
@@ -108,6 +132,14 @@ def completed(gemm: Gemm, tiles: HopperTiles) -> HopperTiles:
             overlap=tma_store and several_waves and held + _SPARE_REGISTERS <= REGISTERS[max(2, tiles.consumers)][1],
         )
     )
+
+
+def _part_counts(gemm: Gemm, whole: HopperTiles) -> list[int]:
+    """As many parts as fill the card, or half or a quarter of it. None of them is empty."""
+    most = MULTIPROCESSORS // (whole.count(gemm) * whole.cluster_size) if gemm.acc.bits == 32 else 0
+    steps = whole.steps(gemm)
+    counts = {ceil_div(steps, ceil_div(steps, parts)) for parts in (most, most // 2, most // 4) if parts}
+    return sorted(counts - {1})
 
 
 def _alongside(one: float, other: float) -> float:
@@ -121,6 +153,14 @@ def _pitches(gemm: Gemm) -> tuple[int, int]:
 
 def _operand_bytes(gemm: Gemm) -> dict[str, int]:
     return {"a": prod(gemm.a_shape) * gemm.dtype.bytes, "b": prod(gemm.b_shape) * gemm.dtype.bytes}
+
+
+def _raster_rows(gemm: Gemm, tiles: HopperTiles) -> int:
+    """Neighbouring blocks should share the larger of their two tiles. Along a row of C that is A's."""
+    rows, cols = tiles.grid(gemm)
+    if tiles.cluster_size == 1 and cols > 1 and (tiles.m, gemm.shape.m) > (tiles.n, gemm.shape.n):
+        return 1
+    return min(rows, _RASTER_BAND // (tiles.m * tiles.cluster[0]))
 
 
 def _streamed(gemm: Gemm, tiles: HopperTiles) -> str:

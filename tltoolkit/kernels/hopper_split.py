@@ -2,7 +2,7 @@
 
 Each warp's rows have one owner among the blocks. All blocks write their sums for those rows into the owner's
 shared memory, over its idle stages, and the owner adds them in a fixed order. So the result is the same in every
-run, and needs neither a workspace nor a second kernel.
+run, and needs neither a workspace nor a second kernel. `hopper_parts.py` has the split that does.
 """
 
 from collections.abc import Callable

@@ -30,6 +30,8 @@ class HopperTiles:
     """Blocks along M or N that fetch each shared tile once and multicast it."""
     splits: int = 1
     """Blocks that share one tile of C as a cluster, each with a part of K. Not with multicast, and for one wave."""
+    parts: int = 1
+    """Like `splits`, but any number, and their sums meet in a workspace. For one wave."""
     persistent: bool = True
     """Whether a block stays and takes tile after tile."""
     raster_rows: int = 1
@@ -72,15 +74,20 @@ class HopperTiles:
 
     def steps(self, gemm: Gemm) -> int:
         """Steps of K that a block takes for one tile."""
-        return ceil_div(gemm.shape.k * gemm.dtype.bytes, ROW_BYTES * self.splits)
+        return ceil_div(gemm.shape.k * gemm.dtype.bytes, ROW_BYTES * self.splits * self.parts)
 
     def grid(self, gemm: Gemm) -> tuple[int, int]:
         """Rows and columns of cluster tiles that cover C."""
         return ceil_div(gemm.shape.m, self.m * self.cluster[0]), ceil_div(gemm.shape.n, self.n * self.cluster[1])
 
     def count(self, gemm: Gemm) -> int:
+        """Jobs for a cluster: one tile, or one part of it."""
         rows, cols = self.grid(gemm)
-        return rows * cols
+        return rows * cols * self.parts
+
+    def stored(self, gemm: Gemm) -> Gemm:
+        """The GEMM with the type that its tiles are stored in."""
+        return replace(gemm, out=gemm.acc) if self.parts > 1 else gemm
 
     def waves(self, gemm: Gemm) -> int:
         return ceil_div(self.count(gemm), _resident_clusters(self.cluster_size))

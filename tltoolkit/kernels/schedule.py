@@ -22,11 +22,21 @@ from tltoolkit.gemm import Gemm
 from tltoolkit.isa.dtypes import DType
 from tltoolkit.isa.instructions import Instruction
 from tltoolkit.kernels.matmul import plain_matmul
-from tltoolkit.kernels.tiles import STAGING_PAD, VECTOR_BYTES, Tiles, ceil_div, needs_transpose, vector_bytes
+from tltoolkit.kernels.tiles import (
+    STAGING_PAD,
+    VECTOR_BYTES,
+    Tiles,
+    ceil_div,
+    copy_bytes,
+    needs_transpose,
+    vector_bytes,
+)
 
 SHARED = "shared.dyn"
 CP_ASYNC_PRAGMA = "pragma_tltoolkit_cp_async"
 """Marks a pipelined copy that LowerAsyncCopy turns into cp.async. It is 1 if a warp writes whole lines."""
+LOADS_AHEAD_PRAGMA = "pragma_tltoolkit_loads_ahead"
+"""Marks a loop that loads its next step into registers, for KeepLoadsAhead."""
 _EXPLICIT_UNROLL = "pragma_unroll_explicit"
 _RASTER_ROWS = 8
 _COPIES_IN_FLIGHT = 4
@@ -101,15 +111,19 @@ def tile_matmul(gemm: Gemm, instruction: Instruction, tiles: Tiles, accumulator_
     threads = (tiles.teams, instruction.path.threads)
 
     operands = []
-    sources = (("a", gemm.a_shape, gemm.layout.a_k_major), ("b", gemm.b_shape, gemm.layout.b_k_major))
-    for index, (name, (_, cols), k_major) in enumerate(sources):
+    for index, (name, k_major) in enumerate((("a", gemm.layout.a_k_major), ("b", gemm.layout.b_k_major))):
         copy = sch.cache_read(update, index, SHARED)
         sch.compute_at(copy, k_step, preserve_unit_loops=True)
         if transpose := needs_transpose(instruction, k_major):
             sch.transform_layout(copy, ("write", 0), lambda k, row: (row, k))
-        lanes = 1 if transpose else vector_bytes(cols * gemm.dtype.bytes) // gemm.dtype.bytes
-        turns = _spread(sch, copy, threads, lanes)
-        unroll(sch, turns)
+        turns = _spread(sch, copy, threads, copy_bytes(gemm, instruction)[index] // gemm.dtype.bytes)
+        if tiles.through_registers:
+            sch.annotate(copy, "tirx.manifest_shared_memory_local_stage", 1)
+            # That pass wants serial loops, so they are unrolled after it.
+            sch.annotate(turns, "pragma_auto_unroll_max_step", 2**20)
+            sch.annotate(turns, _EXPLICIT_UNROLL, 0)
+        else:
+            unroll(sch, turns)
         if tiles.stages > 1:
             sch.annotate(turns, CP_ASYNC_PRAGMA, int(tiles.swizzle))
         row = tiles.block.k if k_major else tiles.block[index]
@@ -131,6 +145,11 @@ def tile_matmul(gemm: Gemm, instruction: Instruction, tiles: Tiles, accumulator_
         sch.annotate(k_step, "software_pipeline_stage", [0, 0, tiles.stages - 1])
         sch.annotate(k_step, "software_pipeline_order", [0, 1, 2])
         sch.annotate(k_step, "software_pipeline_async_stages", [0])
+    if tiles.through_registers:
+        # Each copy is by then a load and a store. The multiply of the step before goes between the two.
+        sch.annotate(team, LOADS_AHEAD_PRAGMA, 1)
+        sch.annotate(k_step, "software_pipeline_stage", [0, 0, 0, 0, 1])
+        sch.annotate(k_step, "software_pipeline_order", [0, 3, 1, 4, 2])
     return TiledMatmul(sch, operands[0], operands[1], fill, update, store, sch.get(store).name_hint)
 
 

@@ -1,7 +1,7 @@
 """Tile sizes for the tensorized kernels. Plain arithmetic: nothing here needs TVM."""
 
 from dataclasses import dataclass
-from math import gcd
+from math import gcd, prod
 
 from tltoolkit.gemm import Gemm, Shape
 from tltoolkit.isa.archs import CP_ASYNC_SINCE, Arch
@@ -11,10 +11,13 @@ VECTOR_BYTES = 16
 """The widest load or store of one thread."""
 STAGING_PAD = 8
 """Elements added to each row of the block tile of C, which leaves through shared memory."""
-_SMALLEST_ASYNC_COPY_BYTES = 4
+_SMALLEST_ASYNC_COPY_BYTES = _REGISTER_BYTES = 4
 _BLOCKS_TO_FILL_A_GPU = 96
 _SHORTEST_SWIZZLED_ROW = 32
 _STEP_BYTES, _LONG_STEP_BYTES = 64, 128
+_LONGEST_STEP_IN_REGISTERS, _B_ELEMENTS_PER_STEP = 128, 4096
+_DATA_REGISTERS = 192
+"""Of a thread's 255: for its sums and what it has fetched ahead. Fragments and addresses take the rest."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Tiles:
     """Steps of K that shared memory holds at once. With more than one, cp.async fetches ahead."""
     swizzle: bool = False
     """Whether the tiles of A and B avoid bank conflicts by a swizzle, rather than by padded rows."""
+    through_registers: bool = False
+    """Whether threads fetch the next step into registers while this one is multiplied, where cp.async cannot."""
 
     @property
     def teams(self) -> int:
@@ -57,7 +62,9 @@ def needs_transpose(instruction: Instruction, k_major: bool) -> bool:
 def choose_tiles(gemm: Gemm, arch: Arch, instruction: Instruction) -> Tiles:
     """Take the largest block that the problem fills and that still leaves a block for most multiprocessors."""
     m, n, k = gemm.shape
-    for most_m, most_n in ((128, 128), (128, 64), (64, 64)):
+    is_async = _copies_asynchronously(gemm, arch, instruction)
+    through_registers = not is_async and k > _LONGEST_STEP_IN_REGISTERS
+    for most_m, most_n in ((128, 128), (128, 64), (64, 64), (64, 32 if through_registers else 64)):
         block_m, block_n = cover(m, max(16, instruction.m), most_m), cover(n, 16, most_n)
         staging_bytes = block_m * (block_n + STAGING_PAD) * gemm.acc.bytes
         fits = staging_bytes <= arch.block_shared_bytes
@@ -68,12 +75,18 @@ def choose_tiles(gemm: Gemm, arch: Arch, instruction: Instruction) -> Tiles:
     else:
         team = (cover(block_m // 2, 16, 64), cover(block_n // 2, 16, 64))
 
-    if k * gemm.dtype.bytes >= 4 * _LONG_STEP_BYTES and _copies_asynchronously(gemm, arch, instruction):
+    if k * gemm.dtype.bytes >= 4 * _LONG_STEP_BYTES and is_async:
         step_bytes, stages = _pipeline_that_fits(arch, block_m, block_n, staging_bytes)
         block = Shape(block_m, block_n, step_bytes // gemm.dtype.bytes)
         # WMMA knows only pitches, and TVM's InjectPermutedLayout only 16-bit values in rows that are not too short.
         swizzle = instruction.path is TensorPath.MMA and gemm.dtype.bits == 16 and min(block) >= _SHORTEST_SWIZZLED_ROW
         return Tiles(block, team, stages, swizzle)
+    if through_registers:
+        threads = block_m * block_n // prod(team) * instruction.path.threads
+        step = _step_in_registers(
+            gemm, instruction, (block_m, block_n), threads, arch.block_shared_bytes - staging_bytes
+        )
+        return Tiles(Shape(block_m, block_n, step), team, 1, through_registers=True)
     shortest = max(instruction.k, VECTOR_BYTES // gemm.dtype.bytes)
     return Tiles(Shape(block_m, block_n, cover(k, shortest, _STEP_BYTES // gemm.dtype.bytes)), team, 1)
 
@@ -88,10 +101,36 @@ def _pipeline_that_fits(arch: Arch, block_m: int, block_n: int, staging_bytes: i
     return (_LONG_STEP_BYTES, stages) if fits else (_STEP_BYTES, 3)
 
 
-def _copies_asynchronously(gemm: Gemm, arch: Arch, instruction: Instruction) -> bool:
+def _step_in_registers(gemm: Gemm, instruction: Instruction, block: tuple[int, int], threads: int, room: int) -> int:
+    """A step waits once for memory, so narrow blocks take long ones, as far as registers and `room` bytes allow."""
+    size, pad = gemm.dtype.bytes, VECTOR_BYTES // gemm.dtype.bytes
+    # Each load takes a register, however narrow it is.
+    per_register = (min(each, _REGISTER_BYTES) // size for each in copy_bytes(gemm, instruction))
+    registers = sum(extent / elements for extent, elements in zip(block, per_register, strict=True))
+
+    def fits(step: int) -> bool:
+        shared_bytes = sum((extent + pad) * (step + pad) * size for extent in block)
+        return (prod(block) + step * registers) / threads <= _DATA_REGISTERS and shared_bytes <= room
+
+    step = cover(_B_ELEMENTS_PER_STEP // block[1], _STEP_BYTES // size, _LONGEST_STEP_IN_REGISTERS)
+    while step > max(instruction.k, pad) and not fits(step):
+        step //= 2
+    return step
+
+
+def copy_bytes(gemm: Gemm, instruction: Instruction) -> tuple[int, ...]:
+    """How much of A and of B a thread copies to shared memory at a time."""
     operands = ((gemm.a_shape, gemm.layout.a_k_major), (gemm.b_shape, gemm.layout.b_k_major))
-    return arch.sm >= CP_ASYNC_SINCE and all(
-        vector_bytes(cols * gemm.dtype.bytes) >= _SMALLEST_ASYNC_COPY_BYTES
-        and not needs_transpose(instruction, k_major)
+    return tuple(
+        gemm.dtype.bytes if needs_transpose(instruction, k_major) else vector_bytes(cols * gemm.dtype.bytes)
         for (_, cols), k_major in operands
+    )
+
+
+def _copies_asynchronously(gemm: Gemm, arch: Arch, instruction: Instruction) -> bool:
+    transposes = any(needs_transpose(instruction, each) for each in (gemm.layout.a_k_major, gemm.layout.b_k_major))
+    return (
+        arch.sm >= CP_ASYNC_SINCE
+        and not transposes
+        and min(copy_bytes(gemm, instruction)) >= _SMALLEST_ASYNC_COPY_BYTES
     )

@@ -61,12 +61,12 @@ def build_case(case: Case, plan: Plan | None = None, *, simulates: bool = True) 
             raise
         checks.append(Check("sass", Verdict.SKIPPED, str(error)))
 
-    (launch,) = sources.launch_plan.launches
-    checks.append(check_hazards(module, launch.block))
+    checks.append(check_hazards(module, sources.launch_plan))
     if simulates:
         checks.append(simulation.check_on_cpu(plan, module, sources.launch_plan))
     else:
         checks.append(Check(simulation.CHECK, Verdict.SKIPPED, "turned off with --no-sim, so no value was checked"))
+    launch = sources.launch_plan.launches[0]  # the one that multiplies
     resources = asdict(assembly.resources[launch.kernel])
     resources["shared_bytes"] = resources.pop("static_shared_bytes") + launch.shared_bytes
     checks += check_resources(plan, resources, assembly.notes)

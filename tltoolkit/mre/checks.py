@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tltoolkit import ptx
 from tltoolkit.evidence import folder
+from tltoolkit.evidence.launch import LaunchPlan
 from tltoolkit.evidence.record import Check, Line, Verdict
 from tltoolkit.findings import Finding
 from tltoolkit.hazards import RULES, find_hazards
@@ -56,9 +57,9 @@ def lines_of(findings: Sequence[Finding]) -> tuple[Line, ...]:
     return tuple(Line(folder.PTX, site.line, site.text) for each in findings for site in each.sites)[:_MOST_LINES]
 
 
-def check_hazards(module: ptx.Module, block: Sequence[int]) -> Check:
+def check_hazards(module: ptx.Module, launch_plan: LaunchPlan) -> Check:
     """Our own kernels may not even get a warning."""
-    found = find_hazards(module, {kernel.name: block for kernel in module.kernels})
+    found = find_hazards(module, {each.kernel: each.block for each in launch_plan.launches})
     detail = "; ".join(f"{each.rule}: {each.message}" for each in found) or f"none of {len(RULES)} rules finds a fault"
     return Check.of("hazards", not found, detail, lines_of(found))
 

@@ -17,34 +17,35 @@ from tltoolkit.toolchain.nvrtc import compile_cuda
 CHECK = "sim"
 _MOST_PRODUCTS = 2**25
 _MOST_TILE_STEPS = 512
+_MOST_PARTS = 3
 
 
-def shape_to_run(plan: Plan) -> Shape:
+def plan_to_run(plan: Plan) -> Plan:
     """Two tiles each way, and enough steps of K to go round the stages, with the same ragged edges and alignment."""
     tiles, shape = plan.tiles, plan.gemm.shape
     if isinstance(tiles, HopperTiles):
-        step = ROW_BYTES // plan.gemm.dtype.bytes * tiles.splits
+        tiles = replace(tiles, parts=min(tiles.parts, _MOST_PARTS))
+        step = ROW_BYTES // plan.gemm.dtype.bytes * tiles.splits * tiles.parts
         units = Shape(tiles.m * tiles.cluster[0], tiles.n * tiles.cluster[1], step)
     else:
         units = tiles.block
     steps = prod(map(ceil_div, shape, units))
     if steps <= _MOST_TILE_STEPS and steps * prod(units) <= _MOST_PRODUCTS:
-        return shape
+        return plan
     periods = (lcm(unit, VECTOR_BYTES) for unit in units)
     wholes = (1, 1, tiles.stages + 1)
-    return Shape(
-        *(
-            min(size, whole * period + (size - 1) % period + 1)
-            for size, period, whole in zip(shape, periods, wholes, strict=True)
-        )
+    sizes = (
+        min(size, whole * period + (size - 1) % period + 1)
+        for size, period, whole in zip(shape, periods, wholes, strict=True)
     )
+    return replace(plan, gemm=replace(plan.gemm, shape=Shape(*sizes)), tiles=tiles)
 
 
 def check_on_cpu(plan: Plan, module: ptx.Module, launch_plan: LaunchPlan) -> Check:
     from tltoolkit.sim.gemms import run_gemm
     from tltoolkit.stages.generate import generate_kernel
 
-    small = replace(plan, gemm=replace(plan.gemm, shape=shape_to_run(plan)))
+    small = plan_to_run(plan)
     try:
         if small != plan:
             cuda, launch_plan = generate_kernel(small)

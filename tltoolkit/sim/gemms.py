@@ -41,9 +41,9 @@ class GemmRun:
 
 
 def run_launch_plan(
-    module: Module, plan: LaunchPlan, inputs: Sequence[Array], max_steps: int = MAX_STEPS, *, samples: bool = False
+    module: Module, plan: LaunchPlan, inputs: Sequence[Array], max_steps: int = MAX_STEPS, *, samples: int = 0
 ) -> tuple[list[Array], list[Finding], bool]:
-    """The plan's buffers afterwards, the findings, and whether it ran to its end. Outputs start as `_UNWRITTEN`."""
+    """The buffers and workspaces afterwards, the findings, and whether it ran to its end."""
     arrays = {each.name: np.zeros(each.shape, reference.numpy_dtype(each.dtype)) for each in plan.workspaces}
     for at, each in enumerate(plan.buffers):
         arrays[each.name] = inputs[at] if at < len(inputs) else np.empty(each.shape, reference.numpy_dtype(each.dtype))
@@ -58,7 +58,7 @@ def run_launch_plan(
         arrays |= {name: run.buffers[at] for at, name in enumerate(names)}
         if not run.finished:
             break
-    return [arrays[each.name] for each in plan.buffers], findings, run.finished
+    return [arrays[each.name] for each in plan.buffers + plan.workspaces], findings, run.finished
 
 
 def _argument(argument: Argument, launch: Launch, arrays: dict[str, Array]) -> tuple[str, Array | TensorMap]:
@@ -73,18 +73,21 @@ def _argument(argument: Argument, launch: Launch, arrays: dict[str, Array]) -> t
 def run_gemm(
     gemm: Gemm, module: Module, plan: LaunchPlan, max_steps: int = MAX_STEPS, *, samples: bool = False
 ) -> GemmRun:
-    """With `samples`, only the first and the last cluster run, and what they write is compared."""
+    """With `samples`, only the blocks of the first and the last tile run, and what they write is compared."""
     if max(prod(each.shape) for each in plan.buffers) > MAX_ELEMENTS:
         raise UndecidedError(f"the matrices of {gemm.shape} are over the CPU run's limit of 2^27 elements each")
     a, b = reference.small_integers(gemm, np.random.default_rng(0))
-    buffers, findings, finished = run_launch_plan(module, plan, (a, b), max_steps, samples=samples)
-    output = buffers[-1]
+    parts = plan.workspaces[0].shape[1] if plan.workspaces else 1
+    arrays, findings, finished = run_launch_plan(module, plan, (a, b), max_steps, samples=parts if samples else 0)
+    buffers, output, workspaces = arrays[:3], arrays[2], arrays[3:]
     if not finished:
         return GemmRun(findings, None, f"{gemm.shape}, not to its end", buffers, finished=False)
     is_written = np.ones(output.shape, np.bool_)
     scope = f"all of {gemm.shape}"
     if samples:
         is_written = output.view(f"u{output.itemsize}") != int.from_bytes([_UNWRITTEN] * output.itemsize)
+        for sums in workspaces:  # the second kernel also adds up tiles that did not run
+            is_written &= sums[:, :, : gemm.shape.n].any(axis=1)
         scope = f"the first and last blocks of {gemm.shape}, which write {np.count_nonzero(is_written)} elements"
     rows, columns = np.flatnonzero(is_written.any(axis=1)), np.flatnonzero(is_written.any(axis=0))
     a, b = a.take(rows, axis=0 if gemm.layout.a_k_major else 1), b.take(columns, axis=0 if gemm.layout.b_k_major else 1)

@@ -11,7 +11,7 @@ from tltoolkit.stages.inject_fence_proxy import InjectFenceProxy
 from tltoolkit.stages.inject_warp_sync import InjectWarpSync
 from tltoolkit.stages.lower_async_copy import LowerAsyncCopy
 from tltoolkit.stages.support.ir import may_be_cuda
-from tltoolkit.stages.support.repairs import RetypeAccessPointers, WidenLaneVariables
+from tltoolkit.stages.support.repairs import KeepLoadsAhead, RetypeAccessPointers, WidenLaneVariables
 from tltoolkit.stages.zero_fill_as_words import ZeroFillAsWords
 
 NAME = "tltoolkit"
@@ -55,6 +55,7 @@ def create_pipeline() -> tuple[Any, Any, Any]:
         _by_group("StockLowering", stock_pipeline_for, lambda stock: tirx.get_tir_pipeline(stock)[0]),
         tirx.transform.prim_func_pass(_refuse_host_variables, opt_level=0, name=f"{NAME}.RefuseHostVariables"),
         RetypeAccessPointers(),
+        KeepLoadsAhead(),
         LowerAsyncCopy(),
         ZeroFillAsWords(),
         InjectWarpSync(),

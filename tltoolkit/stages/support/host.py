@@ -14,16 +14,17 @@ from tltoolkit.stages.support.ir import collect, identity, op_name
 def read_launch_plan(func: tirx.PrimFunc, host: tirx.PrimFunc) -> LaunchPlan:
     """`func` is a function with static shapes, and `host` what the pipeline left of it on the CPU."""
     parameters = [each for each in func.params if tirx.is_buffer_var(each)]
-    buffers = tuple(Matrix(each.name, tuple(map(int, each.shape)), str(each.dtype)) for each in parameters)
+    allocated = [each.buffer for each in collect(func.body, tirx.AllocBuffer) if each.buffer.scope() == "global"]
+    buffers, workspaces = tuple(map(_matrix, parameters)), tuple(map(_matrix, allocated))
     views = {identity(each.buffer): each.data for each in collect(host.body, tirx.DeclBuffer)}
 
     def buffer_name(pointer: Any) -> str:
         while op_name(pointer) == "buffer_data":
             buffer = pointer.args[0]
             pointer = views.get(identity(buffer))
-            if op_name(pointer) != "buffer_data" and any(buffer.name == each.name for each in buffers):
+            if op_name(pointer) != "buffer_data" and any(buffer.name == each.name for each in buffers + workspaces):
                 return str(buffer.name)
-        raise CompileError("a kernel argument is neither a parameter buffer nor a tensor map")
+        raise CompileError("a kernel argument is no parameter buffer, workspace or tensor map")
 
     maps: dict[int, TensorMap] = {}
     launches = []
@@ -46,7 +47,11 @@ def read_launch_plan(func: tirx.PrimFunc, host: tirx.PrimFunc) -> LaunchPlan:
             grid, block, cluster = (_extents(sizes, tag) for tag in ("blockIdx", "threadIdx", "clusterCtaIdx"))
             shared_bytes = sizes.get("tirx.use_dyn_shared_memory", 0)
             launches.append(Launch(name.value, grid, block, cluster, shared_bytes, tuple(arguments), tuple(used)))
-    return LaunchPlan(buffers, (), tuple(launches))
+    return LaunchPlan(buffers, workspaces, tuple(launches))
+
+
+def _matrix(buffer: Any) -> Matrix:
+    return Matrix(buffer.name, tuple(map(int, buffer.shape)), str(buffer.dtype))
 
 
 def _extents(sizes: dict[str, int], tag: str) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Two small passes that keep TVM's own lowering from going wrong."""
+"""Small passes that keep TVM's own lowering from going wrong."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import tvm
 import tvm_ffi
 from tvm import s_tir, tirx
 
+from tltoolkit.kernels.schedule import LOADS_AHEAD_PRAGMA
 from tltoolkit.stages.support.ir import collect, identity, op_name, sequence, statements, with_bodies
 
 
@@ -35,6 +36,19 @@ def RetypeAccessPointers() -> Any:
         return func.with_body(tvm_ffi.structural_map(func.body, (tirx.Evaluate, _retyped)))
 
     return tirx.transform.prim_func_pass(run, opt_level=0, name="tltoolkit.RetypeAccessPointers")
+
+
+def KeepLoadsAhead() -> Any:
+    """TVM declares every kernel's pointers `__restrict__`. Take that back where a schedule loads ahead into registers.
+
+    To save registers, ptxas moves loads through such pointers down to their use, past the barriers and the multiply.
+    """
+
+    def run(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFunc:
+        is_marked = any(each.attr_key == LOADS_AHEAD_PRAGMA for each in collect(func.body, tirx.AttrStmt))
+        return func.without_attr("tirx.noalias") if is_marked else func
+
+    return tirx.transform.prim_func_pass(run, opt_level=0, name="tltoolkit.KeepLoadsAhead")
 
 
 def _is_scalar_variable(buffer: Any) -> bool:
