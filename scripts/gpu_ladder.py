@@ -18,7 +18,8 @@ from tltoolkit.gemm import Gemm, Shape
 from tltoolkit.gpu.jobs import Kind, run_on_gpu
 from tltoolkit.isa.archs import HOPPER
 from tltoolkit.isa.instructions import TensorPath, find_instructions
-from tltoolkit.kernels.hopper_rule import candidates, choose_hopper_tiles, completed, estimated_cycles
+from tltoolkit.kernels.hopper_costs import estimated_cycles
+from tltoolkit.kernels.hopper_rule import candidates, choose_hopper_tiles
 from tltoolkit.kernels.hopper_tiles import HopperTiles, with_most_stages
 from tltoolkit.kernels.tiles import Tiles
 from tltoolkit.mre.building import build_case
@@ -81,7 +82,7 @@ def side_ladders() -> Iterator[list[Rung]]:
     ):
         gemm = gemm_of(shape)
         without = min(filter(lacks_it, candidates(gemm)), key=partial(estimated_cycles, gemm))
-        yield [Rung("Without", pipelined(gemm, completed(gemm, without))), Rung(title, plan(gemm, HOPPER, WGMMA))]
+        yield [Rung("Without", pipelined(gemm, without)), Rung(title, plan(gemm, HOPPER, WGMMA))]
     odd = plan(gemm_of("2047"), HOPPER, WGMMA)
     assert isinstance(odd.tiles, Tiles)
     plain = replace(odd, tiles=replace(odd.tiles, through_registers=False))

@@ -18,7 +18,7 @@ from tltoolkit.stages.selection import plan
         ("3000", {"sharers": 2}),
         ("128x1024x16384", {"splits": 8, "streamed": "b"}),
         ("8192x64x8192", {"splits": 1, "parts": 1, "streamed": "a"}),
-        ("1024x1024x16384", {"m": 128, "n": 256, "parts": 4}),
+        ("256x256x65536", {"splits": 1, "parts": 16}),
         ("2048x768x3072", {"m": 128, "n": 96, "raster_rows": 1}),
         ("4096x4097x4096", {"tma_store": False, "overlap": False}),
     ],

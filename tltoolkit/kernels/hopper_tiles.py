@@ -89,6 +89,10 @@ class HopperTiles:
         """The GEMM with the type that its tiles are stored in."""
         return replace(gemm, out=gemm.acc) if self.parts > 1 else gemm
 
+    def inbox_bytes(self, gemm: Gemm) -> int:
+        """The partial sums that one block of a split receives, with a place for its own."""
+        return ceil_div(self.m // WARP_ROWS, self.splits) * self.splits * WARP_ROWS * self.n * gemm.acc.bytes
+
     def waves(self, gemm: Gemm) -> int:
         return ceil_div(self.count(gemm), _resident_clusters(self.cluster_size))
 
