@@ -19,7 +19,7 @@ from tltoolkit.stages.selection import plan
         ("128x1024x16384", {"splits": 8, "streamed": "b"}),
         ("8192x64x8192", {"splits": 1, "parts": 1, "streamed": "a"}),
         ("256x256x65536", {"splits": 1, "parts": 16}),
-        ("2048x768x3072", {"m": 128, "n": 96, "raster_rows": 1}),
+        ("1536", {"m": 192, "n": 96, "raster_rows": 1}),
         ("4096x4097x4096", {"tma_store": False, "overlap": False}),
     ],
 )
