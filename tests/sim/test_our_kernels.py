@@ -107,6 +107,7 @@ def test_parts_of_k_meet_in_a_workspace(samples):
     assert [each.kernel for each in launch_plan.launches] == [each.name for each in module.kernels]
     run = run_gemm(gemm, module, launch_plan, samples=samples)
     assert run.passed, run.reason
+    assert not samples or f"write {64 * 128 + 2 * 73} elements" in run.reason
     assert not run_gemm(gemm, module, replace(launch_plan, launches=launch_plan.launches[:1]), samples=samples).passed
 
 

@@ -55,6 +55,5 @@ def check_on_cpu(plan: Plan, module: ptx.Module, launch_plan: LaunchPlan) -> Che
         return Check(CHECK, Verdict.FAILED, f"{small.gemm.shape} could not be run: {error}")
     if small == plan:
         return Check.of(CHECK, run.passed, f"ran {run.reason}", lines_of(run.findings))
-    return Check.of(
-        CHECK, run.passed, f"too large to run, so the same tiles were built at a small shape; ran {run.reason}"
-    )
+    built = "at a small shape" + ("" if small.tiles == plan.tiles else f", with {_MOST_PARTS} parts of K")
+    return Check.of(CHECK, run.passed, f"too large to run, so the same tiles were built {built}; ran {run.reason}")

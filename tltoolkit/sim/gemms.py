@@ -41,11 +41,11 @@ class GemmRun:
 
 
 def run_launch_plan(
-    module: Module, plan: LaunchPlan, inputs: Sequence[Array], max_steps: int = MAX_STEPS, *, samples: int = 0
+    module: Module, plan: LaunchPlan, inputs: Sequence[Array], max_steps: int = MAX_STEPS, *, samples: bool = False
 ) -> tuple[list[Array], list[Finding], bool]:
     """The buffers and workspaces afterwards, the findings, and whether it ran to its end."""
-    arrays = {each.name: np.zeros(each.shape, reference.numpy_dtype(each.dtype)) for each in plan.workspaces}
-    for at, each in enumerate(plan.buffers):
+    arrays: dict[str, Array] = {}
+    for at, each in enumerate(plan.buffers + plan.workspaces):
         arrays[each.name] = inputs[at] if at < len(inputs) else np.empty(each.shape, reference.numpy_dtype(each.dtype))
         if at >= len(inputs):
             arrays[each.name].view(np.uint8)[...] = _UNWRITTEN
@@ -53,12 +53,32 @@ def run_launch_plan(
     for launch in plan.launches:
         names, arguments = zip(*(_argument(each, launch, arrays) for each in launch.arguments), strict=True)
         kernel, shape = choose_kernel([module], launch.kernel)[1], (launch.grid, launch.block, launch.cluster)
-        run = run_kernel(module, kernel, arguments, *shape, launch.shared_bytes, max_steps, samples=samples)
+        chosen = _sample_clusters(plan, launch, arrays) if samples else None
+        run = run_kernel(module, kernel, arguments, *shape, launch.shared_bytes, max_steps, samples=chosen)
         findings += run.findings
         arrays |= {name: run.buffers[at] for at, name in enumerate(names)}
         if not run.finished:
             break
     return [arrays[each.name] for each in plan.buffers + plan.workspaces], findings, run.finished
+
+
+def _sample_clusters(plan: LaunchPlan, launch: Launch, arrays: dict[str, Array]) -> list[int]:
+    """Those with a part of the first or the last tile. In the kernel that adds parts, those that add these."""
+    if plan.workspaces and launch is not plan.launches[0]:
+        elements = np.flatnonzero(_summed(arrays[plan.workspaces[0].name], plan.buffers[-1].shape[1]))
+        return list(map(int, np.unique(elements // prod(launch.block))))
+    parts = plan.workspaces[0].shape[1] if plan.workspaces else 1
+    each = prod(launch.grid) // prod(launch.cluster) // parts
+    return sorted({part * each + place for part in range(parts) for place in (0, each - 1)})
+
+
+def _written(array: Array) -> Array:
+    return np.asarray(array.view(f"u{array.itemsize}") != int.from_bytes([_UNWRITTEN] * array.itemsize))
+
+
+def _summed(workspace: Array, columns: int) -> Array:
+    """The elements of C that the workspace holds any part of."""
+    return np.asarray(_written(workspace[:, :, :columns]).any(axis=1))
 
 
 def _argument(argument: Argument, launch: Launch, arrays: dict[str, Array]) -> tuple[str, Array | TensorMap]:
@@ -77,17 +97,14 @@ def run_gemm(
     if max(prod(each.shape) for each in plan.buffers) > MAX_ELEMENTS:
         raise UndecidedError(f"the matrices of {gemm.shape} are over the CPU run's limit of 2^27 elements each")
     a, b = reference.small_integers(gemm, np.random.default_rng(0))
-    parts = plan.workspaces[0].shape[1] if plan.workspaces else 1
-    arrays, findings, finished = run_launch_plan(module, plan, (a, b), max_steps, samples=parts if samples else 0)
+    arrays, findings, finished = run_launch_plan(module, plan, (a, b), max_steps, samples=samples)
     buffers, output, workspaces = arrays[:3], arrays[2], arrays[3:]
     if not finished:
         return GemmRun(findings, None, f"{gemm.shape}, not to its end", buffers, finished=False)
     is_written = np.ones(output.shape, np.bool_)
     scope = f"all of {gemm.shape}"
     if samples:
-        is_written = output.view(f"u{output.itemsize}") != int.from_bytes([_UNWRITTEN] * output.itemsize)
-        for sums in workspaces:  # the second kernel also adds up tiles that did not run
-            is_written &= sums[:, :, : gemm.shape.n].any(axis=1)
+        is_written = _summed(workspaces[0], gemm.shape.n) if workspaces else _written(output)
         scope = f"the first and last blocks of {gemm.shape}, which write {np.count_nonzero(is_written)} elements"
     rows, columns = np.flatnonzero(is_written.any(axis=1)), np.flatnonzero(is_written.any(axis=0))
     a, b = a.take(rows, axis=0 if gemm.layout.a_k_major else 1), b.take(columns, axis=0 if gemm.layout.b_k_major else 1)

@@ -62,9 +62,9 @@ def run_kernel(
     shared_bytes: int | None = None,
     max_steps: int = MAX_STEPS,
     *,
-    samples: int = 0,
+    samples: Sequence[int] | None = None,
 ) -> Simulation:
-    """With `samples`, the grid is cut into that many stretches, and only the first and last cluster of each run."""
+    """With `samples`, only the clusters with those numbers run."""
     program, depth = Program(module, kernel), 0
     variables = [each.variable for each in program.symbols.values() if each.variable]
     dynamic = [each.name for each in variables if each.space == "shared" and size_bytes(each) is None]
@@ -87,19 +87,17 @@ def run_kernel(
             program = Program(module, kernel, depth)
 
 
-def _run(program: Program, shape: Shape, arguments: Sequence[object], max_steps: int, samples: int) -> Simulation:
+def _run(
+    program: Program, shape: Shape, arguments: Sequence[object], max_steps: int, samples: Sequence[int] | None
+) -> Simulation:
     machine = Machine(program, shape, max_steps)
     buffers = pass_arguments(machine, arguments)
     counts = [size // part for size, part in zip(shape.grid, shape.cluster, strict=True)]
-    if prod(counts) > max_steps and not samples:
+    if prod(counts) > max_steps and samples is None:
         raise UndecidedError(f"a grid of {prod(shape.grid)} blocks cannot run within the limit of {max_steps} steps")
-    numbers: Sequence[int] = range(prod(counts))
-    if samples:
-        stretch = max(1, len(numbers) // samples)
-        numbers = sorted({*numbers[::stretch], *numbers[stretch - 1 :: stretch], numbers[-1]})
     finished = True
     try:
-        for number in numbers:
+        for number in range(prod(counts)) if samples is None else samples:
             x, y, z = number % counts[0], number // counts[0] % counts[1], number // (counts[0] * counts[1])
             if prod(counts) > 1:
                 machine.log.place = f" ({'cluster' if prod(shape.cluster) > 1 else 'block'} {x},{y},{z})"
