@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 
+import gpu_ladder
 import pytest
 
 from tltoolkit import ptx
@@ -10,7 +11,6 @@ from tltoolkit.gemm import Gemm, Shape
 from tltoolkit.hazards import find_hazards
 from tltoolkit.isa import fragments
 from tltoolkit.isa.dtypes import INPUT_TYPES
-from tltoolkit.isa.instructions import find_instructions
 from tltoolkit.kernels import hopper_tiles
 from tltoolkit.kernels.hopper_rule import completed
 from tltoolkit.mre.building import build_case
@@ -78,10 +78,9 @@ def test_both_checkers_find_a_deleted_fence_or_wait(pipelined, opcode, rule):
 
 
 def pipelined_with(shape, layout="row.col", **options):
-    (case,) = expand(["90"], [shape], out_dtype="f16", layout=layout, path="wgmma")
-    tiles = completed(case.gemm, hopper_tiles.HopperTiles(64, 128, 0, **options))
-    (instruction,) = (each for each in find_instructions(case.path, case.gemm.dtype, case.gemm.acc) if each.n == 128)
-    return case.gemm, *compiled(replace(case.plan(), instruction=instruction, tiles=tiles))
+    gemm = Gemm.parse(shape, out="f16", layout=layout)
+    tiles = completed(gemm, hopper_tiles.HopperTiles(64, 128, 0, **options))
+    return gemm, *compiled(gpu_ladder.pipelined(gemm, tiles))
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
     pieces = tiles.n // instruction.n
     registers = pieces * register_count(instruction)
     stored = tiles.stored(gemm)
-    epilogue, add_parts = define_epilogue(stored, tiles), define_addition(gemm, tiles)
+    epilogue = define_epilogue(stored, tiles)
     add_up = define_reduction(tiles.splits, registers, gemm.acc.register)
     c_shape = [tirx.IntImm(index_dtype(gemm), extent) for extent in gemm.c_shape]
 
@@ -181,8 +181,9 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
             if tiles.splits > 1:
                 add_up(acc, ring.base, rank, output.warp, output.lane)
             epilogue.take(acc, results)
-            origin[0] = output_origin(gemm, tiles, tile, rank)[0]
-            origin[1] = output_origin(gemm, tiles, tile, rank)[1]
+            row, col = T.meta_var(output_origin(gemm, tiles, tile, rank))
+            origin[0] = row
+            origin[1] = col
             if stores_at_once(tile, rank, output.warp):
                 for panel in T.serial(epilogue.panels, unroll=True):
                     epilogue.store(results, panel, origin, output)
@@ -252,7 +253,7 @@ def pipelined_gemm(gemm: Gemm, instruction: Instruction, tiles: HopperTiles) -> 
         if tiles.parts > 1:
             sums = T.alloc_buffer(workspace_shape(gemm, tiles), gemm.acc.storage, scope="global")
             launch(A, B, sums)
-            add_parts(sums, C)
+            define_addition(gemm, tiles)(sums, C)
         else:
             launch(A, B, C)
 

@@ -1,4 +1,4 @@
-"""How the sums of more parts of K than a cluster has blocks are added up.
+"""How the sums of parts of K are added up when their blocks form no cluster.
 
 The GEMM stores each part's sums side by side in a workspace, as if they were one wide C. A second kernel adds them in
 a fixed order, so the result is the same in every run.

@@ -1,6 +1,6 @@
 """Tile sizes for the tensorized kernels. Plain arithmetic: nothing here needs TVM."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import gcd, prod
 
 from tltoolkit.gemm import Gemm, Shape
@@ -81,13 +81,15 @@ def choose_tiles(gemm: Gemm, arch: Arch, instruction: Instruction) -> Tiles:
         # WMMA knows only pitches, and TVM's InjectPermutedLayout only 16-bit values in rows that are not too short.
         swizzle = instruction.path is TensorPath.MMA and gemm.dtype.bits == 16 and min(block) >= _SHORTEST_SWIZZLED_ROW
         return Tiles(block, team, stages, swizzle)
-    if through_registers:
-        threads = block_m * block_n // prod(team) * instruction.path.threads
-        step = _step_in_registers(
-            gemm, instruction, (block_m, block_n), threads, arch.block_shared_bytes - staging_bytes
-        )
-        return Tiles(Shape(block_m, block_n, step), team, 1, through_registers=True)
     shortest = max(instruction.k, VECTOR_BYTES // gemm.dtype.bytes)
+    if through_registers:
+        # A step waits once for memory, so narrow blocks take long ones.
+        step = cover(_B_ELEMENTS_PER_STEP // block_n, _STEP_BYTES // gemm.dtype.bytes, _LONGEST_STEP_IN_REGISTERS)
+        tiles = Tiles(Shape(block_m, block_n, step), team, 1, through_registers=True)
+        room = arch.block_shared_bytes - staging_bytes
+        while tiles.block.k > shortest and not _step_fits(gemm, instruction, tiles, room):
+            tiles = replace(tiles, block=tiles.block._replace(k=tiles.block.k // 2))
+        return tiles
     return Tiles(Shape(block_m, block_n, cover(k, shortest, _STEP_BYTES // gemm.dtype.bytes)), team, 1)
 
 
@@ -101,21 +103,14 @@ def _pipeline_that_fits(arch: Arch, block_m: int, block_n: int, staging_bytes: i
     return (_LONG_STEP_BYTES, stages) if fits else (_STEP_BYTES, 3)
 
 
-def _step_in_registers(gemm: Gemm, instruction: Instruction, block: tuple[int, int], threads: int, room: int) -> int:
-    """A step waits once for memory, so narrow blocks take long ones, as far as registers and `room` bytes allow."""
-    size, pad = gemm.dtype.bytes, VECTOR_BYTES // gemm.dtype.bytes
+def _step_fits(gemm: Gemm, instruction: Instruction, tiles: Tiles, room: int) -> bool:
+    """Whether threads have registers to load a step ahead, and its padded tiles take no more than `room` bytes."""
+    (*extents, step), size, pad = tiles.block, gemm.dtype.bytes, VECTOR_BYTES // gemm.dtype.bytes
     # Each load takes a register, however narrow it is.
-    per_register = (min(each, _REGISTER_BYTES) // size for each in copy_bytes(gemm, instruction))
-    registers = sum(extent / elements for extent, elements in zip(block, per_register, strict=True))
-
-    def fits(step: int) -> bool:
-        shared_bytes = sum((extent + pad) * (step + pad) * size for extent in block)
-        return (prod(block) + step * registers) / threads <= _DATA_REGISTERS and shared_bytes <= room
-
-    step = cover(_B_ELEMENTS_PER_STEP // block[1], _STEP_BYTES // size, _LONGEST_STEP_IN_REGISTERS)
-    while step > max(instruction.k, pad) and not fits(step):
-        step //= 2
-    return step
+    register_bytes = (min(each, _REGISTER_BYTES) for each in copy_bytes(gemm, instruction))
+    fetched = sum(extent * step * size // each for extent, each in zip(extents, register_bytes, strict=True))
+    has_registers = prod(extents) + fetched <= _DATA_REGISTERS * tiles.teams * instruction.path.threads
+    return has_registers and sum((extent + pad) * (step + pad) * size for extent in extents) <= room
 
 
 def copy_bytes(gemm: Gemm, instruction: Instruction) -> tuple[int, ...]:

@@ -43,7 +43,10 @@ class GemmRun:
 def run_launch_plan(
     module: Module, plan: LaunchPlan, inputs: Sequence[Array], max_steps: int = MAX_STEPS, *, samples: bool = False
 ) -> tuple[list[Array], list[Finding], bool]:
-    """The buffers and workspaces afterwards, the findings, and whether it ran to its end."""
+    """The buffers and workspaces afterwards, the findings, and whether it ran to its end.
+
+    All but the inputs start as `_UNWRITTEN`.
+    """
     arrays: dict[str, Array] = {}
     for at, each in enumerate(plan.buffers + plan.workspaces):
         arrays[each.name] = inputs[at] if at < len(inputs) else np.empty(each.shape, reference.numpy_dtype(each.dtype))
@@ -63,7 +66,7 @@ def run_launch_plan(
 
 
 def _sample_clusters(plan: LaunchPlan, launch: Launch, arrays: dict[str, Array]) -> list[int]:
-    """Those with a part of the first or the last tile. In the kernel that adds parts, those that add these."""
+    """The first and the last of each part of K. In the kernel that adds parts, those that add what these wrote."""
     if plan.workspaces and launch is not plan.launches[0]:
         elements = np.flatnonzero(_summed(arrays[plan.workspaces[0].name], plan.buffers[-1].shape[1]))
         return list(map(int, np.unique(elements // prod(launch.block))))
@@ -93,12 +96,13 @@ def _argument(argument: Argument, launch: Launch, arrays: dict[str, Array]) -> t
 def run_gemm(
     gemm: Gemm, module: Module, plan: LaunchPlan, max_steps: int = MAX_STEPS, *, samples: bool = False
 ) -> GemmRun:
-    """With `samples`, only the blocks of the first and the last tile run, and what they write is compared."""
+    """With `samples`, only the first and the last cluster of each part of K run, and what they write is compared."""
     if max(prod(each.shape) for each in plan.buffers) > MAX_ELEMENTS:
         raise UndecidedError(f"the matrices of {gemm.shape} are over the CPU run's limit of 2^27 elements each")
     a, b = reference.small_integers(gemm, np.random.default_rng(0))
     arrays, findings, finished = run_launch_plan(module, plan, (a, b), max_steps, samples=samples)
-    buffers, output, workspaces = arrays[:3], arrays[2], arrays[3:]
+    buffers, workspaces = arrays[: len(plan.buffers)], arrays[len(plan.buffers) :]
+    output = buffers[-1]
     if not finished:
         return GemmRun(findings, None, f"{gemm.shape}, not to its end", buffers, finished=False)
     is_written = np.ones(output.shape, np.bool_)
