@@ -49,3 +49,13 @@ class Input:
     @property
     def modules(self) -> list[Module]:
         return [part.module for part in self.parts if part.module]
+
+    @property
+    def unchecked(self) -> list[str]:
+        """A phrase for each thing in the input whose PTX is not at hand. With any, a check cannot pass."""
+        return [
+            f"kernel {kernel} (sm_{cubin.sm}) is machine code without its PTX; build it with -lineinfo or embed PTX"
+            for module, cubin in self.parts
+            if cubin and not module
+            for kernel in cubin.kernels
+        ]
