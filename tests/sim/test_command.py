@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 from support import CORPUS, imported_modules, ptx_kernel, run_command, run_json
@@ -88,3 +89,14 @@ def test_a_name_that_is_too_long_is_refused(option, tmp_path):
     launch = ["--grid", "1", "--block", "128", *["--arg", tmp_path / "a.npy"] * 2]
     code, _, error = run_command("sim", CORPUS / "hazards" / "tile_loop_overwrite.ok.ptx", *launch, option, "x" * 5000)
     assert (code, error.count("\n")) == (2, 1)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e5m2, ml_dtypes.float8_e4m3fn, ml_dtypes.bfloat16])
+def test_the_types_of_ml_dtypes_come_through_as_numpy_saved_them(dtype, order, tmp_path):
+    values = np.asarray(VALUES[:96].reshape(3, 32), dtype, order)
+    np.save(tmp_path / "a.npy", values)
+    (tmp_path / "k.ptx").write_text(ptx_kernel("ret;").replace("k()", "k(.param .u64 a)"))
+    launch = ["--grid", 1, "--block", 1, "--arg", tmp_path / "a.npy", "--save", tmp_path]
+    assert run_command("sim", tmp_path / "k.ptx", *launch)[0] == 0
+    assert np.array_equal(np.load(tmp_path / "arg0.npy").view(dtype), values)

@@ -1,7 +1,7 @@
 """The values of our own GEMMs. The runner checks those of the whole 16x16x16 matrix in every build of it."""
 
 import random
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import gpu_ladder
 import pytest
@@ -49,16 +49,16 @@ def pipelined():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(hopper_tiles, "MULTIPROCESSORS", 2)
         assert plan.kernel == "pipelined" and plan.tiles.waves(plan.gemm) > 1
-        return plan.gemm, *compiled(plan)
+        return plan.gemm, *compiled(plan), asdict(plan.tiles)
 
 
 def test_the_pipelined_kernel(pipelined):
-    run = run_gemm(*pipelined)
+    run = run_gemm(*pipelined[:3])
     assert run.passed, run.reason
 
 
 def test_sample_blocks_say_so(pipelined):
-    run = run_gemm(*pipelined, samples=True)
+    run = run_gemm(*pipelined[:3], sampled_tiles=pipelined[3])
     assert run.passed and "first and last blocks" in run.reason
 
 
@@ -67,20 +67,20 @@ def test_sample_blocks_say_so(pipelined):
     [("fence.proxy.async", "proxy-fence"), ("wgmma.fence", "wgmma-fence"), ("wgmma.wait_group", "wgmma-wait")],
 )
 def test_both_checkers_find_a_deleted_fence_or_wait(pipelined, opcode, rule):
-    gemm, module, launch_plan = pipelined
+    gemm, module, launch_plan, tiles = pipelined
     kernel = module.kernels[0]
     kept = [
         each._replace(opcode="pmevent", operands="0") if opcode in each.opcode else each for each in kernel.instructions
     ]
     broken = replace(module, functions=[replace(kernel, instructions=kept)])
     assert rule in {each.rule for each in find_hazards(broken)}
-    assert rule in {each.rule for each in run_gemm(gemm, broken, launch_plan, samples=True).findings}
+    assert rule in {each.rule for each in run_gemm(gemm, broken, launch_plan, sampled_tiles=tiles).findings}
 
 
 def pipelined_with(shape, layout="row.col", **options):
     gemm = Gemm.parse(shape, out="f16", layout=layout)
     tiles = completed(gemm, hopper_tiles.HopperTiles(64, 128, 0, **options))
-    return gemm, *compiled(gpu_ladder.pipelined(gemm, tiles))
+    return gemm, *compiled(gpu_ladder.pipelined(gemm, tiles)), asdict(tiles)
 
 
 @pytest.mark.parametrize(
@@ -95,19 +95,21 @@ def pipelined_with(shape, layout="row.col", **options):
     ],
 )
 def test_tiles_and_whole_blocks_may_lie_beyond_the_edges(shape, layout, options):
-    run = run_gemm(*pipelined_with(shape, layout, **options))
+    run = run_gemm(*pipelined_with(shape, layout, **options)[:3])
     assert run.passed, run.reason
 
 
 @pytest.mark.parametrize("samples", [False, True])
 def test_parts_of_k_meet_in_a_workspace(samples):
-    gemm, module, launch_plan = pipelined_with("130x201x520", parts=3)
+    gemm, module, launch_plan, tiles = pipelined_with("130x201x520", parts=3)
+    tiles = tiles if samples else None
     assert [each.shape for each in launch_plan.workspaces] == [(130, 3, 256)]
     assert [each.kernel for each in launch_plan.launches] == [each.name for each in module.kernels]
-    run = run_gemm(gemm, module, launch_plan, samples=samples)
+    run = run_gemm(gemm, module, launch_plan, sampled_tiles=tiles)
     assert run.passed, run.reason
     assert not samples or f"write {64 * 128 + 2 * 73} elements" in run.reason
-    assert not run_gemm(gemm, module, replace(launch_plan, launches=launch_plan.launches[:1]), samples=samples).passed
+    without_the_sum = replace(launch_plan, launches=launch_plan.launches[:1])
+    assert not run_gemm(gemm, module, without_the_sum, sampled_tiles=tiles).passed
 
 
 def test_a_wrong_fragment_index_fails_the_build(monkeypatch):

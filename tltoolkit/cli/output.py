@@ -5,11 +5,11 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from tltoolkit.errors import ToolkitError, UndecidedError
+from tltoolkit.errors import InputError, ToolkitError, UndecidedError
 from tltoolkit.evidence import SCHEMA
 
 if TYPE_CHECKING:  # Rich loads on first use: it would take a third of the time that `check` has
@@ -17,12 +17,25 @@ if TYPE_CHECKING:  # Rich loads on first use: it would take a third of the time 
     from rich.table import Table
     from rich.text import Text
 
+Command = TypeVar("Command", bound=Callable[..., Any])
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 PATH = click.Path(path_type=Path, readable=False)
 
 _STYLES = {"pass": "green", "fail": "bold red", "unsupported": "yellow", "undecided": "yellow"}
 _LONG_SWEEP = 8
 _UNWRAPPED = 250
+
+
+def single_option(*names: str, default: object = None, **attributes: Any) -> Callable[[Command], Command]:
+    """An option that people would repeat to get each value, and that takes only one. Click would keep the last."""
+
+    def only(_context: click.Context, _option: click.Parameter, values: tuple[object, ...]) -> object:
+        if len(set(values)) > 1:
+            raise InputError(f"{names[0]} takes one value here; run the command once for each")
+        return values[0] if values else default
+
+    return click.option(*names, multiple=True, callback=only, **attributes)
 
 
 def console() -> "Console":

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Mapping, Sequence
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from tltoolkit.cli import output
 from tltoolkit.cli.findings import findings_json, print_findings, tally, verdict
 from tltoolkit.cli.sim_arguments import read_argument, sizes
 from tltoolkit.errors import InputError, UndecidedError
-from tltoolkit.evidence.folder import PTX, ResultFolder, find_folders
+from tltoolkit.evidence.folder import PTX, ResultFolder, locate_folders
 from tltoolkit.files import read_text, write_atomically
 from tltoolkit.findings import Finding
 from tltoolkit.inspection.simulating import simulate
@@ -31,7 +32,7 @@ Outcome = tuple[dict[str, Any], Sequence[Finding]]
 @click.argument("source", metavar="DIR|FILE")
 @click.option("--grid", metavar="G", help="Blocks, such as 8 or 2,2. Needed with FILE.")
 @click.option("--block", metavar="B", help="Threads of a block, such as 128 or 128,2. Needed with FILE.")
-@click.option("--kernel", metavar="NAME", help="Which kernel, if the file has several.")
+@output.single_option("--kernel", metavar="NAME", help="Which kernel, if the file has several.")
 @click.option("--cluster", metavar="C", help="Blocks of a cluster. Default: as the kernel requires, or 1.")
 @click.option("--shared", metavar="BYTES", type=int, help="Dynamic shared memory.")
 @click.option(
@@ -54,21 +55,26 @@ def command(
     DIR is a result folder, or a folder of them: each is compared with NumPy. FILE is PTX.
     """
     outcomes: list[Outcome] = []
+    broken: list[InputError] = []
     if os.path.isdir(source):  # noqa: PTH112  (Path raises on a long name)
         if given := [f"--{name}" for name, value in {**launch, "arg": arguments or None}.items() if value is not None]:
             raise InputError(f"a result folder has its own launch, so drop {given[0]}, or give its {PTX} instead")
-        folders = find_folders([Path(source)])
+        folders = locate_folders([Path(source)])
         with output.progress("Running", len(folders)) as advance:
-            for folder in folders:
-                outcomes.append(
-                    _run_folder(folder, save and save / folder.path.name if folders[1:] else save, max_steps)
-                )
-                advance(folder.path.name)
+            for path in folders:
+                target = save / path.name if save and folders[1:] else save
+                try:
+                    outcomes.append(_run_folder(ResultFolder.open(path), target, max_steps))
+                except InputError as error:
+                    broken.append(error if str(path) in str(error) else InputError(f"{path}: {error}"))
+                advance(path.name)
     else:
         outcomes.append(_run_file(source, arguments, save, max_steps, launch))
     if as_json:
         findings = [each for result, found in outcomes for each in findings_json(result["file"], found)]
-        output.print_json(findings=findings, results=[result for result, _ in outcomes])
+        messages = list(map(output.one_line, broken))
+        errors = {"error": messages[0], "errors": messages} if broken else {}
+        output.print_json(findings=findings, results=[result for result, _ in outcomes], **errors)
     for result, found in outcomes:
         if result["status"] == "undecided":
             output.fail(UndecidedError(f"{result['file']}: {result['reason']}"), as_json=False)
@@ -76,7 +82,9 @@ def command(
             print_findings(result["file"], found)
             line = f"{result['status']} {result.get('dir', result['file'])}: "
             click.echo(output.printable(line + (tally(found) if result["status"] == "undecided" else result["reason"])))
-    return output.exit_code(result["status"] for result, _ in outcomes)
+    for each in broken:
+        output.fail(each, as_json=False)
+    return InputError.exit_code if broken else output.exit_code(result["status"] for result, _ in outcomes)
 
 
 def _unfinished(file: str, error: UndecidedError) -> Outcome:
@@ -87,9 +95,9 @@ def _unfinished(file: str, error: UndecidedError) -> Outcome:
 def _run_folder(folder: ResultFolder, save: Path | None, max_steps: int) -> Outcome:
     """The PTX is taken as it now is, so that one can try what deleting a fence does."""
     file, plan, gemm = folder.path / PTX, folder.launch_plan(), folder.evidence.gemm
-    samples = gemm.shape.m * gemm.shape.n * gemm.shape.k > _MOST_PRODUCTS_IN_FULL
+    tiles = folder.evidence.selection["tiles"] if prod(gemm.shape) > _MOST_PRODUCTS_IN_FULL else None
     try:
-        run = run_gemm(gemm, ptx.parse(read_text(file), str(file)), plan, max_steps, samples=samples)
+        run = run_gemm(gemm, ptx.parse(read_text(file), str(file)), plan, max_steps, sampled_tiles=tiles)
     except UndecidedError as error:
         result, found = _unfinished(str(file), error)
     else:

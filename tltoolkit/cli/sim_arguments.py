@@ -1,5 +1,6 @@
 """Read the `--arg`, `--grid` and `--block` of `sim`."""
 
+import io
 import os
 import re
 from pathlib import Path
@@ -18,6 +19,8 @@ _SCALARS = {
 }
 _SCALARS |= {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
 _MAP_OPTION = re.compile(r",\s*(\w+)=([^,]*)$")
+_E5M2_HEADER, _BYTES_HEADER = b"{'descr': '<f1'", b"{'descr': '|V1'"
+_LONGEST_HEADER = 4096
 _FORMS = "a .npy file, a scalar such as i64:512 or f32:0.5, or tensormap:A.npy,box=64x64,swizzle=128"
 
 
@@ -61,9 +64,22 @@ def _tensor_map(text: str) -> tuple[TensorMap, Path]:
 def _array(path: Path) -> Array:
     try:
         # Mapped, so that a damaged header cannot ask for more memory than the file has.
-        array = np.lib.format.open_memmap(path, mode="r")
+        array = _map(path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, SyntaxError, TypeError, OverflowError, TokenError) as error:
         raise InputError(f"{path} is not a .npy file of numbers ({error}); write it with numpy.save") from None
-    return np.atleast_1d(array)
+    # NumPy saves bf16 as two raw bytes, and a tensor map that reduces needs to know the type.
+    return np.atleast_1d(array.view(numpy_dtype("bfloat16")) if array.dtype == "V2" else array)
+
+
+def _map(path: Path) -> Array:
+    """NumPy saves e5m2 as `<f1`, a type that it cannot load. It becomes raw bytes, as e4m3 does in any file."""
+    with path.open("rb") as file:
+        start = file.read(_LONGEST_HEADER)
+    if not start.startswith(_E5M2_HEADER, np.lib.format.MAGIC_LEN + 2):  # after the two bytes of its length
+        return np.lib.format.open_memmap(path, mode="r")
+    header = io.BytesIO(start.replace(_E5M2_HEADER, _BYTES_HEADER, 1))
+    np.lib.format.read_magic(header)
+    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(header)
+    return np.memmap(path, dtype, "r", header.tell(), shape, "F" if is_fortran else "C")

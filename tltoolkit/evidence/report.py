@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from tltoolkit.errors import InputError
-from tltoolkit.evidence.folder import EVIDENCE, PTX, ResultFolder
+from tltoolkit.evidence.folder import PTX, ResultFolder, folders_in
 from tltoolkit.evidence.gpu_coverage import never_run
 from tltoolkit.files import write_atomically
 from tltoolkit.isa.archs import sm_of
@@ -18,9 +18,9 @@ REPORT = "index.html"
 def write_report(root: Path, unsupported: Mapping[str, str] | None = None) -> None:
     """Cover all folders in `root`, those of earlier runs too. `unsupported` maps further cases to their reasons."""
     entries, unreadable = [], []
-    for path in sorted(root.glob(f"*/{EVIDENCE}")):
+    for path in folders_in(root):
         try:
-            folder = ResultFolder.open(path.parent)
+            folder = ResultFolder.open(path)
             entries.append((folder, folder.gpu_records()))
         except InputError as error:
             unreadable.append(str(error))
