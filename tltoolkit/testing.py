@@ -3,17 +3,20 @@
 `kernel` is PTX or CUDA C++ as text, a cubin as bytes, the path of anything that `tltoolkit check` reads, or what
 `tltoolkit.build`, `triton.compile` or `tilelang.compile` returns. Source is compiled for `arch`.
 
-Bad input raises InputError, and a kernel that cannot be judged raises UndecidedError: neither is a pass.
+Bad input raises InputError, and a kernel that cannot be judged raises UndecidedError: neither is a pass. Findings that
+the nearest `pyproject.toml` accepts fail nothing.
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Sequence
 
-from tltoolkit.errors import InputError, UndecidedError
-from tltoolkit.findings import Finding, Severity
-from tltoolkit.inputs import BuildOptions, Input, read_object
-from tltoolkit.inspection.checking import check_expectations, check_hazards, require_patterns
+from tltoolkit.errors import InputError
+from tltoolkit.findings import Severity
+from tltoolkit.findings.acceptance import Acceptances
+from tltoolkit.inputs import BuildOptions, read_object
+from tltoolkit.inspection.checking import Checks
 from tltoolkit.isa.archs import DEFAULT_TARGET, parse_target
+from tltoolkit.isa.launch_sizes import block_dims
 
 __all__ = ["HazardWarning", "assert_no_hazards", "assert_ptx"]
 
@@ -35,26 +38,29 @@ def assert_ptx(
     wanted, unwanted = ([each] if isinstance(each, str) else list(each) for each in (expect, forbid))
     if not wanted and not unwanted:
         raise InputError("assert_ptx would assert nothing; give it expect or forbid")
-    require_patterns([*wanted, *unwanted])
-    _assert(kernel, arch, lambda user_input: check_expectations(user_input, wanted, unwanted), strict=True)
+    _assert(kernel, arch, Checks(wanted, unwanted, hazards=False), strict=True)
 
 
-def assert_no_hazards(kernel: object, *, strict: bool = False, arch: str = DEFAULT_TARGET) -> None:
-    """Fail if a static rule finds an error. A warning fails only if `strict`, and is otherwise a HazardWarning."""
-    _assert(kernel, arch, check_hazards, strict=strict)
+def assert_no_hazards(
+    kernel: object, *, strict: bool = False, arch: str = DEFAULT_TARGET, block: int | Sequence[int] | None = None
+) -> None:
+    """Fail if a static rule finds an error. A warning fails only if `strict`, and is otherwise a HazardWarning.
+
+    `block` gives the threads of a block, such as `128` or `(32, 4)`, where the kernel does not say.
+    """
+    _assert(kernel, arch, Checks(hazards=True, block=None if block is None else block_dims(block)), strict=strict)
 
 
-def _assert(kernel: object, arch: str, check: Callable[[Input], Iterator[Finding]], *, strict: bool) -> None:
-    failures, undecided = [], None
+def _assert(kernel: object, arch: str, checks: Checks, *, strict: bool) -> None:
+    failures, undecided, acceptances = [], None, Acceptances()
     for user_input in read_object(kernel, BuildOptions(parse_target(arch))):
-        try:
-            for finding in check(user_input):
-                if strict or finding.severity is Severity.ERROR:
-                    failures.append(f"{user_input.name}: {finding}")
-                else:
-                    warnings.warn(f"{user_input.name}: {finding}", HazardWarning, stacklevel=3)
-        except UndecidedError as error:
-            undecided = undecided or error
+        checked = checks.apply(user_input)
+        for finding in acceptances.sort(user_input.name, checked.findings).findings:
+            if strict or finding.severity is Severity.ERROR:
+                failures.append(f"{user_input.name}: {finding}")
+            else:
+                warnings.warn(f"{user_input.name}: {finding}", HazardWarning, stacklevel=3)
+        undecided = undecided or checked.undecided
     if failures:
         raise AssertionError("\n".join(failures))
     if undecided:

@@ -28,7 +28,7 @@ def only_sass(tmp_path):
 @pytest.fixture
 def rules_that_warn(monkeypatch):
     warning = Finding("proxy-fence", Severity.WARNING, "k", "perhaps", "fence it", (Site(5, "ret;"),))
-    monkeypatch.setattr(hazards, "find_hazards", lambda *_: [warning])
+    monkeypatch.setattr(hazards, "examine", lambda *_: hazards.Examination([warning]))
 
 
 def test_a_hazard_fails_its_own_file():
@@ -84,14 +84,12 @@ def test_sass_is_never_a_pass(only_sass):
             assertion(only_sass)
 
 
-def test_undecided_rules_lose_no_failed_expectation(monkeypatch):
-    def give_up(*_):
-        raise UndecidedError("too large")
-
-    monkeypatch.setattr(hazards, "find_hazards", give_up)
-    assert run_json("check", WMMA)[0] == 3
-    code, result = run_json("check", WMMA, "--expect", "wgmma")
-    assert (code, len(result["findings"]), result["error"]) == (1, 1, f"{WMMA}: too large")
+def test_undecided_rules_lose_no_failed_expectation(tmp_path):
+    (file := tmp_path / "k.ptx").write_text(ptx_kernel("frob;"))
+    assert run_json("check", file)[0] == 3
+    code, result = run_json("check", file, "--expect", "wgmma")
+    assert (code, len(result["findings"])) == (1, 1)
+    assert result["error"] == f"{file} is undecided: k uses the unknown instruction frob (line 5)"
 
 
 def test_findings_in_cuda_name_its_lines():

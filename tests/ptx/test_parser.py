@@ -53,12 +53,12 @@ def test_scopes_have_their_own_labels_and_registers():
     assert [(each.name, each.scope) for each in function.variables] == [("p", 1), ("p", 2)]
 
 
-def test_inlined_code_takes_the_innermost_line_of_the_function_s_own_file():
+def test_inlined_code_keeps_the_chain_of_its_callers():
     inlined = ".loc {}, function_name $s, inlined_at {}\nret;\n".format
     module = kernel(
         ".loc 1 30 1\n" + inlined("1 9 2", "1 30 1") + inlined("2 5 3", "1 9 2") + inlined("3 7 1", "2 5 3")
     )
-    assert [each.source for each in module.instructions()] == [(1, 9)] * 3
+    assert module.functions[0].instructions[-1].source == (3, 7, (2, 5, (1, 9, (1, 30, None))))
 
 
 def test_declarations():
@@ -77,7 +77,7 @@ def test_declarations():
         {"maxntid": (128, 1, 1)},
         9,
     )
-    assert (module.files, function.instructions[0].source) == ({1: "a.cu"}, (1, 7))
+    assert (module.files, function.instructions[0].source) == ({1: "a.cu"}, (1, 7, None))
 
 
 @pytest.mark.parametrize(

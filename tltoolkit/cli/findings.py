@@ -1,16 +1,75 @@
-"""How `check` and `sim` print their findings."""
+"""How `check` and `sim` accept, print and record their findings."""
 
+import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
 from tltoolkit.cli import output
-from tltoolkit.errors import ToolkitError
+from tltoolkit.errors import InputError
 from tltoolkit.findings import Finding, Severity
+from tltoolkit.findings.acceptance import Acceptances, Sorted
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow"}
+
+
+def options(command: Command) -> Command:
+    """The parameters `config` and `sarif`."""
+    nearest = "Take the accepted findings from FILE, not from the nearest pyproject.toml."
+    command = output.single_option("--config", metavar="FILE", type=output.PATH, help=nearest)(command)
+    scanning = "Also write the findings to FILE as SARIF 2.1.0, for code scanning."
+    return output.single_option("--sarif", metavar="FILE", type=output.PATH, help=scanning)(command)
+
+
+class Ledger:
+    """The findings of one command, file by file."""
+
+    def __init__(self, config: Path | None, sarif: Path | None) -> None:
+        if sarif and _holds_something_else(sarif):
+            raise InputError(f"--sarif would overwrite {sarif}, which is no SARIF; give it a name such as out.sarif")
+        self._acceptances, self._sarif = Acceptances(config), sarif
+        self.files: list[Sorted] = []
+
+    def add(self, file: str, findings: Iterable[Finding]) -> Sorted:
+        self.files.append(self._acceptances.sort(file, findings))
+        return self.files[-1]
+
+    def json_fields(self) -> dict[str, Any]:
+        return {
+            "findings": [{"file": file, **each.to_json()} for file, findings, _ in self.files for each in findings],
+            "accepted": [
+                {"file": file, **each.to_json(), "reason": reason}
+                for file, _, accepted in self.files
+                for each, reason in accepted
+            ],
+        }
+
+    def write_sarif(self, problems: Sequence[str]) -> None:
+        """If it was asked for. `problems` say what could not be read or decided."""
+        if self._sarif:
+            from tltoolkit.findings.sarif import sarif_log
+
+            try:
+                self._sarif.parent.mkdir(parents=True, exist_ok=True)
+                self._sarif.write_bytes(json.dumps(sarif_log(self.files, problems), indent=2).encode() + b"\n")
+            except OSError as error:
+                raise InputError(f"cannot write {self._sarif} ({error.strerror}); give --sarif another file") from None
+
+
+def _holds_something_else(path: Path) -> bool:
+    """`check --sarif a.ptx b.ptx`, with the name left out, must not cost the user a kernel."""
+    try:
+        if path.suffix.lower() in (".sarif", ".json") or not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(1) not in b"{"
+    except OSError:  # writing will say why
+        return False
 
 
 def print_findings(file: str, findings: Iterable[Finding], *, is_ptx: bool = True) -> None:
@@ -25,17 +84,14 @@ def print_findings(file: str, findings: Iterable[Finding], *, is_ptx: bool = Tru
         click.echo("\n".join([first, *map(output.printable, details), ""]))
 
 
-def findings_json(file: str, findings: Iterable[Finding]) -> list[dict[str, Any]]:
-    """Entries for the key `findings`."""
-    return [{"file": file, **finding.to_json()} for finding in findings]
+def tally(*files: Sorted) -> str:
+    """Such as `1 error, 0 warnings, 2 accepted`."""
+    counts = Counter(finding.severity for each in files for finding in each.findings)
+    accepted = sum(len(each.accepted) for each in files)
+    parts = [output.counted(counts[severity], severity) for severity in Severity]
+    return ", ".join(parts + [f"{accepted} accepted"] * bool(accepted))
 
 
-def tally(findings: Iterable[Finding]) -> str:
-    """Such as `1 error, 0 warnings`."""
-    counts = Counter(finding.severity for finding in findings)
-    return ", ".join(output.counted(counts[severity], severity) for severity in Severity)
-
-
-def verdict(findings: Sequence[Finding], *, strict: bool = False) -> int:
-    """The exit code: warnings fail only if `strict`."""
-    return ToolkitError.exit_code if any(strict or each.severity is Severity.ERROR for each in findings) else 0
+def fails(file: Sorted, *, strict: bool = False) -> bool:
+    """Warnings fail only if `strict`."""
+    return any(strict or each.severity is Severity.ERROR for each in file.findings)

@@ -5,27 +5,40 @@ import os
 from collections.abc import Mapping, Sequence
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
 
 from tltoolkit import ptx
-from tltoolkit.cli import output
-from tltoolkit.cli.findings import findings_json, print_findings, tally, verdict
-from tltoolkit.cli.sim_arguments import read_argument, sizes
+from tltoolkit.cli import findings, output
+from tltoolkit.cli.findings import Ledger, fails, print_findings, tally
+from tltoolkit.cli.sim_arguments import read_argument
 from tltoolkit.errors import InputError, UndecidedError
 from tltoolkit.evidence.folder import PTX, ResultFolder, locate_folders
 from tltoolkit.files import read_text, write_atomically
 from tltoolkit.findings import Finding
+from tltoolkit.findings.acceptance import Sorted
 from tltoolkit.inspection.simulating import simulate
 from tltoolkit.isa.arrays import Array
+from tltoolkit.isa.launch_sizes import sizes
 from tltoolkit.mre.cpu_gemm import run_gemm
 from tltoolkit.sim.launch import MAX_STEPS
 from tltoolkit.sim.running import UnfinishedError
 
 _MOST_PRODUCTS_IN_FULL = 2**28
-Outcome = tuple[dict[str, Any], Sequence[Finding]]
+
+
+class _Run(NamedTuple):
+    """A run, before any of its findings is accepted."""
+
+    file: str
+    findings: Sequence[Finding]
+    account: str
+    """What ran, or why it could not go on."""
+    is_complete: bool
+    is_wrong: bool = False
+    folder: Path | None = None
 
 
 @click.command()
@@ -46,15 +59,24 @@ Outcome = tuple[dict[str, Any], Sequence[Finding]]
 @click.option(
     "--max-steps", metavar="N", type=int, default=MAX_STEPS, help=f"Give up after N instructions. Default: {MAX_STEPS}."
 )
+@findings.options
 @output.json_option
 def command(
-    source: str, arguments: tuple[str, ...], save: Path | None, max_steps: int, as_json: bool, **launch: Any
+    source: str,
+    arguments: tuple[str, ...],
+    save: Path | None,
+    max_steps: int,
+    sarif: Path | None,
+    config: Path | None,
+    as_json: bool,
+    **launch: Any,
 ) -> int:
     """Run a kernel on the CPU, and report races and faults.
 
     DIR is a result folder, or a folder of them: each is compared with NumPy. FILE is PTX.
     """
-    outcomes: list[Outcome] = []
+    ledger = Ledger(config, sarif)
+    runs: list[_Run] = []
     broken: list[InputError] = []
     if os.path.isdir(source):  # noqa: PTH112  (Path raises on a long name)
         if given := [f"--{name}" for name, value in {**launch, "arg": arguments or None}.items() if value is not None]:
@@ -64,51 +86,57 @@ def command(
             for path in folders:
                 target = save / path.name if save and folders[1:] else save
                 try:
-                    outcomes.append(_run_folder(ResultFolder.open(path), target, max_steps))
+                    runs.append(_run_folder(ResultFolder.open(path), target, max_steps))
                 except InputError as error:
                     broken.append(error if str(path) in str(error) else InputError(f"{path}: {error}"))
                 advance(path.name)
     else:
-        outcomes.append(_run_file(source, arguments, save, max_steps, launch))
+        runs.append(_run_file(source, arguments, save, max_steps, launch))
+    results = [_judge(run, ledger.add(run.file, run.findings)) for run in runs]
+    undecided = [
+        UndecidedError(f"{each['file']}: {each['reason']}") for each in results if each["status"] == "undecided"
+    ]
+    ledger.write_sarif([output.one_line(each) for each in (*broken, *undecided)])
     if as_json:
-        findings = [each for result, found in outcomes for each in findings_json(result["file"], found)]
         messages = list(map(output.one_line, broken))
         errors = {"error": messages[0], "errors": messages} if broken else {}
-        output.print_json(findings=findings, results=[result for result, _ in outcomes], **errors)
-    for result, found in outcomes:
-        if result["status"] == "undecided":
-            output.fail(UndecidedError(f"{result['file']}: {result['reason']}"), as_json=False)
-        if not as_json:
-            print_findings(result["file"], found)
-            line = f"{result['status']} {result.get('dir', result['file'])}: "
-            click.echo(output.printable(line + (tally(found) if result["status"] == "undecided" else result["reason"])))
-    for each in broken:
+        output.print_json(**ledger.json_fields(), results=results, **errors)
+    else:
+        for result, found in zip(results, ledger.files, strict=True):
+            print_findings(found.file, found.findings)
+            summary = tally(found) if result["status"] == "undecided" else result["reason"]
+            click.echo(output.printable(f"{result['status']} {result.get('dir', found.file)}: {summary}"))
+    for each in (*undecided, *broken):
         output.fail(each, as_json=False)
-    return InputError.exit_code if broken else output.exit_code(result["status"] for result, _ in outcomes)
+    return InputError.exit_code if broken else output.exit_code(each["status"] for each in results)
 
 
-def _unfinished(file: str, error: UndecidedError) -> Outcome:
+def _judge(run: _Run, found: Sorted) -> dict[str, str]:
+    """A run that an accepted fault has stopped is no pass: the rest of the kernel never ran."""
+    status = "fail" if run.is_wrong or fails(found) else "pass" if run.is_complete else "undecided"
+    folder = {"dir": str(run.folder)} if run.folder else {}
+    return {**folder, "file": run.file, "status": status, "reason": f"{run.account}; {tally(found)}"}
+
+
+def _unfinished(file: str, error: UndecidedError, folder: Path | None = None) -> _Run:
     found = error.findings if isinstance(error, UnfinishedError) else ()
-    return {"file": file, "status": "fail" if verdict(found) else "undecided", "reason": str(error)}, found
+    return _Run(file, found, str(error), is_complete=False, folder=folder)
 
 
-def _run_folder(folder: ResultFolder, save: Path | None, max_steps: int) -> Outcome:
+def _run_folder(folder: ResultFolder, save: Path | None, max_steps: int) -> _Run:
     """The PTX is taken as it now is, so that one can try what deleting a fence does."""
     file, plan, gemm = folder.path / PTX, folder.launch_plan(), folder.evidence.gemm
     tiles = folder.evidence.selection["tiles"] if prod(gemm.shape) > _MOST_PRODUCTS_IN_FULL else None
     try:
         run = run_gemm(gemm, ptx.parse(read_text(file), str(file)), plan, max_steps, sampled_tiles=tiles)
     except UndecidedError as error:
-        result, found = _unfinished(str(file), error)
-    else:
-        _save(dict(enumerate(run.buffers)), save)
-        found, status = run.findings, "fail" if run.wrong or verdict(run.findings) else "pass"
-        values = run.wrong or ("no values" if not run.finished else "exact on small integers")
-        result = {"file": str(file), "status": status, "reason": f"ran {run.scope}: {values}; {tally(found)}"}
-    return {"dir": str(folder.path), **result}, found
+        return _unfinished(str(file), error, folder.path)
+    _save(dict(enumerate(run.buffers)), save)
+    values = run.wrong or ("exact on small integers" if run.finished else "no values")
+    return _Run(str(file), run.findings, f"ran {run.scope}: {values}", run.finished, bool(run.wrong), folder.path)
 
 
-def _run_file(file: str, texts: Sequence[str], save: Path | None, max_steps: int, launch: dict[str, Any]) -> Outcome:
+def _run_file(file: str, texts: Sequence[str], save: Path | None, max_steps: int, launch: dict[str, Any]) -> _Run:
     if file != "-" and not os.path.lexists(file):
         raise InputError(f"{file} does not exist; give a PTX file or a result folder")
     if missing := [f"--{name}" for name in ("grid", "block") if launch[name] is None]:
@@ -126,8 +154,8 @@ def _run_file(file: str, texts: Sequence[str], save: Path | None, max_steps: int
     except UndecidedError as error:
         return _unfinished(file, error)
     _save(run.buffers, save)
-    reason = f"{'ran to its end' if run.finished else 'stopped'} in {run.steps} steps; {tally(run.findings)}"
-    return {"file": file, "status": "fail" if verdict(run.findings) else "pass", "reason": reason}, run.findings
+    account = f"{'ran to its end' if run.finished else 'stopped at a fault'} in {run.steps} steps"
+    return _Run(file, run.findings, account, run.finished)
 
 
 def _save(buffers: Mapping[int, Array], folder: Path | None) -> None:

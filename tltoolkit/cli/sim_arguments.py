@@ -1,4 +1,4 @@
-"""Read the `--arg`, `--grid` and `--block` of `sim`."""
+"""Read the `--arg` of `sim`."""
 
 import io
 import os
@@ -10,6 +10,7 @@ import numpy as np
 
 from tltoolkit.errors import InputError
 from tltoolkit.isa.arrays import Array, numpy_dtype
+from tltoolkit.isa.launch_sizes import sizes
 from tltoolkit.sim.launch import TensorMap
 
 _SCALARS = {
@@ -22,13 +23,6 @@ _MAP_OPTION = re.compile(r",\s*(\w+)=([^,]*)$")
 _E5M2_HEADER, _BYTES_HEADER = b"{'descr': '<f1'", b"{'descr': '|V1'"
 _LONGEST_HEADER = 4096
 _FORMS = "a .npy file, a scalar such as i64:512 or f32:0.5, or tensormap:A.npy,box=64x64,swizzle=128"
-
-
-def sizes(text: str, name: str) -> list[int]:
-    parts = re.split(r"\s*[xX\u00d7,]\s*", text.strip())
-    if not all(re.fullmatch(r"[0-9]{1,20}", each) for each in parts):
-        raise InputError(f"{text!r} is not a {name}; write sizes such as 128, 32,4 or 32x4")
-    return list(map(int, parts))
 
 
 def read_argument(text: str) -> tuple[object, Path | None]:

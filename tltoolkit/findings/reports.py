@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from tltoolkit.findings.finding import Finding, Site
+from tltoolkit.findings.finding import Finding, Site, one_for_each_source
 from tltoolkit.findings.rules import Rule, Severity
 from tltoolkit.ptx.linking import LinkedKernel, Op
 
@@ -39,10 +39,10 @@ def findings(rule: Rule, reports: Iterable[Report], linked: LinkedKernel) -> lis
         if seen.isdisjoint(marks):
             severity = Severity.WARNING if report.doubt else rule.severity
             message = f"{report.message}, {report.doubt}" if report.doubt else report.message
-            sites = tuple(Site.of(op.instruction, linked.module) for op in ops)
+            sites = tuple(Site.of(op.instruction, linked.module, op.calls) for op in ops)
             found.append(Finding(str(rule), severity, linked.kernel.name, message, report.fix or rule.fix, sites))
         seen.update(marks)
-    return found
+    return one_for_each_source(found)
 
 
 def _is_unoptimised(linked: LinkedKernel) -> bool:

@@ -1,62 +1,88 @@
 """Hold an input to expectations and to the hazard rules, for `check` and the test helpers.
 
-Both yield what they find before they raise UndecidedError, so that a fault is not lost behind what stays open.
+What cannot be judged is listed beside the findings, so that a fault is not lost behind what stays open.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from tltoolkit import ptx
 from tltoolkit.errors import InputError, UndecidedError
 from tltoolkit.findings import Finding, Rule, Site
 from tltoolkit.inputs import Input
-from tltoolkit.ptx.expectations import matches, nearest, require_pattern
+from tltoolkit.isa.launch_sizes import Dims
+from tltoolkit.ptx.calls import Call, calls_in, is_library_function
+from tltoolkit.ptx.expectations import matches, nearest, require_instruction, require_pattern
+from tltoolkit.ptx.names import readable_name
 
 _MOST_SITES = 3
+_MOST_REASONS = 3
 
 
-def require_patterns(patterns: Iterable[str]) -> None:
-    for pattern in patterns:
-        require_pattern(pattern)
-        if not pattern.partition(".")[0].islower():
-            raise InputError(f"{pattern!r} could never match: patterns name PTX, in lower case, such as mma.sync")
+class Checked(NamedTuple):
+    name: str
+    findings: list[Finding]
+    open_questions: list[str]
+    """All that was skipped or not understood."""
+    notes: list[str]
+
+    @property
+    def undecided(self) -> UndecidedError | None:
+        shown, more = self.open_questions[:_MOST_REASONS], len(self.open_questions) - _MOST_REASONS
+        rest = f"; and {more} more, which `check --json` lists" * (more > 0)
+        return UndecidedError(f"{self.name} is undecided: {'; '.join(shown)}{rest}") if shown else None
 
 
-def check_expectations(user_input: Input, expect: Sequence[str], forbid: Sequence[str]) -> Iterator[Finding]:
-    """Each of `expect` stands somewhere in the input, and none of `forbid` anywhere."""
-    for pattern in dict.fromkeys(forbid):
-        yield from _forbidden(user_input, pattern)
-    missing = [
-        each for each in dict.fromkeys(expect) if not any(ptx.find(module, each) for module in user_input.modules)
-    ]
-    if missing or forbid:
-        _require_ptx(user_input)
-    for pattern in missing:
-        yield _missing(user_input, pattern)
+class Checks:
+    """What to hold inputs to. `block` is for kernels whose input does not give theirs."""
+
+    def __init__(
+        self, expect: Sequence[str] = (), forbid: Sequence[str] = (), *, hazards: bool, block: Dims | None = None
+    ) -> None:
+        for pattern in expect:
+            require_pattern(pattern)
+            if not pattern.partition(".")[0].islower():
+                raise InputError(f"{pattern!r} could never match: patterns name PTX, in lower case, such as mma.sync")
+        for pattern in forbid:
+            require_instruction(pattern)
+        self.expect, self.forbid = list(dict.fromkeys(expect)), list(dict.fromkeys(forbid))
+        self.hazards, self.block = hazards, block
+
+    def apply(self, user_input: Input) -> Checked:
+        """Each of `expect` stands somewhere in the input, none of `forbid` anywhere, and no rule is broken."""
+        found = [each for pattern in self.forbid for each in _forbidden(user_input, pattern)]
+        missing = [each for each in self.expect if not any(ptx.find(module, each) for module in user_input.modules)]
+        open_questions = user_input.unchecked if missing or self.forbid or self.hazards else []
+        if not open_questions:
+            found += [_missing(user_input, pattern) for pattern in missing]
+        result = Checked(user_input.name, found, list(open_questions), [])
+        if self.hazards:
+            self._apply_rules(user_input, result)
+        elif self.forbid:
+            result.open_questions.extend(_absent_bodies(user_input))
+        return result
+
+    def _apply_rules(self, user_input: Input, result: Checked) -> None:
+        from tltoolkit.hazards import examine
+
+        for module in user_input.modules:
+            try:
+                examination = examine(module, user_input.blocks, self.block)
+            except InputError as error:
+                raise InputError(f"{user_input.name}: {error}") from None
+            result.findings.extend(examination.findings)
+            result.open_questions.extend(examination.undecided)
+            result.notes.extend(examination.notes)
 
 
-def check_hazards(user_input: Input) -> Iterator[Finding]:
-    from tltoolkit.hazards import find_hazards
-
-    undecided = None
-    for module in user_input.modules:
-        try:
-            yield from find_hazards(module, user_input.blocks)
-        except UndecidedError as error:
-            undecided = undecided or UndecidedError(f"{user_input.name}: {error}")
-        except InputError as error:
-            raise InputError(f"{user_input.name}: {error}") from None
-    if undecided:
-        raise undecided
-    _require_ptx(user_input)
-
-
-def _require_ptx(user_input: Input) -> None:
-    if len(user_input.modules) < len(user_input.parts):
-        raise UndecidedError(
-            f"{user_input.name} holds machine code without its PTX, which the checks need; "
-            "build it with -lineinfo, or give the PTX"
-        )
+def _absent_bodies(user_input: Input) -> Iterator[str]:
+    """A function that is only declared may hold any instruction."""
+    functions = [each for module in user_input.modules for each in module.functions]
+    callees = {call.callee for each in functions for call in map(Call.of, calls_in(each)) if not call.is_indirect}
+    for name in sorted(callees - {each.name for each in functions}):
+        if not is_library_function(name):
+            yield f"it calls {readable_name(name)}, whose body is not there"
 
 
 def _forbidden(user_input: Input, pattern: str) -> Iterator[Finding]:
@@ -86,5 +112,5 @@ def _missing(user_input: Input, pattern: str) -> Finding:
     where = ", ".join(names[:_MOST_SITES]) + ", ..." * (len(names) > _MOST_SITES)
     found = ", ".join(f"{counts[opcode]} x {opcode}" for opcode in close)
     message = f"no instruction matches {pattern}; " + (f"the nearest: {found}" if close else "none is like it")
-    start = Site(functions[0].line, functions[0].name)
+    start = Site(functions[0].line, readable_name(functions[0].name))
     return Finding(str(Rule.EXPECT), Rule.EXPECT.severity, where, message, Rule.EXPECT.fix, (start, *sites))

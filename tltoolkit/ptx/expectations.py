@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from tltoolkit.errors import InputError
+from tltoolkit.isa.vocabulary import MNEMONICS, modifiers_of
 from tltoolkit.ptx.model import Instruction, Module
 
 _LEAST_LIKENESS = 0.7
@@ -25,9 +26,29 @@ def matches(opcode: str, pattern: str) -> bool:
 
 
 def require_pattern(pattern: str) -> None:
-    """Refuse what could never match: forbidding it would pass in silence."""
     if not _PATTERN.fullmatch(pattern):
         raise InputError(f"{pattern!r} is not an instruction pattern; write dotted parts, such as mma.sync.m16n8k16")
+
+
+def require_instruction(pattern: str) -> None:
+    """Refuse a pattern that matches no instruction of PTX, since to forbid it would pass in silence."""
+    require_pattern(pattern)
+    mnemonic, *parts = pattern.split(".")
+    if mnemonic not in MNEMONICS:
+        problem = f"PTX has no {mnemonic}{_suggestion(mnemonic, MNEMONICS)}"
+    else:
+        known = {spelling for each in modifiers_of(mnemonic) for spelling in (each, each.partition("::")[0])}
+        if not (unknown := [each for each in parts if each not in known]):
+            return
+        problem = f"{mnemonic} has no part .{unknown[0]}{_suggestion(unknown[0], known)}"
+    raise InputError(f"{pattern!r} is no instruction, so to forbid it would check nothing: {problem}")
+
+
+def _suggestion(word: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches  # here, so that a check that passes does not wait for it
+
+    close = get_close_matches(word.lower(), sorted(known), n=1)
+    return f"; did you mean {close[0]}?" if close else ""
 
 
 def find(module: Module, *patterns: str) -> list[Instruction]:

@@ -1,21 +1,21 @@
 """Link a kernel and the functions that it calls into one list of operations, with unique names and jump targets."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from tltoolkit.errors import InputError, UndecidedError
+from tltoolkit.ptx.calls import Call, CallGraph
 from tltoolkit.ptx.model import Function, Instruction, Module, Variable
 from tltoolkit.ptx.operands import Address, Not, Operand, Symbol, read_operand, registers_in, split
 
 MAX_OPERATIONS = 2_000_000
 MAX_CALL_DEPTH = 100
 _MAX_BRACKETS = 32
+_TOO_LARGE = f"the kernel has over {MAX_OPERATIONS} instructions once its calls are inlined"
 
 _RESERVED_SHARED = Variable("%reserved_smem_offset_1", "shared", "b8", 0, elements=768, align=16)
 """The part of the driver's shared memory that cooperative groups use. This special register holds its address."""
 _NO_RESULT = frozenset({"bar", "barrier", "bra", "brx", "dispatch", "nanosleep", "pmevent", "stackrestore"})
-_NAME = re.compile(r"[A-Za-z_$%][\w$]*")
 
 
 @lru_cache(maxsize=4096)
@@ -32,6 +32,7 @@ class Op:
     """
 
     __slots__ = (
+        "calls",
         "guard",
         "has",
         "instruction",
@@ -48,6 +49,8 @@ class Op:
         self.instruction, self.opcode, self.operands, self.guard = instruction, opcode, operands, guard
         self.mnemonic, self.modifiers, self.has = _parts(opcode)
         self.targets: list[int] = []
+        self.calls: tuple[Instruction, ...] = ()
+        """The inlined calls that lead to it, the nearest first."""
         writes: list[str] = []
         reads: list[str] = []
         into = writes if self.mnemonic not in _NO_RESULT or "red" in self.has else reads
@@ -97,9 +100,11 @@ class LinkedKernel:
         self.registers: set[str] = set()
         """The declared registers that it names."""
         self._recursion, self._copies = recursion, 0
-        self._functions = {function.name: function for function in module.functions}
+        self.calls = CallGraph(module)
+        if self.calls.inlines_to_more_than(MAX_OPERATIONS, kernel, recursion, MAX_CALL_DEPTH):
+            raise UndecidedError(_TOO_LARGE)
+        self._open_calls: tuple[Instruction, ...] = ()
         self._globals = {variable.name: variable for variable in module.variables}
-        self._pointed_to: list[Function] | None = None
         self.parameters = [self._symbol(each.name, each) for each in kernel.parameters]
         self._inline(kernel, {each.name: each for each in self.parameters}, ())
         last = kernel.instructions[-1] if kernel.instructions else Instruction("ret", "", None, kernel.line, 0, None)
@@ -110,7 +115,7 @@ class LinkedKernel:
 
     def resolve(self, name: str) -> Operand:
         """What a name means outside any function."""
-        if name in self._globals or name in self._functions:
+        if name in self._globals or name in self.calls.functions:
             return self._symbol(name, self._globals.get(name))
         if name == _RESERVED_SHARED.name:
             return self._symbol(name, _RESERVED_SHARED)
@@ -150,9 +155,7 @@ class LinkedKernel:
         for op, labels in jumps:
             op.targets = [starts[label] for label in labels]
         if len(self.ops) > MAX_OPERATIONS:
-            raise UndecidedError(
-                f"{self.kernel.name} has over {MAX_OPERATIONS} instructions once its calls are inlined"
-            )
+            raise UndecidedError(_TOO_LARGE)
 
     def _jump(
         self, function: Function, instruction: Instruction, guard: Operand | None, names: "_Names", is_called: bool
@@ -170,19 +173,13 @@ class LinkedKernel:
         callee, arguments = operands[0] if operands else "", operands[1] if len(operands) > 1 else []
         assert isinstance(results, list)
         arguments = arguments if isinstance(arguments, list) else []
-        is_direct = isinstance(callee, Symbol)
-        if isinstance(callee, Symbol):
-            candidates = [self._functions[callee.name]] if callee.name in self._functions else []
-        else:
-            candidates = self._functions_pointed_to() if _is_register(callee, instruction) else []
+        call = Call.of(instruction)._replace(arguments=len(arguments), results=len(results))
         candidates = [
             each
-            for each in candidates
-            if (len(each.parameters), len(each.results)) == (len(arguments), len(results))
-            and callers.count(each.name) <= self._recursion
-            and len(callers) < MAX_CALL_DEPTH
+            for each in self.calls.targets(call)
+            if callers.count(each.name) <= self._recursion and len(callers) < MAX_CALL_DEPTH
         ]
-        if is_direct and candidates:
+        if candidates and not call.is_indirect:
             return self._enter(instruction, candidates[0], arguments, results, callers)
         dispatch = Op(instruction, "dispatch", [callee, *(self.resolve(each.name) for each in candidates)], None)
         returns = [Op(instruction, "bra", [], None) for _ in candidates]
@@ -223,22 +220,13 @@ class LinkedKernel:
                 operands = [actual, place] if is_result else [place, actual]
                 copies[is_result].append(Op(call, f"{opcode}.{formal.dtype}", operands, None))
         self.ops += copies[0]
+        first, outer_calls = len(self.ops), self._open_calls
+        self._open_calls = (call, *outer_calls)
         self._inline(callee, bound, callers)
+        for op in self.ops[first:]:
+            op.calls = op.calls or self._open_calls
+        self._open_calls = outer_calls
         self.ops += copies[1]
-
-    def _functions_pointed_to(self) -> list[Function]:
-        if self._pointed_to is None:
-            texts = [each.operands for each in self.module.instructions() if each.mnemonic == "mov"]
-            texts += [each.initializer for each in self.module.variables if each.initializer]
-            named = set(_NAME.findall(" ".join(texts)))
-            self._pointed_to = [each for each in self.module.functions if each.name in named and not each.is_kernel]
-        return self._pointed_to
-
-
-def _is_register(callee: Operand, call: Instruction) -> bool:
-    """An indirect call ends in its prototype or its list of targets, a direct one in a name or its arguments."""
-    pieces = split(call.operands)
-    return isinstance(callee, str) and sum(not each.startswith("(") for each in pieces) > 1
 
 
 def _find_label(function: Function, instruction: Instruction, label: str) -> int:
@@ -298,11 +286,3 @@ class _Names:
                     return unique
             scope = self.function.scope_parents[scope]
         return self.bound[name] if name in self.bound else self.linked.resolve(name)
-
-
-def entry_points(module: Module) -> list[Function]:
-    """The kernels or, in a module that marks none, the functions that nothing calls."""
-    if module.kernels:
-        return module.kernels
-    called = set(_NAME.findall(" ".join(each.operands for each in module.instructions() if each.mnemonic == "call")))
-    return [function for function in module.functions if function.name not in called]

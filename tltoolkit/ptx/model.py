@@ -10,6 +10,8 @@ class SourceLocation(NamedTuple):
 
     file: int
     line: int
+    inlined_at: "SourceLocation | None" = None
+    """The call that this code took the place of."""
 
 
 class Instruction(NamedTuple):

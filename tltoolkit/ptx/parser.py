@@ -11,6 +11,7 @@ from tltoolkit.ptx.scanner import NAME, STRING, PtxSyntaxError, Scanner
 __all__ = ["PtxSyntaxError", "parse", "parse_modules"]
 
 MAX_NESTING = 1000
+_DEEPEST_INLINING = 200
 
 _VERSION = re.compile(r"\.version\s+(\d+\.\d+)")
 _TARGET = re.compile(r"\.target\s+(\w+(?:\s*,\s*\w+)*)")
@@ -92,12 +93,12 @@ def _read_file(scanner: Scanner, module: Module) -> bool:
 
 def _read_body(scanner: Scanner, module: Module, function: Function) -> None:
     scopes, source = [0], None
-    places: dict[tuple[str, ...], SourceLocation] = {}
+    places: dict[tuple[str, ...], tuple[SourceLocation, int]] = {}
     while scopes:
         line, first = scanner.line, scanner.peek()
         if first == ".":
             if loc := scanner.take(_LOC):
-                source = _in_own_file(loc, places)
+                source = _location(loc, places)
             elif SPACE.match(scanner.text, scanner.position):
                 function.variables += read_variables(scanner, scopes[-1])
                 scanner.expect(_SEMICOLON, "';'")
@@ -132,13 +133,18 @@ def _read_body(scanner: Scanner, module: Module, function: Function) -> None:
             raise scanner.unexpected(f"a statement, or the '}}' that closes {function.name}")
 
 
-def _in_own_file(loc: re.Match[str], places: dict[tuple[str, ...], SourceLocation]) -> SourceLocation:
-    """Code inlined from another file, such as a library's header, takes the line that called it."""
-    source = SourceLocation(int(loc[1]), int(loc[2]))
+def _location(loc: re.Match[str], places: dict[tuple[str, ...], tuple[SourceLocation, int]]) -> SourceLocation:
+    """`inlined_at` names one caller. That one's own callers are in the latest `.loc` of its place.
+
+    `places` holds those, each with the length of its chain.
+    """
+    caller, depth = None, 0
     if loc[4]:
-        caller = places.get(loc.group(4, 5, 6)) or SourceLocation(int(loc[4]), int(loc[5]))
-        source = source if source.file == caller.file else caller
-    places[loc.group(1, 2, 3)] = source
+        caller, depth = places.get(loc.group(4, 5, 6), (None, _DEEPEST_INLINING))
+        if depth >= _DEEPEST_INLINING:
+            caller, depth = SourceLocation(int(loc[4]), int(loc[5])), 1
+    source = SourceLocation(int(loc[1]), int(loc[2]), caller)
+    places[loc.group(1, 2, 3)] = source, depth + 1
     return source
 
 

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 
 from tltoolkit.ptx.linking import Op
 from tltoolkit.ptx.operands import registers_in
 
 
 def is_move(op: Op) -> bool:
-    """Compilers copy registers freely, and ptxas takes the copies out again."""
-    return op.mnemonic == "mov" and len(op.writes) == 1 and len(op.reads) <= 1 and op.guard is None
+    """Compilers copy registers freely, and split and join pairs of f16 too. ptxas takes those moves out again."""
+    return op.mnemonic == "mov" and op.guard is None
 
 
 def wgmma_registers(op: Op) -> list[str]:
@@ -22,9 +23,10 @@ def number_wgmma_registers(ops: Sequence[Op]) -> dict[str, int]:
     pending = [each for op in ops if op.mnemonic == "wgmma" and "mma_async" in op.has for each in wgmma_registers(op)]
     copies = defaultdict(list)
     for op in ops if pending else ():
-        if is_move(op) and op.reads:
-            copies[op.reads[0]].append(op.writes[0])
-            copies[op.writes[0]].append(op.reads[0])
+        if is_move(op):
+            for source, target in product(op.reads, op.writes):
+                copies[source].append(target)
+                copies[target].append(source)
     bits: dict[str, int] = {}
     while pending:
         if (register := pending.pop()) not in bits:

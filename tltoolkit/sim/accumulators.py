@@ -1,6 +1,7 @@
 """Watch the registers that wgmma uses in the background."""
 
 from collections.abc import Callable, Iterable
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from tltoolkit.findings import Rule
@@ -57,9 +58,11 @@ class Accumulators:
                 for name in names:
                     self._touched.setdefault(name, {})[threads] = op
             elif op.reads:
-                self._touched.setdefault(op.writes[0], {}).update(self._touched.get(op.reads[0], {}))
+                for source, target in product(op.reads, op.writes):
+                    self._touched.setdefault(target, {}).update(self._touched.get(source, {}))
             elif threads & ~self._fresh:
-                self._touched.setdefault(op.writes[0], {})[threads & ~self._fresh] = op
+                for target in op.writes:
+                    self._touched.setdefault(target, {})[threads & ~self._fresh] = op
 
         return watch
 

@@ -1,6 +1,7 @@
 """What a run finds, and what ends it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tltoolkit.findings import Finding, Rule
 from tltoolkit.findings.reports import Report, findings
@@ -40,8 +41,14 @@ class Log:
     def findings(self, linked: LinkedKernel) -> Iterator[Finding]:
         # A missing block barrier also parts lanes of one warp. That is the same fault.
         wider = {op for key in self._reports.get(Rule.SHARED_RACE, ()) for op in key[:2]}
+        found = []
         for rule, reports in self._reports.items():
-            if rule in (Rule.SHARED_RACE, Rule.WARP_SYNC) and Rule.DIVERGENT_BARRIER in self:
-                continue  # they follow from barriers that were paired wrongly
             kept = [each for each in reports.values() if rule != Rule.WARP_SYNC or wider.isdisjoint(each[:2])]
-            yield from findings(rule, kept, linked)
+            found += findings(rule, kept, linked)
+        # Races follow from barriers that were paired wrongly.
+        races = tuple(each for each in found if each.rule in (str(Rule.SHARED_RACE), str(Rule.WARP_SYNC)))
+        for finding in found:
+            if finding.rule == str(Rule.DIVERGENT_BARRIER):
+                yield replace(finding, consequences=races)
+            elif finding not in races or Rule.DIVERGENT_BARRIER not in self:
+                yield finding

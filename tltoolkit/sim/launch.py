@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from operator import index
 
 from tltoolkit.errors import InputError
-from tltoolkit.isa.archs import ARCHS, MAX_BLOCK_THREADS
+from tltoolkit.isa.archs import ARCHS
 from tltoolkit.isa.arrays import Array
+from tltoolkit.isa.launch_sizes import Dims, dims
 from tltoolkit.ptx.model import Function
-
-Dims = tuple[int, int, int]
 
 MAX_STEPS = 5_000_000
 MAX_CLUSTER_BLOCKS = 16
@@ -33,17 +31,6 @@ class TensorMap:
     strides: Sequence[int] | None = None
 
 
-def dims(name: str, given: int | Sequence[int]) -> Dims:
-    try:
-        sizes = [index(each) for each in (given if isinstance(given, Sequence) else [given])]
-    except TypeError:
-        sizes = []
-    if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
-        raise InputError(f"the {name} must be one to three positive integers, not {given!r}")
-    x, y, z = [*sizes, 1, 1][:3]
-    return x, y, z
-
-
 @dataclass(frozen=True)
 class LaunchShape:
     grid: Dims
@@ -54,8 +41,6 @@ class LaunchShape:
     def check(self, kernel: Function) -> None:
         """Refuse what the driver would."""
         directives, threads = kernel.directives, prod(self.block)
-        if threads > MAX_BLOCK_THREADS:
-            raise InputError(f"a block of {threads} threads is over the limit of {MAX_BLOCK_THREADS}")
         if any(size > most for size, most in zip(self.grid, _MAX_GRID, strict=True)):
             raise InputError(f"the grid {self.grid} is over the limit of {_MAX_GRID}")
         if directives.get("reqntid") and self.block != dims(".reqntid", directives["reqntid"]):

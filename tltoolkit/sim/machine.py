@@ -9,6 +9,7 @@ from tltoolkit.errors import UndecidedError
 from tltoolkit.findings import Rule
 from tltoolkit.findings.reports import Report
 from tltoolkit.isa.arrays import Array
+from tltoolkit.isa.launch_sizes import Dims
 from tltoolkit.ptx.layout import shared_layout
 from tltoolkit.ptx.linking import LinkedKernel, Op
 from tltoolkit.ptx.uses import Uses
@@ -17,7 +18,7 @@ from tltoolkit.sim.accesses import Accesses
 from tltoolkit.sim.accumulators import Accumulators
 from tltoolkit.sim.clocks import Clocks
 from tltoolkit.sim.faults import Fault, Log, Unsupported
-from tltoolkit.sim.launch import Dims, LaunchShape
+from tltoolkit.sim.launch import LaunchShape
 from tltoolkit.sim.memory import Memory
 from tltoolkit.sim.registers import Registers
 from tltoolkit.sim.scheduler import Scheduler, park

@@ -8,10 +8,11 @@ import numpy as np
 
 from tltoolkit.isa.archs import WARP_THREADS
 from tltoolkit.isa.arrays import Array
+from tltoolkit.isa.launch_sizes import Dims
 from tltoolkit.ptx.linking import LinkedKernel
 from tltoolkit.ptx.operands import Address, Not, Operand, Real, Symbol
 from tltoolkit.sim.faults import Unsupported
-from tltoolkit.sim.launch import Dims, LaunchShape
+from tltoolkit.sim.launch import LaunchShape
 from tltoolkit.sim.memory import POISON
 from tltoolkit.sim.numbers import UNSIGNED, DType, encode, is_float, storage
 from tltoolkit.sim.threads import Group, Threads

@@ -7,13 +7,15 @@ from math import prod
 from tltoolkit.errors import InputError, UndecidedError
 from tltoolkit.findings import Finding
 from tltoolkit.isa.arrays import Array
+from tltoolkit.isa.launch_sizes import block_dims, dims
+from tltoolkit.ptx.calls import entry_points
 from tltoolkit.ptx.layout import size_bytes
-from tltoolkit.ptx.linking import MAX_CALL_DEPTH, LinkedKernel, entry_points
+from tltoolkit.ptx.linking import MAX_CALL_DEPTH, LinkedKernel
 from tltoolkit.ptx.model import Function, Module
 from tltoolkit.sim import instructions  # noqa: F401  (fills the table)
 from tltoolkit.sim.arguments import pass_arguments
 from tltoolkit.sim.faults import TooDeep
-from tltoolkit.sim.launch import MAX_STEPS, LaunchShape, dims
+from tltoolkit.sim.launch import MAX_STEPS, LaunchShape
 from tltoolkit.sim.machine import Machine
 
 _MOST_OPERATIONS_TO_DEEPEN = 30_000
@@ -74,7 +76,7 @@ def run_kernel(
     if not 0 < max_steps <= _HIGHEST_STEP_LIMIT:
         raise InputError(f"the limit on steps must be from 1 to {_HIGHEST_STEP_LIMIT}")
     cluster = (kernel.directives.get("reqnctapercluster") or 1) if cluster is None else cluster
-    shape = LaunchShape(dims("grid", grid), dims("block", block), dims("cluster", cluster), shared_bytes or 0)
+    shape = LaunchShape(dims("grid", grid), block_dims(block), dims("cluster", cluster), shared_bytes or 0)
     shape.check(kernel)
     while True:
         try:

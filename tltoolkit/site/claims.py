@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from tltoolkit.errors import InputError
+from tltoolkit.isa import sass
 from tltoolkit.isa.archs import parse_target
 from tltoolkit.mre.cases import Case, expand
-from tltoolkit.ptx.expectations import require_pattern
+from tltoolkit.ptx.expectations import require_instruction, require_pattern
 from tltoolkit.site.blocks import ClaimBlock
 
 _GEMM_KEYS = ("path", "shape", "dtype", "acc_dtype", "out_dtype", "layout")
 _PATTERN_KEYS = ("expect", "forbid", "order", "expect_sass", "forbid_sass")
 _TEXT_KEYS = ("expect_tir", "expect_cuda")
 _KEYS = ("arch", "source", "pipeline", *_GEMM_KEYS, *_PATTERN_KEYS, *_TEXT_KEYS, "count", "rejected")
+_SASS_PATTERN = re.compile(r"\w+(\.\w+)*", re.ASCII)
 _SOURCE = re.compile(r"(.+\.(?:py|cu|ptx))(?::(\w+))?")
 
 
@@ -73,8 +75,12 @@ def _parse(block: ClaimBlock, data: dict[str, Any]) -> Claim:
     count = data.get("count", {})
     if not isinstance(count, dict) or not all(type(each) is int and each >= 0 for each in count.values()):
         raise InputError('count must map quoted patterns to numbers, as in count = { "mma.sync" = 2 }')
-    for pattern in (*count, *(each for key in _PATTERN_KEYS for each in lists[key])):
+    for pattern in (*count, *lists["expect"], *lists["forbid"], *lists["order"]):
         require_pattern(pattern)
+    for pattern in (*lists["forbid"], *(each for each in count if not count[each])):
+        require_instruction(pattern)
+    for pattern in lists["forbid_sass"]:
+        _require_sass_pattern(pattern)
     if len(lists["order"]) == 1:
         raise InputError("order needs at least two patterns")
     rejected, asserts = _scalar(data, "rejected"), count or any(lists.values())
@@ -84,6 +90,16 @@ def _parse(block: ClaimBlock, data: dict[str, Any]) -> Claim:
         raise InputError("a build that is rejected has no instructions; drop rejected, or the other assertions")
     subject = _source(block, data) if "source" in data else _case(data)
     return Claim(block, subject, **lists, count=count, rejected=rejected)
+
+
+def _require_sass_pattern(pattern: str) -> None:
+    """Refuse what could never match: forbidding it would pass in silence."""
+    if not _SASS_PATTERN.fullmatch(pattern):
+        raise InputError(f"{pattern!r} is not an instruction pattern; write dotted parts, such as HMMA.16816")
+    if part := sass.unknown_part(pattern):
+        close = difflib.get_close_matches(part, sorted(sass.MNEMONICS), 1) if pattern.upper().startswith(part) else []
+        remedy = f"did you mean {close[0]}?" if close else "write it as nvdisasm does, such as HMMA.16816"
+        raise InputError(f"{pattern!r} is no SASS instruction, as {part} is not known; {remedy}")
 
 
 def _scalar(data: dict[str, Any], key: str) -> str | None:

@@ -1,0 +1,107 @@
+"""Apply every rule to every kernel of a module."""
+
+from bisect import bisect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from math import prod
+
+from tltoolkit.errors import UndecidedError
+from tltoolkit.findings import Finding, Rule
+from tltoolkit.findings.reports import Report, findings
+from tltoolkit.hazards.analysis.blocks import unroll_for_likely_blocks
+from tltoolkit.hazards.analysis.graph import UnrolledKernel
+from tltoolkit.hazards.analysis.slicing import KernelSlice
+from tltoolkit.hazards.gaps import Gap, gaps_in
+from tltoolkit.isa.archs import MAX_BLOCK_THREADS
+from tltoolkit.ptx.calls import entry_points
+from tltoolkit.ptx.linking import LinkedKernel
+from tltoolkit.ptx.model import Function, Module
+from tltoolkit.ptx.names import readable_name
+
+_STATIC_RULES = (
+    Rule.PROXY_FENCE,
+    Rule.WGMMA_FENCE,
+    Rule.WGMMA_WAIT,
+    Rule.ASYNC_WAIT,
+    Rule.ADDRESS_SPACE,
+    Rule.DIVERGENT_BARRIER,
+    Rule.WARP_SYNC,
+)
+"""Each has a module of its name in this package, with a function `check`."""
+
+RULES = tuple(map(str, _STATIC_RULES))
+"""The names of the static rules, such as `proxy-fence`."""
+
+
+@dataclass
+class Examination:
+    findings: list[Finding] = field(default_factory=list)
+    undecided: list[str] = field(default_factory=list)
+    """What was not understood, or was too much work. With any of it, the lack of a finding proves nothing."""
+    notes: list[str] = field(default_factory=list)
+    """The guessed blocks on which a clean result rests."""
+
+
+def examine(
+    module: Module, blocks: Mapping[str, Sequence[int]] | None = None, usual_block: Sequence[int] | None = None
+) -> Examination:
+    """The findings of every rule in every kernel, by line. A kernel that cannot be judged costs none of the others.
+
+    `blocks` gives the shape of a kernel's block by the kernel's name. `usual_block` is for the kernels that it leaves
+    out and whose own directives allow it. Failing both, the shape is inferred.
+    """
+    result = Examination()
+    for function in entry_points(module):
+        block = (blocks or {}).get(function.name) or _if_allowed(usual_block, function)
+        try:
+            _examine_kernel(KernelSlice(LinkedKernel(module, function)), block, result)
+        except UndecidedError as error:
+            result.undecided.append(f"{readable_name(function.name)}: {error}")
+    result.findings.sort(key=lambda finding: finding.line or 0)
+    return result
+
+
+def find_hazards(module: Module, blocks: Mapping[str, Sequence[int]] | None = None) -> list[Finding]:
+    """The findings of `examine`, for kernels that must be understood in full. Raises UndecidedError if one is not."""
+    result = examine(module, blocks)
+    if result.undecided:
+        raise UndecidedError(result.undecided[0])
+    return result.findings
+
+
+def _if_allowed(block: Sequence[int] | None, kernel: Function) -> Sequence[int] | None:
+    most_threads = prod(kernel.directives.get("maxntid") or [MAX_BLOCK_THREADS])
+    return block if block and "reqntid" not in kernel.directives and prod(block) <= most_threads else None
+
+
+def _examine_kernel(code: KernelSlice, block: Sequence[int] | None, result: Examination) -> None:
+    name, gaps = readable_name(code.linked.kernel.name), list(gaps_in(code))
+    first_lines = {each.what: each.op.line for each in reversed(gaps)}
+    result.undecided += [f"{name} {what} (line {line})" for what, line in reversed(first_lines.items())]
+
+    reports: dict[Rule, list[Report]] = {rule: [] for rule in _STATIC_RULES}
+    for guess in unroll_for_likely_blocks(code, block):
+        for rule in _STATIC_RULES:
+            reports[rule] += [each._replace(doubt=each.doubt or guess.doubt) for each in _check_of(rule)(guess.kernel)]
+    for rule, found in reports.items():
+        result.findings += findings(rule, _doubting_across(gaps, found, code), code.linked)
+
+
+def _doubting_across(gaps: list[Gap], reports: list[Report], code: KernelSlice) -> Iterator[Report]:
+    """A fault is not certain if something unknown stands between its two instructions."""
+    unknown = [each.op for each in gaps if each.may_synchronise]
+    position = {op: at for at, op in enumerate(code.ops)} if unknown else {}
+    starts = [position[op] for op in unknown]
+    for report in reports:
+        if unknown and report.cause in position and not report.doubt:
+            following = bisect(starts, position[report.cause])
+            if following < len(starts) and starts[following] < position[report.op]:
+                report = report._replace(doubt=f"unless {unknown[following].name} orders them")
+        yield report
+
+
+def _check_of(rule: Rule) -> Callable[[UnrolledKernel], Iterator[Report]]:
+    """A rule is imported on use, because `python -m` warns about a module that its package has already imported."""
+    check: Callable[[UnrolledKernel], Iterator[Report]] = import_module(f"{__package__}.{rule.name.lower()}").check
+    return check
