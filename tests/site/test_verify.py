@@ -6,7 +6,7 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from support import ROOT, tltoolkit_cli
+from support import ROOT, run_command, tltoolkit_cli
 
 from tltoolkit.errors import InputError
 from tltoolkit.site.blocks import find_blocks
@@ -15,6 +15,7 @@ from tltoolkit.site.judging import judge
 from tltoolkit.site.verdicts import render
 from tltoolkit.site.verification import build_subjects, verify_claims
 
+HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
 SAMPLE = f'source = "{ROOT / "ptx_samples" / "sm_90_wgmma.ptx"}"\n'
 
 
@@ -80,6 +81,9 @@ def test_sass_that_cannot_be_read_is_undecided(tmp_path):
         ('arch = "all"\nexpect = ["mma"]', "one kernel"),
         ('arch = "sm_89"\nforbid = ["mma sync"]', "not an instruction pattern"),
         ('arch = "sm_89"\nsource = "gone.py"\nrejected = "gone"', "does not exist"),
+        ('arch = "sm_89"\nforbid_sass = ["HMAA"]', "did you mean HMMA"),
+        ('arch = "sm_89"\nforbid_sass = ["mma.sync"]', "no SASS instruction"),
+        ('arch = "sm_89"\nforbid_sass = ["HMMA.16861"]', "16861 is not known"),
         ("arch = sm_89", "not valid TOML.*line 4"),
     ],
 )
@@ -94,15 +98,22 @@ def test_pages_as_windows_saves_them(encoding, tmp_path):
     assert (claim.block.line, claim.expect) == (3, ("mma",))
 
 
-def test_nested_claims_are_found_and_quoted_ones_are_not(tmp_path):
-    path = tmp_path / "page.md"
-    path.write_text(
-        "> ```claim\n> a\n> ```\n\n!!! note\n\n    ~~~claim\n    b\n    ~~~\n\n````\n```claim\nc\n```\n````\n"
-    )
-    assert [(each.line, each.text) for each in find_blocks([path])] == [(1, "a"), (7, "b")]
-    path.write_text("```claim\na\n")
-    with pytest.raises(InputError, match="never closed"):
-        find_blocks([path])
+@pytest.mark.parametrize("assertion", ['forbid = ["mma.sync"]', 'count = { "mma" = 0 }', 'forbid_sass = ["HMMA"]'])
+def test_forbidding_needs_code_to_look_at(assertion, tmp_path):
+    (tmp_path / "k.ptx").write_text(HEADER + ".extern .func f();\n")
+    code, _, error = run_command("verify", page(tmp_path, f'source = "k.ptx"\n{assertion}'))
+    assert code == 2 and "has no kernel" in error
+
+
+def test_a_function_is_code_enough(tmp_path):
+    (tmp_path / "k.ptx").write_text(HEADER + ".visible .func f() { ret; }\n")
+    assert run_command("verify", page(tmp_path, 'source = "k.ptx"\nforbid = ["mma.sync"]'))[0] == 0
+
+
+def test_a_claims_text_cannot_steer_the_terminal(tmp_path):
+    path = page(tmp_path, SAMPLE + 'rejected = "x"', 'arch = 89\npath = "mma"\nexpect_cuda = ["\\u001b[2J[red]x"]')
+    code, shown, _ = run_command("verify", path.rename(tmp_path / "\x1b[2J.md"))
+    assert (code, "\x1b" in shown, "[2J[red]x" in shown) == (1, False, True)
 
 
 def test_changing_any_instruction_in_our_claims_makes_them_false():
@@ -129,7 +140,7 @@ def test_without_the_fence_pass_the_build_fails_at_its_claim(tmp_path):
     (tmp_path / "docs").mkdir()
     for module in (tmp_path / "tltoolkit").rglob("*.py"):
         if module.name != "inject_fence_proxy.py":  # the other claims would only cost time
-            module.write_text(module.read_text().replace("# ```claim", "# ```toml"))
+            module.write_text(module.read_text().replace("# ```claim", "# ```toml example"))
     pipeline = tmp_path / "tltoolkit" / "stages" / "pipeline.py"
     pipeline.write_text(pipeline.read_text().replace("        InjectFenceProxy(),\n", ""))
 

@@ -50,6 +50,7 @@ def report(judgements: Sequence["Judgement"], *, as_json: bool, **more: object) 
         console, counts = output.console(), Counter(each.status for each in judgements)
         for each in judgements:
             for finding in (finding for finding in each.findings if not finding.holds):
-                console.print(f"{each.claim.block}: expected {finding.expected}, found {finding.found}", soft_wrap=True)
+                line = f"{each.claim.block}: expected {finding.expected}, found {finding.found}"
+                console.print(output.printable(line.replace("\n", " ")), soft_wrap=True)
         console.print(f"Claims: {counts['pass']} true, {counts['fail']} false, {counts['undecided']} undecided.")
     return output.exit_code(each.status for each in judgements)

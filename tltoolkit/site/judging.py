@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from tltoolkit import ptx
+from tltoolkit.errors import InputError
 from tltoolkit.evidence import folder
 from tltoolkit.evidence.record import Line
 from tltoolkit.ptx.expectations import matches, nearest
@@ -52,6 +53,8 @@ def _findings(claim: Claim, subject: Subject) -> Iterator[Assertion]:
 
     module = _parse(subject.listings[folder.PTX])
     instructions = list(module.instructions())
+    if not instructions and (claim.forbid or 0 in claim.count.values()):
+        raise _nothing_to_forbid(claim, "PTX")
     yield from (_counted(folder.PTX, instructions, pattern, None) for pattern in claim.expect)
     yield from (_counted(folder.PTX, instructions, pattern, count) for pattern, count in claim.count.items())
     yield from (_counted(folder.PTX, instructions, pattern, 0) for pattern in claim.forbid)
@@ -62,8 +65,14 @@ def _findings(claim: Claim, subject: Subject) -> Iterator[Assertion]:
         yield Assertion("SASS to look at", f"none: {subject.why_no_sass}", None)
     elif claim.needs_sass:
         machine_code = read_sass(subject.listings[folder.SASS])
+        if not machine_code and claim.forbid_sass:
+            raise _nothing_to_forbid(claim, "SASS")
         yield from (_counted(folder.SASS, machine_code, pattern, None) for pattern in claim.expect_sass)
         yield from (_counted(folder.SASS, machine_code, pattern, 0) for pattern in claim.forbid_sass)
+
+
+def _nothing_to_forbid(claim: Claim, label: str) -> InputError:
+    return InputError(f"{claim.block}: the {label} has no kernel, so forbidding proves nothing; give a source with one")
 
 
 def _rejection(wanted: str | None, rejection: str | None) -> Assertion:

@@ -48,7 +48,7 @@ def render(judgement: Judgement, root: Path) -> str:
 
     page = claim.block.file.resolve().relative_to(root.resolve())
     command = claim.subject.command if isinstance(claim.subject, Case) else f"tltoolkit verify {shlex.quote(str(page))}"
-    details = [markup.fence(command, "sh"), markup.fence(claim.block.text, "toml")]
+    details = [markup.fence(command, "sh"), markup.fence(claim.block.text, "{ .toml .example }")]
     if isinstance(claim.subject, Source) and (excerpt := _excerpt(claim.subject)):
         details.append(excerpt)
     parts.append(markup.nested('??? note "Reproduce it"', *details))
