@@ -21,3 +21,9 @@ class UndecidedError(ToolkitError):
     """This machine cannot answer: it lacks a GPU, a library or a tool."""
 
     exit_code = 3
+
+
+def missing_package(error: ModuleNotFoundError) -> UndecidedError:
+    """What to tell someone who installed tltoolkit without all of its dependencies."""
+    package = (error.name or "a package").partition(".")[0]
+    return UndecidedError(f"this needs {package}, which is not installed; in a clone of tltoolkit, run: pip install .")

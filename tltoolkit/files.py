@@ -12,6 +12,7 @@ from typing import Any
 from tltoolkit.errors import InputError
 
 MAX_FILE_BYTES = 256 * 2**20
+_SIGNED_WITHIN_BYTES = 1000
 
 _STRING_ENDS = re.compile(r"^\0(?!\0)|(?<=\})\0(?=\n)", re.MULTILINE)
 
@@ -27,7 +28,16 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 
 def as_bytes(content: str | bytes) -> bytes:
-    return content.encode() if isinstance(content, str) else content
+    """UTF-8, even if the text has a file name that the locale could not decode."""
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
+
+
+def has_signature(path: Path, signature: bytes) -> bool:
+    """Whether a page is one of ours, by the mark near its start. Only such a page may be replaced."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return signature in file.read(_SIGNED_WITHIN_BYTES)
 
 
 def json_text(data: Any) -> str:

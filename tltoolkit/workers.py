@@ -6,6 +6,7 @@ caller's own script again in each worker, and fix the caller's start method.
 """
 
 import contextlib
+import ctypes
 import os
 import signal
 import subprocess
@@ -16,37 +17,50 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing import spawn
 from multiprocessing.connection import Connection, Pipe, wait
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
-from tltoolkit.errors import ToolkitError
+from tltoolkit.errors import ToolkitError, missing_package
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_START = f"import sys; _, descriptor, *sys.path[:] = sys.argv; from {__name__} import _serve; _serve(int(descriptor))"
+_START = (
+    "import sys; _, descriptor, parent, *sys.path[:] = sys.argv; "
+    f"from {__name__} import _serve; _serve(int(descriptor), int(parent))"
+)
+_PR_SET_PDEATHSIG = 1
+_STANDARD_ERROR = 2
 
 
 class WorkerError(ToolkitError):
     """A job crashed its process, ran out of time, or raised an error that we did not foresee."""
 
 
-def _serve(descriptor: int) -> None:
+def _serve(descriptor: int, parent: int) -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C, and stops us
-    connection: Connection = Connection(descriptor)
+    # The kernel can end us in the middle of a compiler's call. A thread of ours would have to wait for the GIL.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    if os.getppid() == parent:
+        with contextlib.suppress(EOFError, ConnectionError):
+            _answer_jobs(Connection(descriptor))
+    os._exit(0)  # unloading TVM or CUDA in good order takes long and gains nothing
+
+
+def _answer_jobs(connection: Connection) -> None:
     if script := connection.recv():
         spawn.import_main_path(script)
     work, prepare = connection.recv()
-    if prepare:
-        prepare()
     while True:
+        job = connection.recv()
         try:
-            job = connection.recv()
-        except EOFError:
-            os._exit(0)  # unloading TVM or CUDA in good order takes long and gains nothing
-        try:
+            if prepare:
+                prepare()
+                prepare = None
             connection.send(work(job))
         except ToolkitError as error:
             connection.send(error)
+        except ModuleNotFoundError as error:
+            connection.send(missing_package(error))
         except Exception as error:
             connection.send(WorkerError(f"{type(error).__name__}: {error}"))
 
@@ -65,14 +79,20 @@ class _Worker:
         python_with_flags = command[: command.index("-c")]
         with theirs:
             process = subprocess.Popen(
-                [*python_with_flags, "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
+                [*python_with_flags, "-c", _START, str(theirs.fileno()), str(os.getpid()), *map(str, sys.path)],
                 stdin=subprocess.DEVNULL,
+                stdout=_STANDARD_ERROR,  # standard output belongs to the result, whatever a user's file prints
                 pass_fds=[theirs.fileno()],
             )
         # A script is loaded in the worker only if the work is defined in it.
-        ours.send(sys.modules["__main__"].__file__ if getattr(work, "__module__", "") == "__main__" else None)
-        ours.send((work, prepare))
-        return cls(process, ours)
+        worker = cls(process, ours)
+        worker.send(sys.modules["__main__"].__file__ if getattr(work, "__module__", "") == "__main__" else None)
+        worker.send((work, prepare))
+        return worker
+
+    def send(self, message: object) -> None:
+        with contextlib.suppress(ConnectionError):  # it has died, and `receive` will say how
+            self.connection.send(message)
 
     def stop(self, grace_seconds: float = 0) -> None:
         self.connection.close()
@@ -100,6 +120,7 @@ def run_isolated(
     """Yield `(index, work(jobs[index]))` as jobs finish, or the error in place of the result.
 
     A worker serves many jobs, and is replaced after a `WorkerError`. It calls `prepare` once, before the first.
+    It is killed when the thread that started it ends, however that ends, so iterate in one thread.
     """
     pending = deque(range(len(jobs)))
     idle: list[_Worker] = []
@@ -110,7 +131,7 @@ def run_isolated(
                 worker = idle.pop() if idle else _Worker.start(work, prepare)
                 worker.job, worker.deadline = pending.popleft(), time.monotonic() + timeout_seconds
                 busy.append(worker)
-                worker.connection.send(jobs[worker.job])
+                worker.send(jobs[worker.job])
             patience = max(0.0, min(each.deadline for each in busy) - time.monotonic())
             ready = wait([each.connection for each in busy], patience)
             for worker in [each for each in busy if each.connection in ready or each.deadline <= time.monotonic()]:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import imported_modules, python, tltoolkit_cli
+from support import imported_modules, python, run_command, run_json, tltoolkit_cli
 
 from tltoolkit.evidence.folder import ResultFolder, find_folders
 
@@ -96,3 +96,24 @@ def test_two_runs_at_once_do_no_harm(tmp_path):
     assert [done.returncode for done in runs] == [0, 0]
     (folder,) = find_folders([tmp_path / "evidence"])
     assert {*folder.artifacts(), "evidence.json"} == {path.name for path in folder.path.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("key", "values"),
+    [
+        ("path", ["wmma", "mma"]),
+        ("layout", ["row.row", "col.col"]),
+        ("acc_dtype", ["f16", "f32"]),
+        ("out_dtype", ["f16", "f32"]),
+    ],
+)
+def test_a_repeated_option_keeps_every_value(key, values):
+    """On sm_70 there is no fp8, so each case is listed and none is built."""
+    repeated = [word for value in values for word in (f"--{key.replace('_', '-')}", value)]
+    _, report = run_json("mre", "--arch", "70", "--dtype", "e4m3", "--shape", "16", *repeated)
+    assert {each[key] for each in report["results"]} == set(values)
+
+
+def test_an_option_that_takes_one_value_refuses_a_second():
+    code, _, error = run_command("trace", "k.py", "--arch", "80", "--arch", "90")
+    assert code == 2 and "--arch takes one value" in error

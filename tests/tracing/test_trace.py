@@ -149,5 +149,5 @@ def test_bad_input(cli, tmp_path, subject, options, words):
 def test_it_replaces_only_its_own_page(cli, tmp_path):
     assert [cli(f"{FILE}:plain", "--arch", "80")[0] for _ in range(2)] == [0, 0]
     (tmp_path / "trace.html").write_text("mine")
-    assert cli(f"{FILE}:plain", "--arch", "80")[0] == 2
+    assert [cli(f"{FILE}:plain", "--arch", "80", *out)[0] for out in ((), ("--out", "trace.html"))] == [2, 2]
     assert (tmp_path / "trace.html").read_text() == "mine"

@@ -12,7 +12,8 @@ import click
 
 from tltoolkit import __version__
 from tltoolkit.cli.output import fail
-from tltoolkit.errors import InputError, ToolkitError
+from tltoolkit.cli.streams import OutputLost, guard_streams
+from tltoolkit.errors import InputError, ToolkitError, missing_package
 
 COMMANDS = ("mre", "inspect", "check", "trace", "sim", "run", "bench", "verify", "docs")
 """Each is a module here, with a Click `command` that returns the exit code."""
@@ -25,7 +26,20 @@ class _LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+        try:
+            return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+        except ModuleNotFoundError as missing:
+            return _unavailable(cmd_name, missing_package(missing))
+
+
+def _unavailable(name: str, error: ToolkitError) -> click.Command:
+    """Stands in for a command that cannot be loaded, so that --help still lists the others."""
+
+    def refuse() -> NoReturn:
+        raise error
+
+    any_arguments = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return click.Command(name, any_arguments, refuse, help=str(error), add_help_option=False)
 
 
 @click.group(cls=_LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -43,17 +57,30 @@ def _collect_less_garbage() -> None:
     atexit.register(gc.freeze)
 
 
+def _run(arguments: list[str]) -> int:
+    error: ToolkitError
+    try:
+        return app(arguments, prog_name="tltoolkit", standalone_mode=False) or 0
+    except ToolkitError as raised:
+        error = raised
+    except ModuleNotFoundError as missing:
+        error = missing_package(missing)
+    except click.ClickException as misuse:
+        error = InputError(f"{misuse.format_message().rstrip('.')}; see --help")
+    except click.Abort:
+        return 128 + signal.SIGINT
+    return fail(error, as_json="--json" in arguments)
+
+
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Without `arguments`, the process is taken to be ours."""
     if arguments is None:
         arguments = sys.argv[1:]
         _collect_less_garbage()
-    arguments = list(arguments)
+        guard_streams()
     try:
-        code = app(arguments, prog_name="tltoolkit", standalone_mode=False)
-    except ToolkitError as error:
-        code = fail(error, as_json="--json" in arguments)
-    except click.ClickException as error:
-        code = fail(InputError(f"{error.format_message().rstrip('.')}; see --help"), as_json="--json" in arguments)
-    except click.Abort:
-        code = 128 + signal.SIGINT
-    sys.exit(code or 0)
+        code = _run(list(arguments))
+        sys.stdout.flush()
+    except OutputLost as lost:
+        code = 128 + signal.SIGPIPE if lost.is_reader_gone else fail(InputError(str(lost)), as_json=False)
+    sys.exit(code)

@@ -12,7 +12,7 @@ from tltoolkit.errors import InputError
 _site_dir = click.option(
     "--site-dir", metavar="DIR", type=output.PATH, help="Where the site goes. Default: site, in the checkout."
 )
-_evidence = click.option(
+_evidence = output.single_option(
     "--evidence", metavar="DIR", type=output.PATH, help="Your own result folders, to show too. Default: evidence."
 )
 
@@ -20,6 +20,10 @@ _evidence = click.option(
 @click.group(no_args_is_help=False)
 def command() -> None:
     """Build or serve the docs site, in a checkout."""
+
+
+def _tell(progress: str) -> None:
+    click.echo(output.printable(progress), err=True)
 
 
 def _build(site_dir: Path | None, evidence: Path | None, *, as_json: bool) -> tuple[int, Path]:
@@ -36,10 +40,10 @@ def _build(site_dir: Path | None, evidence: Path | None, *, as_json: bool) -> tu
     if any(each.status != "pass" for each in judgements):
         return verify.report(judgements, as_json=as_json), site_dir
     evidence = evidence or checkout.root / "evidence"
-    build_site(checkout, judgements, site_dir, evidence, list(option_tables()), partial(click.echo, err=True))
+    build_site(checkout, judgements, site_dir, evidence, list(option_tables()), _tell)
     verify.report(judgements, as_json=as_json, site=str(site_dir))
     if not as_json:
-        click.echo(f"The site is at {site_dir / 'index.html'}")
+        click.echo(output.printable(f"The site is at {site_dir / 'index.html'}"))
     return 0, site_dir
 
 

@@ -24,6 +24,7 @@ def report(kind: JobKind, paths: tuple[Path, ...], *, as_json: bool) -> int:
     else:
         table = output.table("status", "kernel", "result")
         for folder, record in zip(folders, records, strict=True):
-            table.add_row(output.status_text(record["status"]), folder.path.name, record["reason"])
+            texts = map(output.printable, (folder.path.name, " ".join(record["reason"].split())))
+            table.add_row(output.status_text(record["status"]), *texts)
         output.console().print(table, f"\nOn {records[0]['card']['name']}.")
     return output.exit_code(record["status"] for record in records)

@@ -24,14 +24,20 @@ from tltoolkit.mre.runner import Result, run_cases
 @click.option(
     "--dtype", metavar="T", multiple=True, help="f16 (default), bf16, tf32, s8, e4m3, e5m2 or all. Repeatable."
 )
-@click.option("--acc-dtype", metavar="T", help="f32, f16 or s32. Default: f32, or s32 for s8.")
-@click.option("--out-dtype", metavar="T", help="f32, f16, bf16 or s32. Default: as accumulated.")
-@click.option("--layout", metavar="L", default="row.col", help="row.col (default), row.row, col.col, col.row or all.")
+@click.option(
+    "--acc-dtype", metavar="T", multiple=True, help="f32, f16 or s32. Default: f32, or s32 for s8. Repeatable."
+)
+@click.option(
+    "--out-dtype", metavar="T", multiple=True, help="f32, f16, bf16 or s32. Default: as accumulated. Repeatable."
+)
+@click.option(
+    "--layout", metavar="L", multiple=True, help="row.col (default), row.row, col.col, col.row or all. Repeatable."
+)
 @click.option(
     "--path",
     metavar="P",
-    default="all",
-    help="wmma, mma, wgmma, all (default: those of the architecture) or auto (the best).",
+    multiple=True,
+    help="wmma, mma, wgmma, all (default: those of the architecture) or auto (the best). Repeatable.",
 )
 @click.option(
     "--out", metavar="DIR", type=output.PATH, default="evidence", help="Where the result folders go. Default: evidence."
@@ -44,10 +50,10 @@ def command(
     arch: tuple[str, ...],
     shape: tuple[str, ...],
     dtype: tuple[str, ...],
-    acc_dtype: str | None,
-    out_dtype: str | None,
-    layout: str,
-    path: str,
+    acc_dtype: tuple[str, ...],
+    out_dtype: tuple[str, ...],
+    layout: tuple[str, ...],
+    path: tuple[str, ...],
     out: Path,
     jobs: int | None,
     no_cache: bool,
@@ -83,7 +89,7 @@ def _print(results: list[Result], out: Path) -> None:
     numbers = ("regs", "shared", "spills")
     table = output.table("status", "target", "path", "shape", "in>sum>out", "layout", *numbers, numbers=numbers)
     for result in results:
-        _print_proof(console, result)
+        _print_proof(console, result, out)
         case, used = result.case, result.folder.evidence.resources if result.folder else {}
         types = ">".join(map(str, (case.gemm.dtype, case.gemm.acc, case.gemm.out)))
         figures = (str(used.get(key, "")) for key in ("registers", "shared_bytes", "spill_store_bytes"))
@@ -94,10 +100,10 @@ def _print(results: list[Result], out: Path) -> None:
         console.print(sentence, style="yellow", soft_wrap=True)
     counts = Counter(result.status for result in results)
     tally = f"{counts['pass']} passed, {counts['fail']} failed, {counts['unsupported']} unsupported"
-    console.print(f"\n{tally}. Report: {out / REPORT}", soft_wrap=True)
+    console.print(f"\n{tally}. Report: {output.printable(str(out / REPORT))}", soft_wrap=True)
 
 
-def _print_proof(console: Console, result: Result) -> None:
+def _print_proof(console: Console, result: Result, out: Path) -> None:
     """The first line that proves each check, and everything about those that did not pass."""
     console.print(output.status_text(result.status), Text(result.case.name, style="bold"))
     if not result.folder or result.case.path == "wgmma":
@@ -107,10 +113,14 @@ def _print_proof(console: Console, result: Result) -> None:
     for check in result.folder.evidence.checks if result.folder else ():
         if check.status is not Verdict.PASSED:
             style = "red" if check.status is Verdict.FAILED else "yellow"
-            console.print(f"  {check.name} {check.status}: {check.detail}", style=style, soft_wrap=True)
+            detail = "\n".join(map(output.printable, check.detail.expandtabs().split("\n")))
+            console.print(f"  {check.name} {check.status}: {detail}", style=style, soft_wrap=True)
         elif check.name == simulation.CHECK:
             console.print(Text("  on the CPU".ljust(19), style="dim"), check.detail, soft_wrap=True)
         for line in check.lines[:1]:
             place = Text(f"  {line.file}:{line.line}".ljust(19), style="dim")
             console.print(place, line.text, no_wrap=True, overflow="ellipsis", width=min(console.width, 140))
+    if result.folder and result.folder.path.parent != out:
+        kept = f"  The folder of the build that passed is kept. This one is in {result.folder.path}"
+        console.print(output.printable(kept), style="yellow", soft_wrap=True)
     console.print()

@@ -91,9 +91,9 @@ def print_json(**fields: Any) -> None:
 def fail(error: ToolkitError, *, as_json: bool, **fields: Any) -> int:
     """Report an error on one line, and return its exit code."""
     message = one_line(error)
+    click.echo(f"tltoolkit: {message}", err=True)
     if as_json:
         print_json(error=message, **fields)
-    click.echo(f"tltoolkit: {message}", err=True)
     return error.exit_code
 
 
@@ -102,7 +102,12 @@ def progress(verb: str, total: int) -> Iterator[Callable[[str], None]]:
     """Yields the function to call with each finished item: a bar on a terminal, else a line each in long sweeps."""
     if not sys.stderr.isatty():
         counter = iter(range(1, total + 1))
-        yield lambda name: click.echo(f"[{next(counter)}/{total}] {name}", err=True) if total > _LONG_SWEEP else None
+
+        def tell(name: str) -> None:
+            if total > _LONG_SWEEP:
+                click.echo(f"[{next(counter)}/{total}] {printable(name)}", err=True)
+
+        yield tell
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -116,4 +121,4 @@ def progress(verb: str, total: int) -> Iterator[Callable[[str], None]]:
     )
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=total)
-        yield lambda name: bar.update(task, advance=1, description=name)
+        yield lambda name: bar.update(task, advance=1, description=printable(name))

@@ -23,10 +23,12 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 
 @click.command()
 @click.argument("subject", metavar="FILE.py[:NAME]")
-@click.option("--arch", metavar="A", required=True, help="The target, such as sm_89, sm_90a or sm_120.")
+@output.single_option("--arch", metavar="A", required=True, help="The target, such as sm_89, sm_90a or sm_120.")
 @click.option("--out", metavar="FILE", type=output.PATH, help="Where the HTML page goes. Default: trace.html.")
 @click.option("--full", is_flag=True, help="Print whole diffs and listings, not excerpts.")
-@click.option("--pipeline", metavar="P", help="A registered pipeline, such as TVM's s_tir or tirx. Default: ours.")
+@output.single_option(
+    "--pipeline", metavar="P", help="A registered pipeline, such as TVM's s_tir or tirx. Default: ours."
+)
 @click.option(
     "--config",
     metavar="KEY=VALUE",

@@ -1,24 +1,33 @@
 """`index.html`: one self-contained page about every result folder beside it."""
 
 import contextlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
 import jinja2
 
 from tltoolkit.errors import InputError
+from tltoolkit.evidence.filing import FAILED_REBUILDS
 from tltoolkit.evidence.folder import PTX, ResultFolder, folders_in
 from tltoolkit.evidence.gpu_coverage import never_run
-from tltoolkit.files import write_atomically
+from tltoolkit.files import has_signature, write_atomically
 from tltoolkit.isa.archs import sm_of
 
 REPORT = "index.html"
+_SIGNATURE = b'<meta name="generator" content="tltoolkit">'
+
+
+def require_no_foreign_page(root: Path) -> None:
+    if os.path.lexists(root / REPORT) and not has_signature(root / REPORT, _SIGNATURE):
+        raise InputError(f"{root / REPORT} is not a report of tltoolkit; move it away, or choose another --out")
 
 
 def write_report(root: Path, unsupported: Mapping[str, str] | None = None) -> None:
     """Cover all folders in `root`, those of earlier runs too. `unsupported` maps further cases to their reasons."""
     entries, unreadable = [], []
-    for path in folders_in(root):
+    aside = root / FAILED_REBUILDS
+    for path in folders_in(root) + (folders_in(aside) if aside.is_dir() else []):
         try:
             folder = ResultFolder.open(path)
             entries.append((folder, folder.gpu_records()))
@@ -31,17 +40,19 @@ def write_report(root: Path, unsupported: Mapping[str, str] | None = None) -> No
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     page = environment.get_template("report.html.j2").render(
+        root=root,
         entries=entries,
         unsupported=unsupported or {},
         unreadable=unreadable,
         ptx_name=PTX,
         never_run=never_run(folder.evidence.arch for folder, _ in entries),
     )
+    require_no_foreign_page(root)
     write_atomically(root / REPORT, page)
 
 
 def refresh_report(root: Path) -> None:
     """Bring the report in `root` up to date, if the runner left one there and it can be written."""
     with contextlib.suppress(OSError):
-        if b'<meta name="generator" content="tltoolkit">' in (root / REPORT).read_bytes():
+        if has_signature(root / REPORT, _SIGNATURE):
             write_report(root)

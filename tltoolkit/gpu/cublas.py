@@ -10,6 +10,7 @@ from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
 from tltoolkit.errors import UndecidedError
 from tltoolkit.gemm import Gemm
+from tltoolkit.gpu import INSTALL_EXTRA
 from tltoolkit.isa.dtypes import BF16, E4M3, E5M2, F16, F32, S8, S32, TF32, DType
 
 _DATA_TYPES = {F32: 0, TF32: 0, F16: 2, S8: 3, S32: 10, BF16: 14, E4M3: 28, E5M2: 29}
@@ -35,7 +36,7 @@ def _library() -> ctypes.CDLL:
     try:
         library = ctypes.CDLL(load_nvidia_dynamic_lib("cublasLt").abs_path)
     except DynamicLibNotFoundError:
-        raise UndecidedError("cuBLAS is not installed; install tltoolkit's extra cuda12 or cuda13") from None
+        raise UndecidedError(f"cuBLAS is not installed; {INSTALL_EXTRA}") from None
     library.cublasLtGetVersion.restype = ctypes.c_size_t
     library.cublasLtGetStatusString.restype = ctypes.c_char_p
     return library

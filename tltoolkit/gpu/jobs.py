@@ -10,6 +10,7 @@ from typing import Any
 from tltoolkit.errors import ToolkitError, UndecidedError
 from tltoolkit.evidence.folder import CUBIN, PTX, ResultFolder
 from tltoolkit.evidence.report import refresh_report
+from tltoolkit.gpu import INSTALL_EXTRA
 from tltoolkit.workers import run_isolated
 
 JOB_TIMEOUT_SECONDS = 600
@@ -37,14 +38,16 @@ def _require_gpu() -> None:
     except OSError:
         raise UndecidedError("no GPU here: the NVIDIA driver does not load; copy the folders to a GPU host") from None
     if importlib.util.find_spec("cupy") is None:
-        raise UndecidedError("CuPy is not installed, so the GPU cannot be used; install cupy-cuda12x or cupy-cuda13x")
+        raise UndecidedError(f"CuPy is not installed, so the GPU cannot be used; {INSTALL_EXTRA}")
 
 
 def _work(job: tuple[JobKind, ResultFolder] | None) -> Record:
     try:
         from tltoolkit.gpu import benchmark, device, validation
     except ImportError as error:
-        raise UndecidedError(f"CuPy does not load, so the GPU cannot be used: {error}") from None
+        raise UndecidedError(
+            f"CuPy or NumPy does not load, so the GPU cannot be used ({error}); {INSTALL_EXTRA}"
+        ) from None
     if job is None:
         return device.describe_card()
     kind, folder = job

@@ -3,4 +3,5 @@ import sys
 from tltoolkit.cli import main
 
 if __name__ == "__main__":
-    main(["mre", *sys.argv[1:]])
+    sys.argv.insert(1, "mre")
+    main()

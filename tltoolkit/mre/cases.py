@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import product
 from typing import Any
 
 from tltoolkit.errors import InputError
@@ -13,6 +14,7 @@ from tltoolkit.isa.layouts import Layout
 from tltoolkit.stages.selection import Plan, obstacle, plan, select
 
 DEFAULT_SHAPES = ("16x16x16", "4096x4096x4096")
+OneOrMore = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -59,22 +61,25 @@ def expand(
     archs: Sequence[str] = (),
     shapes: Sequence[str] = (),
     dtypes: Sequence[str] = (),
-    acc_dtype: str | None = None,
-    out_dtype: str | None = None,
-    layout: str = Layout.ROW_COL,
-    path: str = "all",
+    acc_dtype: OneOrMore = None,
+    out_dtype: OneOrMore = None,
+    layout: OneOrMore = None,
+    path: OneOrMore = None,
 ) -> list[Case]:
     """Every combination, once each, from values as people type them. Some may be unsupported."""
     chosen_archs = [arch for text in archs or ["all"] for arch in (ARCHS if _is_all(text) else [parse_arch(text)])]
     types = [each for text in dtypes or ["f16"] for each in (map(str, INPUT_TYPES) if _is_all(text) else [text])]
-    layouts = list(Layout) if _is_all(layout) else [layout]
-    gemms = [
-        Gemm.parse(shape, dtype, acc_dtype, out_dtype, each)
-        for dtype in types
-        for each in layouts
-        for shape in shapes or DEFAULT_SHAPES
-    ]
-    return list(dict.fromkeys(case for arch in chosen_archs for case in _cases(gemms, arch, path.strip().lower())))
+    layouts = [each for text in _listed(layout) or [Layout.ROW_COL] for each in (Layout if _is_all(text) else [text])]
+    combinations = product(
+        types, _listed(acc_dtype) or [None], _listed(out_dtype) or [None], layouts, shapes or DEFAULT_SHAPES
+    )
+    gemms = [Gemm.parse(shape, dtype, acc, out, each) for dtype, acc, out, each, shape in combinations]
+    paths = [each.strip().lower() for each in _listed(path) or ["all"]]
+    return list(dict.fromkeys(case for arch in chosen_archs for each in paths for case in _cases(gemms, arch, each)))
+
+
+def _listed(values: OneOrMore) -> Sequence[str]:
+    return [values] if isinstance(values, str) else values or []
 
 
 def _is_all(text: str) -> bool:

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from tltoolkit.errors import InputError, ToolkitError, UndecidedError
+from tltoolkit.evidence.filing import file_build
 from tltoolkit.evidence.folder import ResultFolder
-from tltoolkit.evidence.report import write_report
+from tltoolkit.evidence.report import require_no_foreign_page, write_report
 from tltoolkit.mre import cache
 from tltoolkit.mre.building import Built, build_case, failed
 from tltoolkit.mre.cases import Case
@@ -111,6 +112,7 @@ def run_cases(
     with _writing_to(out):
         out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out).close()
+        require_no_foreign_page(out)
 
     possible = [case for case in cases if case not in results]
     for case, outcome, cached in build_cases(
@@ -120,7 +122,7 @@ def run_cases(
             raise outcome  # a tool is missing, which is no fault of this kernel
         built = failed(case, outcome) if isinstance(outcome, ToolkitError) else outcome
         with _writing_to(out):
-            results[case] = Result(case, ResultFolder.write(out / case.name, built.evidence, built.artifacts), cached)
+            results[case] = Result(case, file_build(out, case.name, built.evidence, built.artifacts), cached)
         on_result(results[case])
 
     with _writing_to(out):

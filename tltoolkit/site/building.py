@@ -3,6 +3,7 @@
 import importlib.util
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,29 +11,23 @@ from typing import TYPE_CHECKING
 from tltoolkit.errors import InputError, ToolkitError
 from tltoolkit.site.checkout import Checkout
 from tltoolkit.site.judging import Judgement
+from tltoolkit.site.site_folder import require_site_folder, update_site_folder
 
 if TYPE_CHECKING:  # it needs the docs tools, whose absence `check_can_build` explains
     from tltoolkit.site.pages import CommandHelp
 
 _NEEDED = ("furo", "ipykernel", "jupytext", "material", "mkdocs", "nbconvert", "sphinx")
-_MARKER = Path("assets", "tltoolkit.css")
 
 
 def check_can_build(checkout: Checkout, site_dir: Path) -> None:
-    """Fail before the slow part. MkDocs empties its target, so that must be new, empty or an earlier site."""
+    """Fail before the slow part."""
     if missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
-        raise InputError(f'the docs tools are not installed ({missing[0]} is missing); run: pip install -e ".[docs]"')
+        raise InputError(f'the docs tools are not installed ({missing[0]} is missing); run: pip install ".[docs]"')
     if site_dir.resolve().is_relative_to(checkout.docs.resolve()) or site_dir.resolve().is_relative_to(
         checkout.generated.resolve()
     ):
         raise InputError(f"{site_dir} lies among the site's sources; choose another --site-dir")
-    try:
-        site_dir.mkdir(parents=True, exist_ok=True)
-        is_ours = (site_dir / _MARKER).exists() and (site_dir / "index.html").exists()
-        if any(site_dir.iterdir()) and not is_ours:
-            raise InputError(f"{site_dir} holds other files, which a build would erase; choose an empty --site-dir")
-    except OSError as error:
-        raise InputError(f"cannot write to {site_dir} ({error.strerror}); choose another --site-dir") from None
+    require_site_folder(site_dir)
 
 
 def build_site(
@@ -59,13 +54,14 @@ def build_site(
         checkout.generated / "api",
     )
     report("Building the site")
-    _run("mkdocs", "build", "--strict", "--config-file", checkout.root / "mkdocs.yml", "--site-dir", site_dir.resolve())
+    with tempfile.TemporaryDirectory(prefix="tltoolkit-") as built:  # MkDocs empties its target, even if it then fails
+        _run("mkdocs", "build", "--strict", "--config-file", checkout.root / "mkdocs.yml", "--site-dir", built)
+        update_site_folder(site_dir, Path(built))
 
 
 def _run(module: str, *arguments: object) -> None:
-    done = subprocess.run(
-        [sys.executable, "-m", module, *map(str, arguments)], capture_output=True, text=True, check=False
-    )
+    command = [sys.executable, "-X", "utf8", "-m", module, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
     if done.returncode:
         complaints = [line for line in done.stderr.splitlines() if not line.startswith("INFO")]
         raise ToolkitError(f"{module} failed: {' '.join(complaints)[-1500:]}")

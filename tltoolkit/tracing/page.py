@@ -10,7 +10,7 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name
 
 from tltoolkit.errors import InputError
-from tltoolkit.files import write_atomically
+from tltoolkit.files import has_signature, write_atomically
 from tltoolkit.ptx.lexers import PtxLexer, SassLexer
 from tltoolkit.tracing.record import Level, Listing, Trace
 
@@ -22,13 +22,13 @@ _DIFF_TAGS = {"+": "ins", "-": "del", "@": "i"}
 
 
 def page_path(out: Path | None) -> Path:
-    """Where the page goes. Only an earlier trace, or an HTML file that was named, is ever replaced."""
+    """Where the page goes. Only an earlier trace, or an empty file, is ever replaced."""
     path = out or DEFAULT_PAGE
     try:
         path = path / DEFAULT_PAGE if out and out.is_dir() else path
-        if path.exists() and not (path == out and path.suffix.lower() in (".html", ".htm") and path.is_file()):
-            if not path.is_file() or (path.stat().st_size and _SIGNATURE not in path.read_bytes()[:1000]):
-                raise InputError(f"{path} exists and is not a trace; name another file with --out")
+        is_empty = path.is_file() and not path.stat().st_size
+        if path.exists() and not (is_empty or has_signature(path, _SIGNATURE)):
+            raise InputError(f"{path} exists and is not a trace; name another file with --out")
     except OSError as error:
         raise InputError(f"cannot use {path}: {error.strerror}; name another file with --out") from None
     return path

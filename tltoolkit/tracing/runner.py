@@ -33,7 +33,6 @@ class Request:
 
 
 def _work(job: tuple[Request, Path, Path]) -> Trace:
-    os.dup2(2, 1)  # standard output belongs to the result, whatever the user's file or its libraries print
     from tltoolkit.tracing.tracer import Tracer
 
     request, path, checkpoint = job
