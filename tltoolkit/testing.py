@@ -10,7 +10,7 @@ the nearest `pyproject.toml` accepts fail nothing.
 import warnings
 from collections.abc import Iterable, Sequence
 
-from tltoolkit.errors import InputError
+from tltoolkit.errors import InputError, ToolkitError
 from tltoolkit.findings import Severity
 from tltoolkit.findings.acceptance import Acceptances
 from tltoolkit.inputs import BuildOptions, read_object
@@ -52,16 +52,19 @@ def assert_no_hazards(
 
 
 def _assert(kernel: object, arch: str, checks: Checks, *, strict: bool) -> None:
-    failures, undecided, acceptances = [], None, Acceptances()
+    failures, errors, acceptances = [], [], Acceptances()
     for user_input in read_object(kernel, BuildOptions(parse_target(arch))):
+        if isinstance(user_input, ToolkitError):
+            errors.append(user_input)
+            continue
         checked = checks.apply(user_input)
         for finding in acceptances.sort(user_input.name, checked.findings).findings:
             if strict or finding.severity is Severity.ERROR:
                 failures.append(f"{user_input.name}: {finding}")
             else:
                 warnings.warn(f"{user_input.name}: {finding}", HazardWarning, stacklevel=3)
-        undecided = undecided or checked.undecided
+        errors += filter(None, [checked.undecided])
     if failures:
-        raise AssertionError("\n".join(failures))
-    if undecided:
-        raise undecided
+        raise AssertionError("\n".join([*failures, *map(str, errors)]))
+    if errors:
+        raise min(errors, key=lambda error: error.exit_code)  # bad input comes before what is undecided

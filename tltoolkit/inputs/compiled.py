@@ -1,4 +1,4 @@
-"""Inputs from PTX and from machine code."""
+"""Inputs from PTX, with the machine code and the launch that may lie beside it."""
 
 import contextlib
 import json
@@ -10,49 +10,31 @@ from tltoolkit import ptx
 from tltoolkit.errors import InputError
 from tltoolkit.files import read_bytes
 from tltoolkit.inputs.model import Input, Origin, Part
-from tltoolkit.isa.archs import sm_of
-from tltoolkit.toolchain.cubin import Cubin, find_cubins
+from tltoolkit.toolchain.cubin import Cubin, read_cubin
+
+
+class NoKernelError(InputError):
+    """The file was read, and there is no device code in it."""
 
 
 def from_ptx(text: str, name: str, origin: Origin = Origin.PTX, machine_code: bytes = b"") -> Input:
+    """`machine_code` is the cubin that was assembled from this text."""
     modules = ptx.parse_modules(text, name if origin is Origin.PTX else f"{name}, its PTX")
     if not any(module.functions for module in modules):
         if origin is not Origin.PTX:
-            raise InputError(f"{name} compiles to no kernel; instantiate its templates, or check -D and --arch")
+            raise NoKernelError(f"{name} compiles to no kernel; instantiate its templates, or check -D and --arch")
         raise ptx.PtxSyntaxError(
             name, text.rstrip().count("\n") + 1, "the file ends before any function; is it cut off?"
         )
-    return _with_machine_code(Input(name, origin, tuple(map(Part, modules))), machine_code)
-
-
-def from_binary(data: bytes, name: str) -> Input:
-    parts = [part for cubin in find_cubins(data, name) for part in _parts(cubin, name)]
-    if not parts:
-        raise InputError(
-            f"{name} is neither text nor a cubin with a kernel; from a program or library, pipe in `cuobjdump -ptx`"
-        )
-    return Input(name, Origin.CUBIN, tuple(parts))
-
-
-def _parts(cubin: Cubin, name: str) -> list[Part]:
-    """Its PTX, if that covers every kernel: a linked cubin may keep the PTX of only some."""
-    modules = [module for text in cubin.ptx for module in ptx.parse_modules(text, f"{name}, its PTX")]
-    covered = {function.name for module in modules for function in module.functions}
-    if covered and covered.issuperset(cubin.kernels):
-        return [Part(module, cubin) for module in modules]
-    return [Part(None, cubin)] if cubin.kernels else []
-
-
-def _with_machine_code(user_input: Input, data: bytes) -> Input:
-    cubins = {cubin.sm: cubin for cubin in find_cubins(data, user_input.name)}
-    return replace(user_input, parts=tuple(Part(each, cubins.get(sm_of(each.target))) for each in user_input.modules))
+    cubin = read_cubin(machine_code, name) if machine_code else None
+    return Input(name, origin, tuple(Part(each, cubin) for each in modules), (text,))
 
 
 def with_neighbours(user_input: Input, path: Path) -> Input:
     """Add what Triton's cache and our result folders keep beside a kernel. Faults in that are ignored."""
     with contextlib.suppress(InputError, OSError):
-        if user_input.origin is Origin.PTX and (cubin := path.with_suffix(".cubin")).is_file():
-            user_input = _with_machine_code(user_input, read_bytes(cubin))
+        if user_input.origin is Origin.PTX and (file := path.with_suffix(".cubin")).is_file():
+            user_input = _with_machine_code(user_input, read_cubin(read_bytes(file), str(file)))
     for record in (path.with_suffix(".json"), path.with_name("launch.json")):
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
             data = json.loads(read_bytes(record)) if record.is_file() else {}
@@ -64,3 +46,18 @@ def with_neighbours(user_input: Input, path: Path) -> Input:
             if all(isinstance(size, int) and size >= 0 for size in chain(sizes.values(), *blocks.values())):
                 return replace(user_input, dynamic_shared_bytes=sizes, blocks=blocks)
     return user_input
+
+
+def _with_machine_code(user_input: Input, cubin: Cubin) -> Input:
+    """Only if it is a build of this PTX: it carries the same code, or else has no other target or kernel."""
+    from tltoolkit.inputs.same_code import Kinship, fingerprints, kinship
+
+    sources = [each for each in user_input.modules if kinship(each.target, cubin) is Kinship.SOURCE]
+    if not cubin.kernels.keys() <= {kernel.name for module in sources for kernel in module.kernels}:
+        return user_input
+    if cubin.ptx and not fingerprints("\n".join(cubin.ptx)) <= fingerprints("\n".join(user_input.texts)):
+        return user_input
+    paired = set(map(id, sources))
+    return replace(
+        user_input, parts=tuple(Part(each, cubin if id(each) in paired else None) for each in user_input.modules)
+    )

@@ -1,50 +1,258 @@
-"""Find the kernels under a folder, each in its most telling form."""
+"""Read the kernels under a folder or in a wheel.
+
+A file is left out only if it holds no kernel, or is another form of code that is read. All else that is not read is
+named in an error.
+"""
 
 import os
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NoReturn
 
-from tltoolkit.errors import InputError
-from tltoolkit.files import decode_text, read_bytes
+from tltoolkit.errors import InputError, ToolkitError, UndecidedError
+from tltoolkit.files import MAX_FILE_BYTES, decode_text, read_bytes
+from tltoolkit.inputs.compiled import NoKernelError
+from tltoolkit.inputs.content import read_binary, read_content
+from tltoolkit.inputs.formats import Format, format_by_magic, format_in_folder
+from tltoolkit.inputs.model import BuildOptions, Input
+from tltoolkit.inputs.same_code import fingerprints
+from tltoolkit.isa.archs import DEFAULT_TARGET, find_arch
 
-_BINARIES = (".cubin", ".fatbin")
-_TILELANG_SOURCE, _TILELANG_LIBRARY = "device_kernel.cu", "executable.so"
+Results = Iterator[Input | ToolkitError]
 
-
-def find_kernel_files(root: Path) -> list[Path]:
-    """In a stable order. Python files are left out: reading one means running it."""
-    found: list[Path] = []
-    for parent, folders, files in os.walk(root, onerror=_refuse):
-        is_environment = "pyvenv.cfg" in files and parent != str(root)
-        folders[:] = [] if is_environment else sorted(set(folders) - {".git"})
-        found += _choose([path for name in sorted(files) if (path := Path(parent, name)).is_file()])
-    if not found:
-        raise InputError(f"{root} holds no .ptx, .cubin or .cu file with a kernel; a .py file must be named")
-    return found
-
-
-def _refuse(error: OSError) -> NoReturn:
-    raise InputError(f"cannot read {error.filename}: {error.strerror}")
+_HEAD_BYTES = 2**16
+_KERNEL_SUFFIXES = {".ptx", ".cu", ".cubin", ".fatbin"}
+_LIBRARY_SUFFIXES = {".o", ".obj", ".a", ".lib", ".so", ".dll", ".whl", ".zip"}
+_DATA_SUFFIXES = {".csv", ".json", ".jsonl", ".log", ".npy", ".npz", ".pyc", ".safetensors"}
+_MACOS_ATTRIBUTES, _GIT_LFS_POINTER = b"\0\x05\x16\x07", b"version https://git-lfs"
+_TILELANG_SOURCES = ("device_kernel.cu", "host_kernel.cu", "kernel.py")
+_TILELANG_BUILDS = ("executable.so", "kernel_lib.so", "kernel.cubin")
 
 
-def _choose(files: list[Path]) -> Iterator[Path]:
-    files = [file for file in files if not file.name.startswith("._")]  # macOS leaves these in archives
-    as_ptx = {file.stem for file in files if file.suffix.lower() == ".ptx"}
-    # `gemm.sm_80.cubin` is a build of `gemm.cu`.
-    built = {file.name.partition(".")[0] for file in files if file.suffix.lower() in (".ptx", *_BINARIES)}
-    for file in files:
-        suffix = file.suffix.lower()
-        if (
-            suffix == ".ptx"
-            or (suffix in _BINARIES and file.stem not in as_ptx)
-            or (suffix == ".cu" and file.name.partition(".")[0] not in built and _is_own_kernel(file))
-            or (file.name == _TILELANG_LIBRARY and file.with_name(_TILELANG_SOURCE) in files)
-        ):
-            yield file
+def read_folder(root: Path, options: BuildOptions) -> Results:
+    """In a stable order. Raises InputError if it holds nothing at all."""
+    return _at_least_one(_Walk(root, str(root), options).read(), str(root))
 
 
-def _is_own_kernel(source: Path) -> bool:
-    """TileLang's sources need its headers, and its cache has their cubins."""
-    text = decode_text(read_bytes(source))
-    return "__global__" in text and "<tl_templates/" not in text
+def read_zip(data: bytes, name: str, options: BuildOptions) -> Results:
+    """The same for a wheel. Its files are named `NAME/PATH`."""
+    return _at_least_one(_read_zip(data, name, options), name)
+
+
+def _at_least_one(results: Results, name: str) -> Results:
+    if (first := next(results, None)) is None:
+        raise InputError(f"{name} holds no .ptx, .cubin or .cu file and no library with a kernel")
+    yield first
+    yield from results
+
+
+def _read_zip(data: bytes, name: str, options: BuildOptions) -> Results:
+    import tempfile
+
+    from tltoolkit.inputs.zips import unpack
+
+    with tempfile.TemporaryDirectory(prefix="tltoolkit-") as folder:
+        yield from unpack(data, name, Path(folder))
+        yield from _Walk(Path(folder), name, options, is_in_zip=True).read()
+
+
+class _Walk:
+    def __init__(self, root: Path, name: str, options: BuildOptions, *, is_in_zip: bool = False) -> None:
+        self._root, self._root_name, self._options, self._is_in_zip = root, name, options, is_in_zip
+        self._cubins = set[int]()
+        self._code = set[int]()
+        """The hashes of the cubins, and the fingerprints of the PTX, in the binaries read so far."""
+        self._compiled = set[str]()
+        """The files that gave code to a .cu file."""
+        self._texts: list[Path] = []
+        """Judged last, because a header counts as read once any .cu file has built it."""
+
+    def read(self) -> Results:
+        folders = [self._root]
+        while folders:
+            folder = folders.pop()
+            try:
+                paths = sorted(folder.iterdir())
+            except OSError as error:
+                yield self._unreadable(folder, error)
+                continue
+            if folder != self._root and folder / "pyvenv.cfg" in paths:
+                yield self._skipped(
+                    folder, "is a Python environment, which is not searched; name it, or what is beside it"
+                )
+                continue
+            below = {each for each in paths if os.path.isdir(each) and not each.is_symlink()}  # noqa: PTH112
+            folders += sorted((each for each in below if each.name != ".git"), reverse=True)
+            yield from self._read_files(each for each in paths if each not in below)
+        for path in self._texts:
+            yield from self._judge_text(path)
+
+    def _read_files(self, paths: Iterable[Path]) -> Results:
+        """The files of one folder: PTX first, so that a kernel is read in its most telling form."""
+        files = []
+        for path in paths:
+            try:
+                if kind := self._format(path):
+                    files.append((path, kind))
+            except ToolkitError as error:
+                yield error
+        order = [Format.PTX, Format.BINARY, Format.ZIP, Format.CUDA, Format.TEXT]
+        beside: dict[Path, Input | None] = {}
+        for path, kind in sorted(files, key=lambda each: order.index(each[1])):
+            try:
+                yield from self._read_file(path, kind, beside)
+            except ToolkitError as error:
+                yield error
+
+    def _format(self, path: Path) -> Format | None:
+        """None if it holds no kernel. Raises if it may, and cannot be read."""
+        suffixes = [each.lower() for each in path.suffixes]
+        is_code = not (_KERNEL_SUFFIXES | _LIBRARY_SUFFIXES).isdisjoint(suffixes)
+        try:
+            status = path.stat()
+            if stat.S_ISDIR(status.st_mode):
+                if path.resolve().is_relative_to(self._root.resolve()):
+                    return None
+                raise self._skipped(path, "is a link to a folder elsewhere, which is not followed; name it")
+            if not stat.S_ISREG(status.st_mode):
+                if is_code:
+                    raise self._skipped(path, "is a pipe or a device, which is read only if you name it")
+                return None
+            with path.open("rb") as file:
+                head = file.read(_HEAD_BYTES)
+        except OSError as error:
+            raise self._unreadable(path, error) from None
+        kind = format_in_folder(head, path.name)
+        is_data = not is_code and not _DATA_SUFFIXES.isdisjoint(suffixes[-2 if kind is Format.PACKED else -1 :])
+        if head.startswith(_MACOS_ATTRIBUTES) or (is_data and kind is not Format.PTX):
+            return None
+        if is_code and head.startswith(_GIT_LFS_POINTER):
+            raise InputError(f"{self._name(path)} is only a pointer of Git LFS; run git lfs pull")
+        if kind is Format.PACKED or (kind is Format.ZIP and self._is_in_zip):
+            raise self._skipped(path, "is an archive that is not searched; unpack it")
+        if status.st_size > MAX_FILE_BYTES and kind is not Format.TEXT:
+            raise InputError(f"{self._name(path)} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+        return kind
+
+    def _read_file(self, path: Path, kind: Format, beside: dict[Path, Input | None]) -> Results:
+        """`beside` gains the input that the file gives, also where that is left out as a copy."""
+        name = self._name(path)
+        if path.name in _TILELANG_SOURCES and _is_tilelang_build(path, beside):
+            return
+        if kind is Format.TEXT:
+            self._texts.append(path)
+        elif kind is Format.ZIP:
+            yield from _read_zip(read_bytes(path), name, self._options)
+        elif kind is Format.CUDA:
+            yield from self._read_source(path, beside)
+        elif kind is Format.BINARY:
+            yield from self._read_binary(path, beside)
+        else:
+            for each in read_content(read_bytes(path), name, self._options, path):
+                if isinstance(each, Input):
+                    beside[path] = each
+                    self._cubins.update(hash(cubin.data) for cubin in each.cubins)
+                yield each
+
+    def _read_binary(self, path: Path, beside: dict[Path, Input | None]) -> Results:
+        data, name = read_bytes(path), self._name(path)
+        if hash(data) in self._cubins:
+            beside[path] = None
+            return
+        results = read_binary(data, name, path)
+        if not results and path.suffix.lower() in _KERNEL_SUFFIXES and not format_by_magic(data):
+            raise InputError(f"{name} is neither a cubin nor a fatbin; build it again")
+        for each in results:
+            if isinstance(each, Input):
+                beside[path] = each
+                cubins, code = {hash(cubin.data) for cubin in each.cubins}, _code_of([each])
+                is_copy = cubins <= self._cubins and code <= self._code and len(results) == 1
+                self._cubins |= cubins
+                self._code |= code
+                if is_copy:
+                    continue
+            yield each
+
+    def _read_source(self, path: Path, beside: dict[Path, Input | None]) -> Results:
+        """A .cu file is left out only if it compiles to code that lies beside it. A name proves nothing."""
+        if _is_sealed(path):
+            return
+        from tltoolkit.inputs.source_text import may_compile_to_kernel
+
+        if not may_compile_to_kernel(path, self._options):
+            return
+        from tltoolkit.inputs.sources import from_cuda
+
+        name, text = self._name(path), decode_text(read_bytes(path))
+        builds = [each for file, each in beside.items() if each and _stem(file) == _stem(path)]
+        known = _code_of(filter(None, beside.values()))
+        outcomes: dict[str, Input | ToolkitError] = {}
+        for target in self._targets(builds):
+            try:
+                outcomes[target] = built = from_cuda(text, name, path.parent, self._options._replace(target=target))
+            except ToolkitError as error:
+                outcomes[target] = error
+                continue
+            self._compiled.update(os.path.realpath(each) for module in built.modules for each in module.files.values())
+            if _code_of([built]) <= known:
+                return
+        outcome = outcomes[self._options.target]
+        if isinstance(outcome, Input):
+            yield outcome
+        elif builds:
+            yield UndecidedError(f"{name} is not shown to be the source of {builds[0].name}: {outcome}")
+        elif not isinstance(outcome, NoKernelError) or "__global__" in text:
+            yield outcome
+
+    def _targets(self, builds: list[Input]) -> list[str]:
+        """That of a build beside the source, unless `--arch` asks for another, and then the one asked for."""
+        built_for = [module.target for each in builds for module in each.modules if find_arch(module.target)]
+        return list(dict.fromkeys([*built_for[: self._options.target == DEFAULT_TARGET], self._options.target]))
+
+    def _judge_text(self, path: Path) -> Iterator[ToolkitError]:
+        from tltoolkit.inputs.source_text import why_unread
+
+        try:
+            if os.path.realpath(path) not in self._compiled and (why := why_unread(path, self._options)):
+                yield self._skipped(path, why)
+        except InputError as error:
+            yield error
+
+    def _name(self, path: Path) -> str:
+        return str(Path(self._root_name, path.relative_to(self._root)))
+
+    def _skipped(self, path: Path, why: str) -> UndecidedError:
+        return UndecidedError(f"{self._name(path)} {why}")
+
+    def _unreadable(self, path: Path, error: OSError) -> InputError:
+        is_broken = isinstance(error, FileNotFoundError) and path.is_symlink()
+        return InputError(f"cannot read {self._name(path)}: {'the link is broken' if is_broken else error.strerror}")
+
+
+def _stem(path: Path) -> str:
+    """`gemm.sm_80.cubin` may be a build of `gemm.cu`."""
+    return path.name.partition(".")[0]
+
+
+def _code_of(inputs: Iterable[Input]) -> set[int]:
+    return {code for each in inputs for text in each.texts for code in fingerprints(text)}
+
+
+def _is_tilelang_build(source: Path, beside: dict[Path, Input | None]) -> bool:
+    """Whether it lies in a folder of TileLang's cache whose library was read. Its sources need TileLang's headers."""
+    device_source = source.with_name(_TILELANG_SOURCES[0])
+    has_build = any(source.with_name(each) in beside for each in _TILELANG_BUILDS)
+    return has_build and device_source.is_file() and b"<tl_templates/" in read_bytes(device_source)
+
+
+def _is_sealed(source: Path) -> bool:
+    """Whether it is the source in a result folder, and the evidence shows it and its PTX unchanged."""
+    if source.name != "kernel.cu" or not source.with_name("evidence.json").is_file():
+        return False
+    from tltoolkit.evidence.folder import ResultFolder
+
+    try:
+        folder = ResultFolder.open(source.parent)
+        return all(map(folder.read, ("kernel.cu", "kernel.ptx")))
+    except InputError:
+        return False

@@ -9,6 +9,9 @@ from tltoolkit.isa.archs import DEFAULT_TARGET
 from tltoolkit.ptx import Module
 from tltoolkit.toolchain.cubin import Cubin
 
+MAX_UNPACKED_BYTES = 2**30
+"""For all that is compressed in one library or wheel."""
+
 
 class BuildOptions(NamedTuple):
     """How source is compiled. PTX and cubins have their own target."""
@@ -29,7 +32,7 @@ class Origin(StrEnum):
 
 
 class Part(NamedTuple):
-    """One module: its PTX, its machine code, or both."""
+    """One module: its PTX, its machine code, or both. Cubins for several architectures may share a module."""
 
     module: Module | None
     cubin: Cubin | None = None
@@ -42,20 +45,26 @@ class Input:
     name: str
     origin: Origin
     parts: tuple[Part, ...]
+    texts: tuple[str, ...] = ()
+    """The PTX that its modules were parsed from."""
+    gaps: tuple[str, ...] = ()
+    """See `unchecked`."""
+    notes: tuple[str, ...] = ()
+    """What a check should say of its reach, and that does not keep it from passing."""
     dynamic_shared_bytes: Mapping[str, int] = field(default_factory=dict)
     blocks: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """Both by kernel, where the launch is on record."""
 
     @property
     def modules(self) -> list[Module]:
-        return [part.module for part in self.parts if part.module]
+        """Each once."""
+        return list({id(part.module): part.module for part in self.parts if part.module}.values())
+
+    @property
+    def cubins(self) -> list[Cubin]:
+        return [part.cubin for part in self.parts if part.cubin]
 
     @property
     def unchecked(self) -> list[str]:
         """A phrase for each thing in the input whose PTX is not at hand. With any, a check cannot pass."""
-        return [
-            f"kernel {kernel} (sm_{cubin.sm}) is machine code without its PTX; build it with -lineinfo or embed PTX"
-            for module, cubin in self.parts
-            if cubin and not module
-            for kernel in cubin.kernels
-        ]
+        return list(self.gaps)

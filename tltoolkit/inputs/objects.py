@@ -9,20 +9,24 @@ from typing import Any
 from tltoolkit.errors import InputError, ToolkitError, UndecidedError
 from tltoolkit.files import read_bytes
 from tltoolkit.inputs.model import BuildOptions, Input
-from tltoolkit.inputs.reading import read_content, read_inputs
+from tltoolkit.inputs.reading import read_data, read_inputs
 
 
-def read_object(kernel: Any, options: BuildOptions) -> list[Input]:
-    """Text, bytes, a path, our kernel, or a compiled kernel of Triton or TileLang. Only a folder gives several."""
+def read_object(kernel: Any, options: BuildOptions) -> list[Input | ToolkitError]:
+    """Text, bytes, a path, our kernel, or a compiled kernel of Triton or TileLang.
+
+    What cannot be read stands as an error beside the rest. If there is no rest, it is raised.
+    """
     if isinstance(kernel, os.PathLike) or (isinstance(kernel, str) and not _is_code(kernel)):
-        inputs = []
-        for each in read_inputs([os.fsdecode(kernel)], options):
-            if isinstance(each, ToolkitError):
-                raise each
-            inputs.append(each)
-        return inputs
-    code = kernel if isinstance(kernel, str | bytes | bytearray) else _code_of(kernel)
-    return [read_content(code.encode(errors="replace") if isinstance(code, str) else bytes(code), "<kernel>", options)]
+        results = list(read_inputs([os.fsdecode(kernel)], options))
+    else:
+        code = kernel if isinstance(kernel, str | bytes | bytearray) else _code_of(kernel)
+        data = code.encode(errors="replace") if isinstance(code, str) else bytes(code)
+        results = list(read_data(data, "<kernel>", options))
+    errors = [each for each in results if isinstance(each, ToolkitError)]
+    if len(errors) == len(results):
+        raise min(errors, key=lambda error: error.exit_code)
+    return results
 
 
 def _is_code(text: str) -> bool:

@@ -1,68 +1,55 @@
-"""Tell what kind of input a name or its content is, and read it."""
+"""Tell what kind of input a name is, and read it."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tltoolkit.errors import InputError, ToolkitError
-from tltoolkit.files import decode_text, read_bytes
-from tltoolkit.inputs.compiled import from_binary, from_ptx, with_neighbours
-from tltoolkit.inputs.folders import find_kernel_files
-from tltoolkit.inputs.model import BuildOptions, Input, Origin
-from tltoolkit.toolchain.cubin import ELF_MAGIC, FATBIN_MAGIC
-
-_PTX_START = re.compile(r"^[ \t]*\.version\s", re.MULTILINE)
+from tltoolkit.files import read_bytes
+from tltoolkit.inputs.content import read_content
+from tltoolkit.inputs.formats import Format, format_by_magic
+from tltoolkit.inputs.model import BuildOptions, Input
 
 
 def read_inputs(names: Iterable[str], options: BuildOptions) -> Iterator[Input | ToolkitError]:
-    """An input for each file, or why it cannot be read: one bad file costs none of the others."""
+    """An input for each file, and an error for whatever may hold a kernel and is not read. None costs the others."""
     for name in dict.fromkeys(names):
         try:
-            files = list(map(str, find_kernel_files(Path(name)))) if name != "-" and os.path.isdir(name) else [name]  # noqa: PTH112
-        except InputError as error:
+            yield from _read(name, options)
+        except ToolkitError as error:
             yield error
-            continue
-        binaries = set()  # TileLang's cache holds each cubin twice
-        for file in files:
-            try:
-                user_input = _read_file(file, options)
-            except ToolkitError as error:
-                yield error
-                continue
-            if user_input.origin is Origin.CUBIN:
-                if (code := hash(tuple(part.cubin.data for part in user_input.parts if part.cubin))) in binaries:
-                    continue
-                binaries.add(code)
-            yield user_input
 
 
-def _read_file(name: str, options: BuildOptions) -> Input:
-    if script := re.fullmatch(r"(.*\.py)(?::([\w.]+))?", name, re.DOTALL):
-        from tltoolkit.inputs.sources import from_python
+def read_data(
+    data: bytes, name: str, options: BuildOptions, path: Path | None = None
+) -> Iterator[Input | ToolkitError]:
+    """The bytes of any file, a wheel too. Raises if there is nothing to read."""
+    if format_by_magic(data) is Format.ZIP:
+        from tltoolkit.inputs.folders import read_zip
 
-        read_bytes(Path(script[1]))  # a missing file is refused before TVM loads
-        return from_python(Path(script[1]), script[2], name, options)
+        return read_zip(data, name, options)
+    return read_content(data, name, options, path)
+
+
+def split_script(name: str) -> tuple[Path, str | None]:
+    """The parts of `FILE.py` or `FILE.py:NAME`. A colon may also be part of the file's name."""
+    file, colon, member = name.rpartition(":")
+    if colon and member.replace(".", "_").isidentifier() and not os.path.exists(name):  # noqa: PTH110
+        return Path(file), member
+    return Path(name), None
+
+
+def _read(name: str, options: BuildOptions) -> Iterable[Input | ToolkitError]:
     if not name:
         raise InputError("the name of an input is empty; give a file or a folder")
-    user_input = read_content(read_bytes(Path(name)), name, options)
-    return (
-        with_neighbours(user_input, Path(name))
-        if name != "-" and user_input.origin in (Origin.PTX, Origin.CUBIN)
-        else user_input
-    )
+    if name != "-" and os.path.isdir(name):  # noqa: PTH112
+        from tltoolkit.inputs.folders import read_folder
 
+        return read_folder(Path(name), options)
+    script, member = split_script(name)
+    if script.suffix.lower() == ".py":
+        from tltoolkit.inputs.sources import from_python
 
-def read_content(data: bytes, name: str, options: BuildOptions) -> Input:
-    """PTX, CUDA C++ or machine code. A name without a known suffix leaves it to the content."""
-    if data.startswith((ELF_MAGIC, FATBIN_MAGIC)):
-        return from_binary(data, name)
-    text, suffix = decode_text(data), Path(name).suffix.lower()
-    is_ptx = suffix == ".ptx" or _PTX_START.search(text.partition("\0")[0])
-    if "\0" in text and not is_ptx:
-        return from_binary(data, name)
-    if suffix in (".cu", ".cuh") or ("__global__" in text and not is_ptx):
-        from tltoolkit.inputs.sources import from_cuda  # the compilers take longer to load than PTX to check
-
-        return from_cuda(text, name, options)
-    return from_ptx(text, name)
+        read_bytes(script)  # a missing file is refused before TVM loads
+        return [from_python(script, member, name, options)]
+    return read_data(read_bytes(Path(name)), name, options, None if name == "-" else Path(name))

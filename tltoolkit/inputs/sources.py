@@ -18,10 +18,10 @@ from tltoolkit.workers import run_isolated
 _TIMEOUT_SECONDS = 600
 
 
-def from_cuda(text: str, name: str, options: BuildOptions) -> Input:
-    """Compile with NVRTC. What it refuses, such as host code, goes to nvcc if there is one on PATH."""
+def from_cuda(text: str, name: str, folder: Path, options: BuildOptions) -> Input:
+    """Compile a source that lies in `folder` with NVRTC. What that refuses, such as host code, goes to nvcc on PATH."""
     source = f"#line 1 {json.dumps(name, ensure_ascii=False)}\n{text}".encode(errors="replace").decode()
-    flags = ["-lineinfo", *(f"-I{each}" for each in (Path(name).parent, *options.includes))]
+    flags = ["-lineinfo", *(f"-I{each}" for each in (folder, *options.includes))]
     flags += [f"-D{each}" for each in options.defines]
     try:
         try:

@@ -4,7 +4,6 @@ import re
 from bisect import bisect
 from collections import defaultdict
 
-from tltoolkit.errors import UndecidedError
 from tltoolkit.inspection.record import Category, KernelReport, KnownResources, Use, merge
 from tltoolkit.toolchain.cubin import Cubin
 from tltoolkit.toolchain.nvdisasm import SassInstruction, disassemble, read_sass
@@ -30,11 +29,9 @@ _TYPE = re.compile(r"\.([FSU]\d+|BF16|TF32|E\dM\d)\b")
 _BITS = re.compile(r"\.[US]?(8|16|64|128|256)\b")
 
 
-def report_on_sass(cubin: Cubin, name: str) -> list[KernelReport]:
-    try:
-        listing = disassemble(cubin.data)
-    except UndecidedError as error:
-        raise UndecidedError(f"{name} holds no PTX, and its SASS cannot be read: {error}") from None
+def report_on_sass(cubin: Cubin) -> list[KernelReport]:
+    """Raises UndecidedError, with the reason, if no nvdisasm here reads it."""
+    listing = disassemble(cubin.data)
     lines = enumerate(listing.split("\n"), 1)
     starts = {
         number: match[1] for number, line in lines if (match := re.match(r"\s*\.section\s+\.text\.([^,\s]+)", line))
@@ -44,7 +41,7 @@ def report_on_sass(cubin: Cubin, name: str) -> list[KernelReport]:
         bodies[starts[numbers[bisect(numbers, instruction.line) - 1]]].append(instruction)
     # Older cubins mark the `a` of sm_90a only in their flags.
     named_target = re.search(r"\.target\s+(sm_\w+)", listing)
-    target = named_target[1] if named_target and not cubin.is_specific else f"sm_{cubin.sm}{'a' * cubin.is_specific}"
+    target = named_target[1] if named_target and not cubin.suffix else cubin.target
     # Most callees lie inside their kernel's section. Under -G or -rdc they have their own.
     named = {
         owner: bodies.keys() & re.findall(r"[\w$]+", " ".join(each.text for each in body))

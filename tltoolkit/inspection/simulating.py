@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tltoolkit.errors import InputError
-from tltoolkit.inputs import BuildOptions, read_object
+from tltoolkit.inputs import BuildOptions, Input, read_object
 from tltoolkit.isa.archs import DEFAULT_TARGET, parse_target
 from tltoolkit.sim.launch import MAX_STEPS
 from tltoolkit.sim.running import Simulation, choose_kernel, run_kernel
@@ -31,5 +31,10 @@ def simulate(
     """
     if isinstance(arguments, str | bytes) or not isinstance(arguments, Sequence):
         raise InputError("give the kernel's arguments as a list")
-    modules = [each for user_input in read_object(ptx, BuildOptions(parse_target(arch))) for each in user_input.modules]
+    results = read_object(ptx, BuildOptions(parse_target(arch)))
+    modules = [module for each in results if isinstance(each, Input) for module in each.modules]
+    if not any(each.name == kernel for module in modules for each in module.kernels):
+        for each in results:  # the kernel that is meant may be in what could not be read
+            if isinstance(each, InputError):
+                raise each
     return run_kernel(*choose_kernel(modules, kernel), arguments, grid, block, cluster, shared_bytes, max_steps)

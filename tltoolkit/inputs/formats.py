@@ -1,0 +1,46 @@
+"""Tell what a file is from its name and its first bytes."""
+
+import re
+from enum import Enum, auto
+from pathlib import PurePath
+
+from tltoolkit.files import decode_text
+
+_BINARY_MAGICS = (b"\x7fELF", b"\x50\xed\x55\xba", b"!<arch>\n", b"!<thin>\n")
+_ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
+_COMPRESSED_MAGICS = (b"\x1f\x8b", b"\xfd7zXZ\0", b"BZh", b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"7z\xbc\xaf")
+_TAR_MAGIC_AT = 257
+
+
+class Format(Enum):
+    PTX = auto()
+    CUDA = auto()
+    BINARY = auto()
+    ZIP = auto()
+    PACKED = auto()
+    """A tar file, or one compressed file. We unpack neither."""
+    TEXT = auto()
+
+
+def format_by_magic(data: bytes) -> Format | None:
+    if data.startswith(_BINARY_MAGICS):
+        return Format.BINARY
+    if data.startswith(_ZIP_MAGICS):
+        return Format.ZIP
+    if data.startswith(_COMPRESSED_MAGICS) or data.startswith((b"ustar\0", b"ustar  \0"), _TAR_MAGIC_AT):
+        return Format.PACKED
+    return None
+
+
+def format_in_folder(head: bytes, name: str) -> Format:
+    """Stricter than for a file that is named: a page that quotes PTX is not PTX."""
+    if known := format_by_magic(head):
+        return known
+    by_suffix = {".ptx": Format.PTX, ".cu": Format.CUDA, ".cubin": Format.BINARY, ".fatbin": Format.BINARY}
+    if known := by_suffix.get(PurePath(name).suffix.lower()):
+        return known
+    opening = r"(?:\s|//[^\n]*+|/\*.*?\*/)*+(?:\.version\s+\d|(?:member [^\n]*\s+)?Fatbin \w+ code:\n.*\n\.version\s)"
+    if re.match(opening, decode_text(head), re.DOTALL):
+        return Format.PTX
+    is_wide_text = head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return Format.BINARY if b"\0" in head and not is_wide_text else Format.TEXT
