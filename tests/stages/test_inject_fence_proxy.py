@@ -1,4 +1,4 @@
-"""Each program is TVMScript in shorthand, in which FENCE marks where the pass must put one."""
+"""Each program is TVMScript in shorthand, in which FENCE or WIDE_FENCE marks where the pass must put one."""
 
 import textwrap
 
@@ -6,6 +6,7 @@ import pytest
 import tvm
 import tvm_ffi
 from tvm.script import tirx as T
+from tvm_support import script
 
 import tltoolkit
 from tltoolkit import ptx
@@ -27,6 +28,9 @@ SHORTHAND = {
     "read": "G[tx] = S[tx]",
     "sync": "T.cuda.cta_sync()",
     "fence": 'T.ptx["fence.proxy.async.shared::cta"]()',
+    "wide_fence": 'T.ptx["fence.proxy.async.shared::cluster"]()',
+    "cluster_sync": "T.cuda.cluster_sync()",
+    "mapa": 'P = T.alloc_local((1,), "uint64"); T.ptx.mapa.u64(P[0], S.ptr_to([0]), T.uint32(1))',
     "wgmma": 'T.ptx["wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16"](D[0], D[1], D[2], D[3], DESC, DESC, True, 1, 1, 0, 0)',  # noqa: E501
     "bulk_store": 'T.ptx["cp.async.bulk.global.shared::cta.bulk_group"](G.ptr_to([0]), S.ptr_to([0]), T.uint32(16))',
     "bulk_load": 'T.ptx["cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"](S.ptr_to([0]), G.ptr_to([0]), T.uint32(16), Bar.ptr_to([0]))',  # noqa: E501
@@ -51,6 +55,8 @@ def main(G: T.Buffer((1024,), "float32"), n: T.int32):
     D = T.alloc_local((4,), "float32")
 """
 WGMMA_ON = SHORTHAND["wgmma"].replace("DESC", "{0}").format
+
+MARKS = ("FENCE", "WIDE_FENCE")
 
 PROGRAMS = {
     "store, then wgmma": "store; FENCE; sync; wgmma",
@@ -107,12 +113,78 @@ PROGRAMS = {
 }
 
 
+def address(buffer):
+    return f'T.reinterpret("uint64", {buffer}.ptr_to([0]))'
+
+
+def pointer(value):
+    return f'T.reinterpret(T.handle("float32", "global").ty, {value})'
+
+
+def store_at(value):
+    """Through a view that says it is global, as views do by default."""
+    return f'p: T.let = {pointer(value)}; V = T.decl_buffer((1024,), "float32", p); V[tx] = G[tx]'
+
+
+def bulk_store_from(value):
+    return SHORTHAND["bulk_store"].replace("S.ptr_to([0])", pointer(value))
+
+
+S, SIDE, G = map(address, ("S", "Side", "G"))
+LOADED = 'T.reinterpret("uint64", G.vload(0, "float32x2"))'
+SLOT = 'P = T.alloc_local((2,), "uint64")'
+BY_REFERENCE = "__device__ void f(unsigned long long& to, unsigned long long from) { to = from;}"
+TO_SHARED = {
+    "reinterpret": store_at("S.ptr_to([0])"),
+    "an integer and back": store_at(f"({S} + T.uint64(15) & T.uint64(2**48 - 16)) + T.cast(n, 'uint64')"),
+    "a byte offset": store_at("T.handle_add_byte_offset(S.data, 16)"),
+    "bindings": f"a: T.let = {S}; b: T.let = a + T.uint64(4); {store_at('b')}",
+    "a view of a view": store_at(S).replace("V[tx]", 'W = T.decl_buffer((32, 32), "float32", V.data); W[0, tx]'),
+    "a variable": f"a: T.uint64 = {G}\nif n > 0:\n    a = {S}\n{store_at('a')}",
+    "a viewed variable": f"{SLOT}; P[0] = {G}; Q = P.view('int64'); Q[0] = T.cast({S}, 'int64'); {store_at('P[0]')}",
+    "a table in shared memory": f"Bar[0] = {S}; {store_at('Bar[0]')}",
+    "select": store_at(f"T.Select(n > 0, {G}, {S})"),
+    "select of an unknown": store_at(f"T.if_then_else(n > 0, {SIDE}, {LOADED})"),
+    "cvta and back": f"{SLOT}; T.ptx.cvta.to.shared.u64(P[0], S.ptr_to([0])); T.ptx.cvta.shared.u64(P[1], P[0]); "
+    + store_at("P[1]"),
+    "loaded": store_at(LOADED),
+    "loaded by an instruction": f"{SLOT}; P[0] = {G}; T.ptx.ld.shared.u64(P[0], Bar.ptr_to([0])); {store_at('P[0]')}",
+    "a number": store_at("T.cast(n, 'uint64')"),
+    "returned by an extern": store_at('T.call_pure_extern("uint64", "f", G.data)'),
+    "set by an extern": f'{SLOT}; P[0] = {G}; T.call_extern("int32", "f", P.data); {store_at("P[0]")}',
+    "set by reference": f'{SLOT}; P[0] = {G}; T.cuda.func_call("f", P[0], {LOADED}, source_code={BY_REFERENCE!r}); '
+    + store_at("P[0]"),
+    "inline code": f'T.cuda.func_call("f", {LOADED}, source_code="void f(long a) {{ *(int*)a = 1;}}")',
+    "st with a generic address": f"T.ptx.st.f32({pointer(LOADED)}, G[tx])",
+    "st of an address": f"T.ptx.st.shared.u64(T.cast(n, 'uint32'), {SIDE})",
+    "an atomic": f"T.cuda.atomic_add({pointer(LOADED)}, G[0])",
+}
+ELSEWHERE = {
+    "global memory": store_at(f"{G} + {LOADED}"),
+    "another array": f"a: T.uint64 = {SIDE}; a += T.cast(G[0], 'uint64'); {store_at('a')}",
+    "local memory": store_at(address("D")),
+    "a choice that depends on an address": store_at(f"T.Select({S} > {SIDE}, {G}, {SIDE})"),
+}
+PROGRAMS |= {f"pointer: {name}": f"{each}; FENCE; sync; bulk_store" for name, each in TO_SHARED.items()}
+PROGRAMS |= {f"pointer to {name}": f"{each}; sync; bulk_store" for name, each in ELSEWHERE.items()}
+REMOTE_STORE = f"mapa; {store_at('P[0]')}"
+PROGRAMS |= {
+    "a copy from a derived pointer": f"store; FENCE; sync; {bulk_store_from(f'{S} + T.uint64(16)')}",
+    "a copy from another array": f"store; sync; {bulk_store_from(f'{SIDE} + T.uint64(16)')}",
+    "a copy from either": f"store; FENCE; sync; {bulk_store_from(f'T.Select(n > 0, {SIDE}, {LOADED})')}",
+    "mapa": f"{REMOTE_STORE}; WIDE_FENCE; cluster_sync; bulk_store",
+    "mapa, and the writer's own fence": f"{REMOTE_STORE}; fence; WIDE_FENCE; cluster_sync; bulk_store",
+    "mapa, and the reader's own fence": f"{REMOTE_STORE}; cluster_sync; fence; bulk_store",
+    "an unknown pointer in a cluster": f"cluster_sync; {store_at(LOADED)}; WIDE_FENCE; cluster_sync; bulk_store",
+}
+
+
 def function(program, *, fenced):
     lines = []
     for line in program.split("\n"):
         indent = " " * (len(line) - len(line.lstrip()))
         words = [
-            word.lower() if word == "FENCE" else word for word in line.strip().split("; ") if fenced or word != "FENCE"
+            word.lower() if word in MARKS else word for word in line.strip().split("; ") if fenced or word not in MARKS
         ]
         lines += [indent + SHORTHAND.get(word, word).replace("DESC", SHORTHAND["DESC"]) for word in words]
     return tvm.script.from_source(
@@ -130,6 +202,24 @@ def test_placement(program):
     once = run_pass(function(program, fenced=False))
     assert once.script() == function(program, fenced=True).script()
     assert tvm_ffi.structural_equal(run_pass(once), once)
+
+
+def test_blocks_that_take_different_branches():
+    program = f"if n == 0:\n    {REMOTE_STORE}; cluster_sync\nelse:\n    cluster_sync; bulk_store"
+    text = tltoolkit.build(function(program, fenced=False), "sm_90").ptx
+    assert [each.opcode for each in ptx.find(ptx.parse(text), "fence")] == ["fence.proxy.async.shared::cluster"]
+
+
+@pytest.mark.parametrize(("start", "fences"), [("T.evaluate(0)", 1), ('T.launch_thread("threadIdx.x", 1)', 0)])
+def test_only_a_device_function_may_be_handed_shared_memory(start, fences):
+    header = """
+    @T.prim_func(private=True)
+    def f(G: T.Buffer((4,), "float32"), S: T.Buffer((4,), "float32", scope="shared")):
+    """
+    assert (
+        run_pass(script(header.rstrip(), f"{start}\nG[0] = 1\n{SHORTHAND['bulk_store']}")).script().count("fence")
+        == fences
+    )
 
 
 @pytest.mark.parametrize(

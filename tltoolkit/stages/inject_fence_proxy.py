@@ -18,9 +18,13 @@
 # | an ordinary write, if handed shared memory | any call that we do not know. It is never asynchronous |
 #
 # Inline assembly in `T.cuda.func_call` is read, so it counts as the instructions that it holds.
+#
+# What a pointer reaches is decided by where it came from, not by the scope that it declares. The pass follows
+# addresses through views, casts, arithmetic, selects, variables, `cvta` and `mapa`. A pointer of unknown origin, such
+# as one that is loaded from memory, returned by an extern or passed to a device function, may reach any allocation.
 
 # %%
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import Any
 
@@ -28,7 +32,7 @@ from tvm import tirx
 from tvm.script import tirx as T
 
 from tltoolkit.isa.features import Feature
-from tltoolkit.tir.addresses import Allocations, may_overlap
+from tltoolkit.tir.addresses import REMOTE, Allocations, may_overlap
 from tltoolkit.tir.events import TirEffect
 from tltoolkit.tir.flow import Flow, FlowNode, Point
 from tltoolkit.tir.ir import may_have, target_of
@@ -82,7 +86,8 @@ def writes(flow: Flow) -> list[tuple[Point, Allocations]]:
 # other order that compilers ship (barrier first, then a fence in the issuing thread) is left alone.
 #
 # In a warp-specialised kernel no control flow leads from the producer's branch to the consumer's. A barrier of
-# any kind does, so the search also steps from a wait to every signal outside its own branch.
+# any kind does, so the search also steps from a wait to every signal outside its own branch. For a write to
+# another block's memory, a branch on the block's index separates the two sides just as well.
 
 
 # %%
@@ -90,26 +95,27 @@ def accesses(point: Point, memory: Allocations) -> bool:
     return point.event is not None and point.has(TirEffect.ASYNC_ACCESS) and may_overlap(point.event.memory, memory)
 
 
-def can_wake(signal: Point, wait: Point) -> bool:
+def can_wake(signal: Point, wait: Point, *, across_blocks: bool) -> bool:
     """Whether `wait` may be waiting for other threads at `signal`. A block barrier that all reach wakes only itself."""
-    here, there = wait.node.branches(), signal.node.branches()
+    here, there = (each.node.branches(across_blocks=across_blocks) for each in (wait, signal))
     return bool(here - there) and (
         bool(there - here) or not (signal.has(TirEffect.BARRIER) or wait.has(TirEffect.BARRIER))
     )
 
 
-def exposed_points(flow: Flow, memory: Allocations) -> set[Point]:
+def exposed_points(flow: Flow, memory: Allocations, added_fences: Collection[Point] = ()) -> set[Point]:
     """The points from which an asynchronous access to `memory` is reached with no fence on the way."""
     signals = [point for point in flow.events if point.has(TirEffect.SIGNAL, TirEffect.BARRIER)]
+    is_remote = memory >= REMOTE
     pending, exposed = [point for point in flow.events if accesses(point, memory)], set()
     while pending:
         point = pending.pop()
-        if point in exposed or point.has(TirEffect.PROXY_FENCE):
+        if point in exposed or point in added_fences or point.has(TirEffect.PROXY_FENCE):
             continue
         exposed.add(point)
         pending.extend(point.predecessors)
-        if point.has(TirEffect.AWAIT, TirEffect.BARRIER) and point.node.branches():
-            pending.extend(signal for signal in signals if can_wake(signal, point))
+        if point.has(TirEffect.AWAIT, TirEffect.BARRIER) and point.node.branches(across_blocks=is_remote):
+            pending.extend(signal for signal in signals if can_wake(signal, point, across_blocks=is_remote))
     return exposed
 
 
@@ -148,25 +154,61 @@ def fence_position(write: Point, memory: Allocations) -> Point:
     return write.node.exit
 
 
-def is_fenced_in_time(write: Point, memory: Allocations, fences: set[Point]) -> bool:
-    """Whether every path from `write` meets a fence before its deadline."""
+def missed_deadlines(write: Point, memory: Allocations, is_fence: Callable[[Point], bool]) -> Iterator[Point]:
+    """The deadlines that a path from `write` reaches before any fence."""
     pending, seen = list(write.successors), set()
     while pending:
         point = pending.pop()
-        if point in seen or point in fences or point.has(TirEffect.PROXY_FENCE):
+        if point in seen or is_fence(point):
             continue
-        if is_deadline(point, memory):
-            return False
         seen.add(point)
-        pending.extend(point.successors)
-    return True
+        if is_deadline(point, memory):
+            yield point
+        else:
+            pending.extend(point.successors)
+
+
+def place_fences(flow: Flow) -> set[Point]:
+    """Later writes are served first, because their fences often serve the earlier ones too."""
+    exposed = cache(lambda memory: exposed_points(flow, memory))
+    fences: set[Point] = set()
+
+    def is_fence(point: Point) -> bool:
+        return point in fences or point.has(TirEffect.PROXY_FENCE)
+
+    for write, memory in reversed(writes(flow)):
+        if write in exposed(memory) and any(missed_deadlines(write, memory, is_fence)):
+            fences.add(fence_position(write, memory))
+    return fences
+
+
+# %% [markdown]
+# ## Writes to another block
+#
+# `fence.proxy.async.shared::cta` covers only the memory of the block that executes it. After a write through a `mapa`
+# pointer, the writer's fence has to say `shared::cluster`. ptxas puts a GPU-wide memory barrier in that one, so we
+# use it only where the receiving block passes no fence of its own between the barrier and the access.
+
+
+# %%
+def place_cluster_fences(flow: Flow, block_fences: set[Point]) -> set[Point]:
+    fences: set[Point] = set()
+
+    def is_fence(point: Point) -> bool:
+        return point in fences or bool(point.event and point.has(TirEffect.PROXY_FENCE) and point.event.memory)
+
+    for write, memory in reversed(writes(flow)):
+        if memory >= REMOTE and exposed_points(flow, memory, block_fences) & {
+            *missed_deadlines(write, memory, is_fence)
+        }:
+            fences.add(fence_position(write, memory))
+    return fences
 
 
 # %% [markdown]
 # ## The pass
 #
-# Later writes are served first, because their fences often serve the earlier ones too. The fences that a run adds
-# are existing fences to the next, so a second run changes nothing.
+# The fences that a run adds are existing fences to the next, so a second run changes nothing.
 
 
 # %%
@@ -180,15 +222,10 @@ def inject_fences(func: tirx.PrimFunc, mod: Any, _context: Any) -> tirx.PrimFunc
     if not has_async_proxy(func):
         return func
     flow = Flow(func, mod)
-    exposed = cache(lambda memory: exposed_points(flow, memory))
-    fences: set[Point] = set()
-    for write, memory in reversed(writes(flow)):
-        if write in exposed(memory) and not is_fenced_in_time(write, memory, fences):
-            fences.add(fence_position(write, memory))
-    if not fences:
-        return func
-    fence = tirx.Evaluate(T.ptx["fence.proxy.async.shared::cta"]())
-    return func.with_body(flow.rebuild(lambda point: [fence] if point in fences else []))
+    block_fences = place_fences(flow)
+    spaces = dict.fromkeys(block_fences, "cta") | dict.fromkeys(place_cluster_fences(flow, block_fences), "cluster")
+    fences = {point: [tirx.Evaluate(T.ptx[f"fence.proxy.async.shared::{space}"]())] for point, space in spaces.items()}
+    return func.with_body(flow.rebuild(lambda point: fences.get(point, []))) if fences else func
 
 
 def InjectFenceProxy() -> Any:
@@ -245,7 +282,10 @@ if __name__ == "__main__":
 # ## Limits
 #
 # The pass errs towards a needless fence. It tells allocations apart but not ranges within one, and all dynamic
-# shared memory is one allocation. An address that it cannot trace may point anywhere. It does not compare
+# shared memory is one allocation. An address plus a number is taken to stay in its allocation. It does not compare
 # conditions, so a fence under `if thread == 0` does not excuse a store under another `if thread == 0`.
 # It cannot see a write or an access inside an extern function that is handed no shared memory. Before TIRx's
 # tile primitives are lowered, it knows only which buffers they touch.
+#
+# An instruction that names its state space, such as `st.shared::cluster`, gets only the `shared::cta` fence. If the
+# receiving block hands those bytes to wgmma or TMA, give it a fence of its own after the cluster's barrier.

@@ -3,13 +3,14 @@
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 import tvm
 from tvm import tirx
 
 from tltoolkit.isa.ordering import ASYNC_PROXY, MNEMONICS, Effect, Queue, ordering_of
-from tltoolkit.tir.addresses import UNKNOWN, Allocations, SharedAddresses
+from tltoolkit.tir.addresses import REMOTE, UNKNOWN, Allocations, SharedAddresses, ptx_operands
 from tltoolkit.tir.ir import collect, is_pure, is_shared, op_name
 
 
@@ -72,6 +73,7 @@ _READERS = {
     "cuda.printf",
     "tvm_builtin_pointer_offset",
 }
+_LAUNCHES = {"thread_extent", "tirx.device_entry"}
 _PUBLISHING = {TirEffect.BARRIER, TirEffect.SIGNAL}
 _TAKES_SHARED_ADDRESS = re.compile(r"\.shared|^(?:wgmma\.mma_async|ldmatrix|stmatrix|mbarrier)")
 _STORE = re.compile(r"(?:\]|->\s*\w+|[;{]\s*\*[^;=]+)\s*[-+*|&^]?=(?!=)")
@@ -84,6 +86,7 @@ _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"((?:[^"\\]|\\.)*)"', re.DO
 class TirEvent:
     effect: TirEffect
     memory: Allocations = frozenset()
+    """What is accessed. For a fence, `REMOTE` if it also covers other blocks' memory."""
     groups_left: int | None = None
     """For a wait: how many of the newest groups may stay pending; None if that is not a constant."""
 
@@ -105,9 +108,21 @@ def constant(expression: Any) -> int | None:
     return int(expression.value) if isinstance(expression, tirx.IntImm) else None
 
 
+def _wide_integers(call: Any) -> list[Any]:
+    return [arg for arg in call.args if str(getattr(arg.ty, "dtype", "")) in ("uint64", "int64")]
+
+
+def _is_device_function(func: tirx.PrimFunc) -> bool:
+    """Whether it is private and starts no threads, so that only a kernel can be its caller."""
+    if func.attrs and "global_symbol" in func.attrs:
+        return False
+    launches = any(each.attr_key in _LAUNCHES for each in collect(func.body, tirx.AttrStmt))
+    return not (launches or any(each.thread_binding is not None for each in collect(func.body, tirx.For)))
+
+
 class EventReader:
     def __init__(self, func: tirx.PrimFunc, mod: Any) -> None:
-        self._addresses = SharedAddresses(func)
+        self._addresses = SharedAddresses(func, is_device_function=_is_device_function(func))
         self._func, self._mod = func, mod
 
     def read(self, node: Any) -> list[TirEvent]:
@@ -115,8 +130,9 @@ class EventReader:
         if isinstance(node, tirx.TilePrimitiveCall):
             return self._of_tile_primitive(node)
         events = [event for call in collect(node, tvm.ir.Call) for event in self._of_call(call)]
-        if isinstance(node, tirx.BufferStore) and is_shared(node.buffer):
-            events.append(TirEvent(TirEffect.WRITE, self._addresses.of(node.buffer) or UNKNOWN))
+        if isinstance(node, tirx.BufferStore):
+            memory = self._addresses.behind(node.buffer)
+            events += self._write((memory or UNKNOWN) if is_shared(node.buffer) else memory)
         return events
 
     def after_return(self) -> tuple[TirEvent, ...]:
@@ -130,10 +146,10 @@ class EventReader:
 
     def _of_tile_primitive(self, call: Any) -> list[TirEvent]:
         """Its first region is the destination."""
-        memories = [self._addresses.of(arg.source) for arg in call.args if isinstance(arg, tvm.ir.TensorRegion)]
+        memories = [self._addresses.behind(arg.source) for arg in call.args if isinstance(arg, tvm.ir.TensorRegion)]
         if str(call.op.name).endswith("_async") and any(memories):
             return [TirEvent(TirEffect.ASYNC_ACCESS, frozenset().union(*memories))]
-        return [TirEvent(TirEffect.WRITE, memories[0])] if memories and memories[0] else []
+        return self._write(memories[0]) if memories else []
 
     def _of_call(self, call: Any) -> list[TirEvent]:
         name, opcodes = op_name(call), ptx_opcodes(call)
@@ -143,7 +159,9 @@ class EventReader:
             if _BRANCH.search(cpp):  # not every thread need reach a fence in there
                 events = [event for event in events if event.effect is not TirEffect.PROXY_FENCE]
             explained = call.args[0].value in _READERS or any(map(_TAKES_SHARED_ADDRESS.search, opcodes))
-            return events if explained and not _STORE.search(cpp) else self._handed(call) + events
+            if _STORE.search(cpp):
+                return self._write(self._destination(call)) + events
+            return events if explained else self._handed(call) + events
         if opcodes:
             return events
         if name == "call_extern" and call.args[0].value in ("__syncthreads", "__syncwarp"):
@@ -154,37 +172,62 @@ class EventReader:
             return []
         inside = self._effects_in(self._mod[call.op]) if self._is_own_function(call.op) else set()
         if TirEffect.ASYNC_ACCESS in inside:
-            events.append(TirEvent(TirEffect.ASYNC_ACCESS, self._addresses.of(call.args) or UNKNOWN))
+            events.append(TirEvent(TirEffect.ASYNC_ACCESS, self._addresses.among(call.args) or UNKNOWN))
         if inside & _PUBLISHING:
             events.append(TirEvent(TirEffect.BARRIER))
         return events + self._handed(call)
 
+    def _write(self, memory: Allocations) -> list[TirEvent]:
+        """Through an address that may be to another block's memory, if it is unknown."""
+        if memory >= UNKNOWN and self._meets_other_blocks:
+            memory |= REMOTE
+        return [TirEvent(TirEffect.WRITE, memory)] if memory else []
+
+    @cached_property
+    def _meets_other_blocks(self) -> bool:
+        """A block may use another's memory only after a barrier across their cluster."""
+        calls = collect(self._func.body, tvm.ir.Call)
+        names = (name for call in calls for name in ptx_opcodes(call) or [op_name(call)])
+        return any(name.startswith(("cuda.cluster_sync", "barrier.cluster")) for name in names)
+
     def _handed(self, call: Any) -> list[TirEvent]:
-        """Unknown code is ordinary: never asynchronous, and a write only to shared memory that it is handed."""
-        return [TirEvent(TirEffect.WRITE, memory)] if (memory := self._addresses.of(call.args, writable=True)) else []
+        """Unknown code is ordinary: never asynchronous, and a write only to what it is handed that may be shared."""
+        return self._write(self._addresses.among(call.args, writable=True))
 
     def _of_instruction(self, call: Any, opcode: str) -> list[TirEvent]:
         effects = _effects_of(opcode)
         if effects == (TirEffect.ASYNC_ACCESS,):
             return [TirEvent(TirEffect.ASYNC_ACCESS, self._operands(call, opcode))]
-        if effects == (TirEffect.PROXY_FENCE,) and op_name(call).startswith("ptx.") and "pred" in call.args[-1].value:
-            return []  # a predicated fence is not executed by every thread
-        if effects == (TirEffect.WRITE,) and "shared" not in opcode and not opcode.startswith("stmatrix"):
-            return [TirEvent(TirEffect.WRITE, memory)] if (memory := self._addresses.of(call.args)) else []
+        if effects == (TirEffect.PROXY_FENCE,):
+            if op_name(call).startswith("ptx.") and "pred" in call.args[-1].value:
+                return []  # a predicated fence is not executed by every thread
+            return [TirEvent(TirEffect.PROXY_FENCE, frozenset() if "shared::cta" in opcode else REMOTE)]
+        if effects == (TirEffect.WRITE,):
+            memory = self._destination(call)
+            if "shared" not in opcode and not opcode.startswith("stmatrix"):
+                return self._write(memory)
+            return [TirEvent(TirEffect.WRITE, (memory or UNKNOWN) - REMOTE)]
         return [self._event(call, effect) for effect in effects]
 
     def _event(self, call: Any, effect: TirEffect) -> TirEvent:
-        if effect in (TirEffect.WRITE, TirEffect.COPY):
-            return TirEvent(effect, self._addresses.of(call.args) or UNKNOWN)
+        if effect is TirEffect.COPY:
+            return TirEvent(effect, self._destination(call) or UNKNOWN)
         return TirEvent(effect, groups_left=constant(call.args[0]) if effect is TirEffect.COPY_WAIT_GROUP else None)
+
+    def _destination(self, call: Any) -> Allocations:
+        """An instruction stores at its first address. Inline code may store at any argument wide enough to be one."""
+        if addresses := [arg for slot, arg in ptx_operands(call) if slot.kind == "addr"]:
+            return self._addresses.behind(addresses[0])
+        wide = map(self._addresses.behind, _wide_integers(call))
+        return self._addresses.among(call.args, writable=True).union(*wide)
 
     def _operands(self, call: Any, opcode: str) -> Allocations:
         """What a wgmma or bulk copy touches; unknown unless every one of its shared addresses can be traced."""
         if opcode.startswith("wgmma"):
-            descriptors = [arg for arg in call.args if str(getattr(arg.ty, "dtype", "")) in ("uint64", "int64")]
-            traced, needed = [self._addresses.of(arg) for arg in descriptors or call.args], max(1, len(descriptors))
+            descriptors = _wide_integers(call)
+            traced, needed = [self._addresses.among([arg]) for arg in descriptors or call.args], len(descriptors) or 1
         else:
-            traced = [self._addresses.of(arg) for arg in call.args]
+            traced = [self._addresses.among([arg]) for arg in call.args]
             needed = opcode.count(".shared") + (".mbarrier" in opcode)
         return frozenset().union(*traced) if sum(map(bool, traced)) >= needed else UNKNOWN
 

@@ -73,9 +73,13 @@ class FlowNode:
     def enclosing_loop(self) -> "FlowNode | None":
         return next((node for node in self.ancestors() if isinstance(node.stmt, tirx.For | tirx.While)), None)
 
-    def branches(self) -> set[int]:
-        """The arms that it lies in, of `if` statements on which threads may disagree."""
-        return {id(node.siblings) for node in self.ancestors() if node.parent and node.parent.diverges}
+    def branches(self, *, across_blocks: bool) -> set[int]:
+        """The arms that it lies in, of `if` statements on which the threads of a block, or of a grid, may disagree."""
+
+        def splits(node: FlowNode) -> bool:
+            return isinstance(node.stmt, tirx.IfThenElse) if across_blocks else node.diverges
+
+        return {id(node.siblings) for node in self.ancestors() if node.parent and splits(node.parent)}
 
 
 class Flow:
