@@ -70,9 +70,8 @@ def expand(
     chosen_archs = [arch for text in archs or ["all"] for arch in (ARCHS if _is_all(text) else [parse_arch(text)])]
     types = [each for text in dtypes or ["f16"] for each in (map(str, INPUT_TYPES) if _is_all(text) else [text])]
     layouts = [each for text in _listed(layout) or [Layout.ROW_COL] for each in (Layout if _is_all(text) else [text])]
-    combinations = product(
-        types, _listed(acc_dtype) or [None], _listed(out_dtype) or [None], layouts, shapes or DEFAULT_SHAPES
-    )
+    sums, outputs = (_listed(each) or (None,) for each in (acc_dtype, out_dtype))
+    combinations = product(types, sums, outputs, layouts, shapes or DEFAULT_SHAPES)
     gemms = [Gemm.parse(shape, dtype, acc, out, each) for dtype, acc, out, each, shape in combinations]
     paths = [each.strip().lower() for each in _listed(path) or ["all"]]
     return list(dict.fromkeys(case for arch in chosen_archs for each in paths for case in _cases(gemms, arch, each)))
