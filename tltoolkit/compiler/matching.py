@@ -7,13 +7,14 @@ import tvm
 import tvm_ffi
 from tvm import s_tir, tirx
 
+from tltoolkit.compiler.declarations import require_known_declarations
 from tltoolkit.errors import InputError
 from tltoolkit.gemm import Gemm, Shape
-from tltoolkit.isa.archs import VECTOR_BYTES
 from tltoolkit.isa.dtypes import ACCUMULATOR_TYPES, INPUT_TYPES, OUTPUT_TYPES, DType
 from tltoolkit.isa.instructions import UNTABLED_TYPES
 from tltoolkit.isa.layouts import Layout
 from tltoolkit.tir.ir import collect, identity, one_line, statements, substitute
+from tltoolkit.tir.storage import is_transposed
 from tltoolkit.tir.tensor_cores import multiplies
 from tltoolkit.tir.vectors import is_zero
 
@@ -29,7 +30,7 @@ class NotAMatmulError(InputError):
 class Matmul:
     gemm: Gemm
     operands: tuple[Any, Any, Any]
-    """The parameters that are A, B and C."""
+    """The parameters that are A, B and C. The GEMM is about their memory, in which one may lie transposed."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class _Store:
     loops: tuple[Any, ...]
     when_zero: tuple[Any, ...] = ()
     """It runs only while all of these are 0, as a block's `init` does, or a store under `if k == 0`."""
+    is_init: bool = False
 
     def covers(self, buffer: Any, indices: Any) -> bool:
         """Whether the indices are distinct loop variables that run over the whole buffer."""
@@ -52,17 +54,17 @@ def _stores(body: Any, loops: tuple[Any, ...], values: dict[int, Any], when_zero
     found = []
     for stmt in statements(body):
         if isinstance(stmt, tirx.For):
-            if not (isinstance(stmt.extent, tirx.IntImm) and is_zero(stmt.min)) or stmt.step is not None:
-                raise NotAMatmulError(f"the loop over {stmt.loop_var.name} does not run from 0 to a constant")
+            steps_by_one = stmt.step is None or (isinstance(stmt.step, tirx.IntImm) and stmt.step.value == 1)
+            if not (isinstance(stmt.extent, tirx.IntImm) and is_zero(stmt.min) and steps_by_one):
+                raise NotAMatmulError(f"the loop over {stmt.loop_var.name} does not count from 0 to a constant")
             found += _stores(stmt.body, (*loops, stmt), values, when_zero)
         elif isinstance(stmt, s_tir.SBlockRealize):
             block = stmt.block
-            if not (isinstance(stmt.predicate, tirx.IntImm) and stmt.predicate.value):
-                raise NotAMatmulError(f"block {block.name_hint} has a predicate; {_UNSCHEDULED}")
             pairs = list(zip(block.iter_vars, (substitute(each, values) for each in stmt.iter_values), strict=True))
+            _require_plain_block(stmt, pairs, loops)
             inner = values | {identity(axis.var): value for axis, value in pairs}
             summed = (value for axis, value in pairs if axis.iter_type == tirx.IterVar.CommReduce)
-            found += _stores(block.init, loops, inner, (*when_zero, *summed))
+            found += [replace(each, is_init=True) for each in _stores(block.init, loops, inner, (*when_zero, *summed))]
             found += _stores(block.body, loops, inner, when_zero)
         elif isinstance(stmt, tirx.IfThenElse):
             test = substitute(stmt.condition, values)
@@ -76,6 +78,21 @@ def _stores(body: Any, loops: tuple[Any, ...], values: dict[int, Any], when_zero
         elif not isinstance(stmt, tirx.AllocBuffer):
             raise NotAMatmulError(f"it holds {type(stmt).__name__} statements, not only loops and stores")
     return found
+
+
+def _require_plain_block(realize: Any, axes_and_values: list[tuple[Any, Any]], loops: tuple[Any, ...]) -> None:
+    name = f"block {realize.block.name_hint}"
+    if not (isinstance(realize.predicate, tirx.IntImm) and realize.predicate.value):
+        raise NotAMatmulError(f"{name} has a predicate; {_UNSCHEDULED}")
+    for match in realize.block.match_buffers:
+        raise NotAMatmulError(f"{name} makes {match.buffer.name} a view of {match.source.source.name}; use that itself")
+    analyzer = tvm.sym.Analyzer()
+    for loop in loops:
+        analyzer.bind(loop.loop_var, tvm.ir.Range.from_min_extent(loop.min, loop.extent))
+    # TVM simplifies by an axis's domain, and runs an `init` where the summed axes are at its start.
+    for axis, value in axes_and_values:
+        if not (is_zero(axis.dom.min) and analyzer.can_prove(value < axis.dom.extent)):
+            raise NotAMatmulError(f"the domain of {axis.var.name} in {name} must start at 0 and hold all its values")
 
 
 def _written(root: Any) -> set[int]:
@@ -235,10 +252,9 @@ def match_matmul(func: tirx.PrimFunc) -> Matmul:
     operands = (a, b, result)
     if sorted(map(identity, operands)) != sorted(map(identity, func.params)):
         raise NotAMatmulError("its parameters must be the two factors and the result, each once")
-    if any(each.strides or not is_zero(each.elem_offset) or each.scope() != "global" for each in operands):
-        raise NotAMatmulError("its buffers must be dense and in global memory, with no strides or offset")
-    for each in (each for each in operands if each.data_alignment < VECTOR_BYTES):
-        raise NotAMatmulError(f"{each.name} is aligned to {each.data_alignment} bytes, and copies need {VECTOR_BYTES}")
+    if identity(total) in params and not total.same_as(result):
+        raise NotAMatmulError(f"it sums into {total.name}, which is also a factor")
+    _require_ordered_sum(update, before[0])
     if a.dtype != b.dtype:
         raise NotAMatmulError(f"{a.name} is {a.dtype} and {b.name} is {b.dtype}; the factors must have one type")
 
@@ -249,7 +265,30 @@ def match_matmul(func: tirx.PrimFunc) -> Matmul:
         _dtype(total, ACCUMULATOR_TYPES, "sums in"),
         _dtype(result, OUTPUT_TYPES, "stores"),
     )
-    return Matmul(Gemm(shape, *types, layout), operands)
+    require_known_declarations(func)
+    return _as_stored(Matmul(Gemm(shape, *types, layout), operands))
+
+
+def _as_stored(matmul: Matmul) -> Matmul:
+    """A column-major factor is a transposed one. A column-major result is the product of both transposes, swapped."""
+    (a, b, result), gemm = matmul.operands, matmul.gemm
+    a_k_major, b_k_major = gemm.layout.a_k_major != is_transposed(a), gemm.layout.b_k_major != is_transposed(b)
+    if not is_transposed(result):
+        return Matmul(replace(gemm, layout=Layout.of(a_k_major, b_k_major)), (a, b, result))
+    m, n, k = gemm.shape
+    return Matmul(replace(gemm, shape=Shape(n, m, k), layout=Layout.of(b_k_major, a_k_major)), (b, a, result))
+
+
+def _summed_loops(update: _Store) -> list[Any]:
+    return [loop for loop in update.loops if not any(loop.loop_var.same_as(i) for i in update.stmt.indices)]
+
+
+def _require_ordered_sum(update: _Store, zero: _Store) -> None:
+    """Steps that run at once lose each other's terms, unless they are threads and a block's `init` tells TVM."""
+    for loop in _summed_loops(update):
+        is_reduced_by_tvm = loop.thread_binding is not None and zero.is_init
+        if loop.kind not in (tirx.ForKind.SERIAL, tirx.ForKind.UNROLLED) and not is_reduced_by_tvm:
+            raise NotAMatmulError(f"the steps of the sum over {loop.loop_var.name} run at once; make that loop serial")
 
 
 def _shared_loops(store: _Store, update: _Store) -> list[Any]:
@@ -267,7 +306,7 @@ def _zeroes(store: _Store, update: _Store) -> bool:
     total, stmt = update.stmt.buffer, store.stmt
     if not (is_zero(_uncast(stmt.value)) and store.covers(total, stmt.indices)):
         return False
-    summed = [loop.loop_var for loop in update.loops if not any(loop.loop_var.same_as(i) for i in update.stmt.indices)]
+    summed = [loop.loop_var for loop in _summed_loops(update)]
     on_first_step = _same(store.when_zero, summed) and _same(store.loops, update.loops)
     return (on_first_step and _same(stmt.indices, update.stmt.indices)) or _outside_the_sum(store, update)
 
