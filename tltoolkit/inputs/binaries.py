@@ -8,6 +8,7 @@ from tltoolkit import ptx
 from tltoolkit.errors import ToolkitError, UndecidedError
 from tltoolkit.inputs.device_code import DeviceCode
 from tltoolkit.inputs.model import Input, Origin, Part
+from tltoolkit.inputs.relocatable import add_callees
 from tltoolkit.inputs.same_code import Kinship, fingerprints, kinship
 from tltoolkit.ptx.names import readable_name
 from tltoolkit.toolchain.cubin import Cubin
@@ -21,12 +22,14 @@ def from_binary(data: bytes, name: str) -> Iterator[Input | ToolkitError]:
     own_modules = [pairing.parse(unit.ptx, unit.name) for unit in code.units]
     units = sorted(zip(code.units, own_modules, strict=True), key=lambda each: each[0].is_relocatable)
     relocatable = [module for unit, modules in units if unit.is_relocatable for module in modules]
+    add_callees(relocatable)
     linked = set[tuple[str, str]]()
     for unit, modules in units:
         kept = [pairing.parse(cubin.ptx, unit.name) for cubin in unit.cubins]
         may_be_linked = not unit.ptx and not unit.is_relocatable
         others = [*modules, *(module for each in kept for module in each), *(relocatable if may_be_linked else [])]
         for cubin, its_modules in zip(unit.cubins, kept, strict=True):
+            add_callees(its_modules)
             built = {(kernel, cubin.target) for kernel in cubin.kernels}
             if may_be_linked:
                 linked |= built

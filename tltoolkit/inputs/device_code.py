@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from tltoolkit.errors import InputError, ToolkitError, UndecidedError
+from tltoolkit.files import MAX_FILE_BYTES
 from tltoolkit.inputs.model import MAX_UNPACKED_BYTES
 from tltoolkit.toolchain.cubin import Cubin, is_cubin, read_cubin
 from tltoolkit.toolchain.elf import ELF_MAGIC, Elf, has_sections
@@ -47,8 +48,8 @@ class DeviceCode:
             raise InputError(f"{name} is a thin archive, which only points to its object files; name those")
         for member, content in self._members(data, name) if data.startswith(_ARCHIVE_MAGIC) else [(name, data)]:
             self._read_object(content, member)
-        entries = chain.from_iterable(unit.entries for unit in self.units)
-        if sum(each.unpacked_bytes for each in entries) > MAX_UNPACKED_BYTES:
+        sizes = [entry.unpacked_bytes for unit in self.units for entry in unit.entries]
+        if sum(each for each in sizes if each <= MAX_FILE_BYTES) > MAX_UNPACKED_BYTES:
             raise InputError(
                 f"the device code of {name} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**20} MiB; "
                 "pipe in `cuobjdump -ptx`"

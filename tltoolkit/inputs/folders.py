@@ -5,6 +5,7 @@ named in an error.
 """
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,7 +14,7 @@ from tltoolkit.errors import InputError, ToolkitError, UndecidedError
 from tltoolkit.files import MAX_FILE_BYTES, decode_text, read_bytes
 from tltoolkit.inputs.compiled import NoKernelError
 from tltoolkit.inputs.content import read_binary, read_content
-from tltoolkit.inputs.formats import Format, format_by_magic, format_in_folder
+from tltoolkit.inputs.formats import SUFFIXES, Format, format_by_magic, format_in_folder
 from tltoolkit.inputs.model import BuildOptions, Input
 from tltoolkit.inputs.same_code import fingerprints
 from tltoolkit.isa.archs import DEFAULT_TARGET, find_arch
@@ -21,10 +22,9 @@ from tltoolkit.isa.archs import DEFAULT_TARGET, find_arch
 Results = Iterator[Input | ToolkitError]
 
 _HEAD_BYTES = 2**16
-_KERNEL_SUFFIXES = {".ptx", ".cu", ".cubin", ".fatbin"}
-_LIBRARY_SUFFIXES = {".o", ".obj", ".a", ".lib", ".so", ".dll", ".whl", ".zip"}
 _DATA_SUFFIXES = {".csv", ".json", ".jsonl", ".log", ".npy", ".npz", ".pyc", ".safetensors"}
 _MACOS_ATTRIBUTES, _GIT_LFS_POINTER = b"\0\x05\x16\x07", b"version https://git-lfs"
+_TILELANG_HEADERS = "<tl_templates/"
 _TILELANG_SOURCES = ("device_kernel.cu", "host_kernel.cu", "kernel.py")
 _TILELANG_BUILDS = ("executable.so", "kernel_lib.so", "kernel.cubin")
 
@@ -107,7 +107,7 @@ class _Walk:
     def _format(self, path: Path) -> Format | None:
         """None if it holds no kernel. Raises if it may, and cannot be read."""
         suffixes = [each.lower() for each in path.suffixes]
-        is_code = not (_KERNEL_SUFFIXES | _LIBRARY_SUFFIXES).isdisjoint(suffixes)
+        is_code = not SUFFIXES.keys().isdisjoint(suffixes)
         try:
             status = path.stat()
             if stat.S_ISDIR(status.st_mode):
@@ -160,8 +160,8 @@ class _Walk:
             beside[path] = None
             return
         results = read_binary(data, name, path)
-        if not results and path.suffix.lower() in _KERNEL_SUFFIXES and not format_by_magic(data):
-            raise InputError(f"{name} is neither a cubin nor a fatbin; build it again")
+        if not results and path.suffix.lower() in SUFFIXES and not format_by_magic(data):
+            raise InputError(f"{name} is damaged, or is no cubin, fatbin, ELF file or archive; build it again")
         for each in results:
             if isinstance(each, Input):
                 beside[path] = each
@@ -174,8 +174,10 @@ class _Walk:
             yield each
 
     def _read_source(self, path: Path, beside: dict[Path, Input | None]) -> Results:
-        """A .cu file is left out only if it compiles to code that lies beside it. A name proves nothing."""
-        if _is_sealed(path):
+        """A .cu file is left out where it is shown to be the source of code beside it. A name shows nothing."""
+        name, text = self._name(path), decode_text(read_bytes(path))
+        builds = [each for file, each in beside.items() if each and _stem(file) == _stem(path)]
+        if _is_sealed(path) or _is_tilelang_source_of(builds, text):
             return
         from tltoolkit.inputs.source_text import may_compile_to_kernel
 
@@ -183,8 +185,6 @@ class _Walk:
             return
         from tltoolkit.inputs.sources import from_cuda
 
-        name, text = self._name(path), decode_text(read_bytes(path))
-        builds = [each for file, each in beside.items() if each and _stem(file) == _stem(path)]
         known = _code_of(filter(None, beside.values()))
         outcomes: dict[str, Input | ToolkitError] = {}
         for target in self._targets(builds):
@@ -242,7 +242,14 @@ def _is_tilelang_build(source: Path, beside: dict[Path, Input | None]) -> bool:
     """Whether it lies in a folder of TileLang's cache whose library was read. Its sources need TileLang's headers."""
     device_source = source.with_name(_TILELANG_SOURCES[0])
     has_build = any(source.with_name(each) in beside for each in _TILELANG_BUILDS)
-    return has_build and device_source.is_file() and b"<tl_templates/" in read_bytes(device_source)
+    return has_build and device_source.is_file() and _TILELANG_HEADERS.encode() in read_bytes(device_source)
+
+
+def _is_tilelang_source_of(builds: list[Input], text: str) -> bool:
+    """Whether TileLang wrote the text, and the builds have each of its kernels."""
+    named = set(re.findall(r"__global__ void (?:__launch_bounds__\([^)]*\) )?(\w+)\(", text))
+    built = {kernel.name for each in builds for module in each.modules for kernel in module.kernels}
+    return _TILELANG_HEADERS in text and bool(named) and named <= built
 
 
 def _is_sealed(source: Path) -> bool:

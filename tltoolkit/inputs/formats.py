@@ -10,6 +10,7 @@ _BINARY_MAGICS = (b"\x7fELF", b"\x50\xed\x55\xba", b"!<arch>\n", b"!<thin>\n")
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _COMPRESSED_MAGICS = (b"\x1f\x8b", b"\xfd7zXZ\0", b"BZh", b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"7z\xbc\xaf")
 _TAR_MAGIC_AT = 257
+_LINKER_SCRIPT = rb"\A[^\0]*\b(?:GROUP|INPUT)\s*\("
 
 
 class Format(Enum):
@@ -20,6 +21,15 @@ class Format(Enum):
     PACKED = auto()
     """A tar file, or one compressed file. We unpack neither."""
     TEXT = auto()
+
+
+SUFFIXES = {
+    ".ptx": Format.PTX,
+    ".cu": Format.CUDA,
+    **dict.fromkeys((".cubin", ".fatbin", ".o", ".a", ".so"), Format.BINARY),
+    **dict.fromkeys((".whl", ".zip"), Format.ZIP),
+}
+"""What a file claims to be. If it is not, it may be a damaged one."""
 
 
 def format_by_magic(data: bytes) -> Format | None:
@@ -36,9 +46,8 @@ def format_in_folder(head: bytes, name: str) -> Format:
     """Stricter than for a file that is named: a page that quotes PTX is not PTX."""
     if known := format_by_magic(head):
         return known
-    by_suffix = {".ptx": Format.PTX, ".cu": Format.CUDA, ".cubin": Format.BINARY, ".fatbin": Format.BINARY}
-    if known := by_suffix.get(PurePath(name).suffix.lower()):
-        return known
+    if known := SUFFIXES.get(PurePath(name).suffix.lower()):
+        return Format.TEXT if known is Format.BINARY and re.search(_LINKER_SCRIPT, head) else known
     opening = r"(?:\s|//[^\n]*+|/\*.*?\*/)*+(?:\.version\s+\d|(?:member [^\n]*\s+)?Fatbin \w+ code:\n.*\n\.version\s)"
     if re.match(opening, decode_text(head), re.DOTALL):
         return Format.PTX

@@ -8,7 +8,9 @@ ELF64_MAGIC = ELF_MAGIC + b"\x02\x01"
 
 _HEADER = struct.Struct("<8xB9xH12xQQI2xHHHHH")
 _SECTION = struct.Struct("<II16xQQI20x")
-_NO_BITS, _NAMES_ELSEWHERE = 8, 0xFFFF
+# Sections that take no room in the file. An unlinked cubin has its own for global, local and shared memory.
+_NO_BITS = {8, 0x70000007, 0x70000009, 0x7000000A, 0x70000015}
+_NAMES_ELSEWHERE = 0xFFFF
 _LONGEST_NAME = 2**16
 
 
@@ -36,7 +38,7 @@ class Elf:
         # What does not fit the header's 16 bits stands in the first section.
         self.sections = [section(index) for index in range(count or section(0).size)]
         names = section(0).link if names == _NAMES_ELSEWHERE else names
-        ends = [each.offset + each.size for each in self.sections if each.kind != _NO_BITS]
+        ends = [each.offset + each.size for each in self.sections if each.kind not in _NO_BITS]
         length = max(table + len(self.sections) * entry_bytes, programs + program_bytes * program_count, *ends)
         self.data = data[start : start + length]
         if len(self.data) < length:
@@ -46,9 +48,9 @@ class Elf:
     def content(self, name: str) -> bytes:
         """Empty if there is no such section."""
         section = self.named.get(name)
-        return (
-            self.data[section.offset : section.offset + section.size] if section and section.kind != _NO_BITS else b""
-        )
+        if not section or section.kind in _NO_BITS:
+            return b""
+        return self.data[section.offset : section.offset + section.size]
 
     def string(self, strings: Section, offset: int) -> str:
         first = min(strings.offset + offset, len(self.data))

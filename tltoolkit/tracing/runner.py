@@ -1,6 +1,5 @@
 """Take a trace in a worker process. The worker saves as it goes, so that a crash in TVM loses only its own step."""
 
-import os
 import pickle
 import tempfile
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any
 
 from tltoolkit.errors import InputError, ToolkitError
 from tltoolkit.files import read_text, write_atomically
+from tltoolkit.inputs.reading import split_script
 from tltoolkit.tir.compat.parsing_speed import speed_up_tvmscript
 from tltoolkit.tracing.record import Failure, Trace
 from tltoolkit.workers import WorkerError, run_isolated
@@ -25,11 +25,7 @@ class Request:
     config: dict[str, Any] = field(default_factory=dict)
 
     def split(self) -> tuple[Path, str | None]:
-        """A colon may also be part of the file's name."""
-        file, colon, name = self.subject.rpartition(":")
-        if colon and name.replace(".", "_").isidentifier() and not os.path.exists(self.subject):  # noqa: PTH110
-            return Path(file), name
-        return Path(self.subject), None
+        return split_script(self.subject)
 
 
 def _work(job: tuple[Request, Path, Path]) -> Trace:
