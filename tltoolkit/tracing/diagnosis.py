@@ -1,7 +1,7 @@
 """Say why a function has no Tensor Core instruction, from the function itself and the table in `isa/`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import tvm
@@ -24,6 +24,7 @@ from tltoolkit.tracing.scheduling import DlightCall, Refusal, Scheduling
 _DLIGHT_SHORT_SIDE = 64
 _DLIGHT_TYPES = {("float16", "float16"), ("float16", "float32"), ("int8", "int32")}
 _DLIGHT_OPT_OUT = "dlight.do_not_tensorize"
+_NO_MATMULS = {0: "a dot product or a sum of squares", 1: "a matrix-vector product"}
 
 
 def diagnose(mod: tvm.IRModule, target: str, scheduling: Scheduling) -> Diagnosis:
@@ -41,10 +42,25 @@ def diagnose(mod: tvm.IRModule, target: str, scheduling: Scheduling) -> Diagnosi
     if not multiplies(mod):
         # The file may have caught a refusal, and carried on without.
         reasons[:0] = [reason for refusal in scheduling.refusals for reason in _explain_refusal(refusal)]
-        if not reasons:
-            message = "No statement sums products of two buffers over a shared index, and Tensor Cores do nothing else."
-            reasons.append(Reason(Cause.NO_MATMUL, message))
+        reasons = reasons or _why_no_matmul(functions.values(), scheduling.dlight_calls)
     return Diagnosis(tuple(dict.fromkeys(reasons)), "\n".join(suggestions) or None)
+
+
+def _why_no_matmul(functions: Iterable[Any], dlight_calls: list[DlightCall]) -> list[Reason]:
+    plain = [call.before if (call := _made_by(func, dlight_calls)) else func for func in functions]
+    messages = [
+        f"{each.total} += {each.a.name} * {each.b.name} is {_NO_MATMULS[each.matrices]}. Tensor Cores multiply two "
+        "matrices, each with an index of the result that the other lacks."
+        for func in plain
+        for each in find_contractions(func)
+    ]
+    nothing = "No statement sums products of two buffers over a shared index, and Tensor Cores do nothing else."
+    return [Reason(Cause.NO_MATMUL, message) for message in messages or [nothing]]
+
+
+def _made_by(func: Any, dlight_calls: list[DlightCall]) -> DlightCall | None:
+    """dlight pads and reindexes, so the function that it was given is the one to talk about."""
+    return next((each for each in dlight_calls if _same_body(each.after, func)), None)
 
 
 def _diagnose_function(func: Any, target: str, dlight_calls: list[DlightCall]) -> Diagnosis:
@@ -52,10 +68,9 @@ def _diagnose_function(func: Any, target: str, dlight_calls: list[DlightCall]) -
         return Diagnosis(tuple(_missing_on(func, target)))
     arch, suggestion = parse_arch(target), None
     reasons: list[Reason] = []
-    # dlight pads and reindexes, so the function that it was given is the one to talk about.
-    call = next((each for each in dlight_calls if _same_body(each.after, func)), None)
+    call = _made_by(func, dlight_calls)
     plain = call.before if call else func
-    for each in find_contractions(plain):
+    for each in (each for each in find_contractions(plain) if each.matrices not in _NO_MATMULS):
         if call:
             reasons += _why_dlight_declined(call, each)
         elif func.attrs.get("tirx.is_scheduled") and check_sm_version(target) < 0:
@@ -78,8 +93,8 @@ def _suggest(func: Any, target: str, what: str) -> str:
         matmul, chosen = plan_for(func, target)
     except InputError as error:
         return f"tltoolkit.tensorize refuses {what}, because {error}."
-    rounded = " That rounds the factors to tf32." if matmul.gemm.dtype == TF32 else ""
-    return f'tltoolkit.tensorize(func, "{target}") schedules {what} onto {chosen.opcode}.{rounded}'
+    truncated = " That truncates the factors to tf32." if matmul.gemm.dtype == TF32 else ""
+    return f'tltoolkit.tensorize(func, "{target}") schedules {what} onto {chosen.opcode}.{truncated}'
 
 
 def _instructions(each: Contraction) -> list[TensorInstruction]:
@@ -101,9 +116,9 @@ def _no_instruction(each: Contraction, arch: Arch) -> Iterator[Reason]:
         known = ", ".join(dtype.storage for dtype in INPUT_TYPES)
         yield Reason(Cause.TYPE, f"No instruction multiplies {a.dtype}, the type of {a.name}; use one of {known}.")
     elif not any(map(arch.has, needs)):
-        rounded = ", as tf32" if a.dtype == TF32.storage else ""
+        as_tf32 = ", as tf32" if a.dtype == TF32.storage else ""
         able = targets_with(*needs)
-        message = f"{a.name} is {a.dtype}, which Tensor Cores multiply on {able}{rounded}, and not on {arch}."
+        message = f"{a.name} is {a.dtype}, which Tensor Cores multiply on {able}{as_tf32}, and not on {arch}."
         yield Reason(Cause.ARCHITECTURE, message)
 
 
