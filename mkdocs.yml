@@ -70,12 +70,14 @@ nav:
       - stages/alloc_var.md
       - stages/widen_lane_variables.md
       - stages/decouple_type_cast.md
+      - stages/serialize_unsafe_loops.md
       - stages/retype_access_pointers.md
       - stages/keep_loads_ahead.md
       - stages/lower_async_copy.md
       - stages/zero_fill_as_words.md
       - stages/inject_warp_sync.md
       - stages/inject_fence_proxy.md
+      - stages/wrap_narrow_integers.md
   - Evidence:
       - The matrix: evidence/index.md
       - kernels.md

@@ -17,6 +17,8 @@ SHOWN = {
     "decouple_type_cast": "st.global.v4",
     "inject_fence_proxy": "+    T.ptx.fence(",
     "widen_lane_variables": "+    value = T.alloc_local((4,)",
+    "serialize_unsafe_loops": "+    for j in range(4):",
+    "wrap_narrow_integers": '"static_cast<signed char>", Source[0] - Source[1]',
     "retype_access_pointers": "element type must match",
     "keep_loads_ahead": "ld.global.nc",
 }

@@ -7,8 +7,9 @@ import tvm
 from tvm import s_tir, tirx
 from tvm.tirx.build import split_host_device_mods
 
+from tltoolkit.compiler.failures import explained, failing_pass, failing_statement
 from tltoolkit.compiler.kernel import Kernel
-from tltoolkit.errors import CompileError, InputError, ToolkitError
+from tltoolkit.errors import InputError
 from tltoolkit.isa.archs import parse_arch, parse_target
 from tltoolkit.isa.features import Feature
 from tltoolkit.stages.pipeline import create_pipeline
@@ -67,17 +68,19 @@ def lower(mod: tvm.IRModule, target_name: str, tir_pipeline: str | None = None) 
         lowering, _, finalize_device = tirx.get_tir_pipeline(tir_pipeline) if tir_pipeline else create_pipeline()
     except ValueError:
         raise InputError(f"TVM has no pipeline named {tir_pipeline!r}; its own are 's_tir' and 'tirx'") from None
-    try:
-        with target:
-            host, devices = split_host_device_mods(lowering(tirx.transform.BindTarget(target)(mod)))
-            if len(devices) != 1:
-                raise NoKernelError("the function launches no kernel; bind its loops to threads, or tensorize it first")
-            ((device_target, device),) = devices.items()
-            source = cuda_source(finalize_device()(device), device_target)
-    except ToolkitError:
-        raise
-    except Exception as error:  # TVM's checks surface as many built-in types
-        raise CompileError(f"TVM could not lower the function: {error}") from error
+
+    def run_passes() -> tuple[tvm.IRModule, tvm.IRModule, tvm.IRModule, tvm.target.Target]:
+        host, devices = split_host_device_mods(lowering(tirx.transform.BindTarget(target)(mod)))
+        if len(devices) != 1:
+            raise NoKernelError("the function launches no kernel; bind its loops to threads, or tensorize it first")
+        ((device_target, device),) = devices.items()
+        return host, device, finalize_device()(device), device_target
+
+    with target:
+        with explained(lambda: failing_pass(run_passes)):
+            host, device, finalized, device_target = run_passes()
+        with explained(lambda: failing_statement(finalized, device_target)):
+            source = cuda_source(finalized, device_target)
     return Lowered(host, device, prepare_for_nvrtc(source))
 
 

@@ -33,6 +33,7 @@ from tltoolkit.tir.ir import (
     collect,
     identity,
     may_have,
+    mentions,
     op_name,
     sequence,
     statements,
@@ -40,8 +41,10 @@ from tltoolkit.tir.ir import (
     target_of,
     with_bodies,
 )
+from tltoolkit.tir.lanes import consecutive_alignment
 from tltoolkit.tir.vector_loops import GuardedStore, NotPlainError, VectorLoop, read_vector_loop
-from tltoolkit.tir.vectors import dtype_of, known_divisor
+from tltoolkit.tir.vectors import dtype_of, is_cuda_vector, is_zero, zero_filled
+from tltoolkit.tir.views import Views
 
 _MOST_COMPUTE_LANES = 4
 """CUDA has conversions for vectors up to this long."""
@@ -108,9 +111,45 @@ def needs_decoupling(loop: VectorLoop, store: Any) -> bool:
 # Memory gets up to 16 bytes, as far as the addresses are consecutive and provably aligned. Compute gets up to 16
 # bytes of its widest type. CUDA converts fp8 vectors only to and from f32 and f16, so other pairs go lane by lane.
 # So do booleans, and types that the architecture lacks and TVM emulates.
+#
+# So does whatever TVM's codegen cannot print as a vector. It cannot repeat a condition across the lanes, nor an
+# 8-bit integer that is no literal, which rules out `X[i] - zero_point`. And it turns a narrow integer cast of the
+# lane's number into a ramp of that type, which may not compile. The loads and the store stay wide all the same.
 
 
 # %%
+def narrows_the_lane(value: Any, lane: Any) -> bool:
+    """Whether `value` is an integer of under 32 bits that is computed from the lane's number."""
+    dtype = dtype_of(value)
+    return "int" in str(dtype) and dtype.bits < 32 and any(each.same_as(lane) for each, _ in data_operands(value))
+
+
+def cuda_can_print(value: Any, lane: Any, lanes: int) -> bool:
+    """Whether a stored value, in which the variable `lane` counts the lanes, has a right vector form in CUDA."""
+
+    def is_printable(each: Any) -> bool:
+        dtype = dtype_of(each)
+        if not is_cuda_vector(dtype, lanes):
+            return False
+        if not mentions(each, {identity(lane)}):  # a scalar, repeated
+            if str(dtype) == "bool" or (str(dtype) in ("int8", "uint8") and not isinstance(each, tirx.IntImm)):
+                return False
+            return lanes <= _MOST_COMPUTE_LANES or str(dtype) in ("float16", "bfloat16")
+        if isinstance(each, tirx.Not) or narrows_the_lane(each, lane):
+            return False
+        if isinstance(each, tirx.And | tirx.Or):
+            return is_printable(each.a) and is_printable(each.b)
+        choice = as_choice(each)
+        parts = operands(each) if choice is None else choice if isinstance(each, tirx.Select) else choice[1:]
+        return all(map(is_printable, parts))
+
+    if dtype_of(value).bits == 8:  # ZeroFillAsWords sees to these zeros
+        padded, _ = zero_filled(value)
+        if is_zero(padded) or isinstance(padded, tvm.ir.TensorLoad):
+            return is_cuda_vector(dtype_of(value), lanes) if is_zero(padded) else is_printable(padded)
+    return is_printable(value)
+
+
 def compute_lanes(loop: VectorLoop, value: Any) -> int:
     values = [each for each, _ in data_operands(value)]
     for cast in (each for each in values if isinstance(each, tirx.Cast)):
@@ -119,32 +158,31 @@ def compute_lanes(loop: VectorLoop, value: Any) -> int:
             return 1
         if not all(loop.has_vectors_of(each) for each in pair):
             return 1
-    return min(_MOST_COMPUTE_LANES, *(VECTOR_BYTES * 8 // dtype_of(each).bits for each in values))
+    lanes = min(_MOST_COMPUTE_LANES, *(VECTOR_BYTES * 8 // dtype_of(each).bits for each in values))
+    return lanes if cuda_can_print(value, loop.lane, lanes) else 1
 
 
 def access_lanes(loop: VectorLoop, buffer: Any, indices: Any) -> int:
     """The widest vector in which the lanes of an access can move."""
-    analyzer, lane = tvm.sym.Analyzer(), identity(loop.lane)
-    analyzer.bind(loop.lane, tvm.ir.Range(tirx.const(0, str(loop.lane.ty.dtype)), loop.extent))
-    offset = buffer.offset_of(list(indices))[0]
-    start = analyzer.simplify(substitute(offset, {lane: tirx.const(0, str(loop.lane.ty.dtype))}))
-    if not (analyzer.can_prove_equal(offset, start + loop.lane) and loop.has_vectors_of(str(buffer.dtype))):
+    alignment = consecutive_alignment(loop.views.offset(buffer, indices), loop.lane, loop.extent)
+    if alignment is None or not loop.has_vectors_of(str(buffer.dtype)):
         return 1
-    return gcd(VECTOR_BYTES * 8 // tvm.DataType(str(buffer.dtype)).bits, known_divisor(analyzer, start))
+    return gcd(VECTOR_BYTES * 8 // tvm.DataType(str(buffer.dtype)).bits, alignment)
 
 
 def emit(loop: VectorLoop, guards: tuple[Any, ...], store: Any, most_lanes: int) -> Any:
     """One store as a loop over all lanes, in vectors as wide as all its accesses allow."""
-    accesses = [
-        (store.buffer, store.indices),
-        *((load.source, load.indices) for load in collect(store, tvm.ir.TensorLoad)),
-    ]
-    widths = [access_lanes(loop, *access) for access in accesses if loop.varies(access[1])]
+    loads = [load for load in collect(store, tvm.ir.TensorLoad) if loop.varies(load)]
+    accesses = [(store.buffer, store.indices), *((load.source, load.indices) for load in loads)]
+    widths = [access_lanes(loop, *access) for access in accesses]
     lanes, dtype = gcd(loop.extent, most_lanes, *widths), str(loop.lane.ty.dtype)
     for guard in reversed(guards):
         store = tirx.IfThenElse(guard, store, None)
     chunk, lane = tirx.Var("chunk", dtype), tirx.Var(loop.lane.name, dtype)
-    levels = [(lane, lanes, tirx.ForKind.VECTORIZED), (chunk, loop.extent // lanes, tirx.ForKind.UNROLLED)]
+    # TVM refuses to fold a cast of a constant that overflows, so we leave unrolling those to NVRTC.
+    may_overflow = any(narrows_the_lane(each, loop.lane) for each in collect(store, tirx.Cast))
+    chunk_kind = tirx.ForKind.SERIAL if may_overflow else tirx.ForKind.UNROLLED
+    levels = [(lane, lanes, tirx.ForKind.VECTORIZED), (chunk, loop.extent // lanes, chunk_kind)]
     position = (chunk * lanes if lanes < loop.extent else 0) + (lane if lanes > 1 else 0)
     body = substitute(store, {identity(loop.lane): position})
     for variable, extent, kind in levels:
@@ -207,7 +245,7 @@ def split_loop(loop: VectorLoop) -> list[Any]:
         if needs_decoupling(loop, each.store):
             body += decouple(loop, each)
         else:
-            is_copy = isinstance(each.store.value, tvm.ir.TensorLoad)
+            is_copy = isinstance(each.store.value, tvm.ir.TensorLoad) and loop.varies(each.store.value)
             body.append(
                 emit(loop, each.guards, each.store, loop.extent if is_copy else compute_lanes(loop, each.store.value))
             )
@@ -241,20 +279,20 @@ def whole(buffer: Any) -> Any:
 
 
 # %%
-def rewrite(stmt: Any, threads: set[int], missing_types: tuple[str, ...]) -> list[Any]:
+def rewrite(stmt: Any, threads: set[int], views: Views, missing_types: tuple[str, ...]) -> list[Any]:
     inner = stmt
     guards: list[Any] = []
     while isinstance(inner, tirx.IfThenElse) and inner.else_case is None and len(statements(inner.then_case)) == 1:
         inner, guards = statements(inner.then_case)[0], [*guards, inner.condition]
     if isinstance(inner, tirx.For) and inner.kind == tirx.ForKind.VECTORIZED:
         try:
-            loop = read_vector_loop(inner, guards, threads)
+            loop = read_vector_loop(inner, guards, threads, views)
             loop.missing_types = missing_types
             if any(needs_decoupling(loop, each.store) for each in loop.stores):
                 return split_loop(loop)
         except NotPlainError:
             pass
-    bodies = [[new for old in body for new in rewrite(old, threads, missing_types)] for body in bodies_of(stmt)]
+    bodies = [[new for old in body for new in rewrite(old, threads, views, missing_types)] for body in bodies_of(stmt)]
     unchanged = [list(map(identity, body)) for body in bodies] == [
         list(map(identity, body)) for body in bodies_of(stmt)
     ]
@@ -274,9 +312,9 @@ def decouple_casts(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFu
     if not any(loop.kind == tirx.ForKind.VECTORIZED and collect(loop, tirx.Cast) for loop in loops):
         return func
     threads = {identity(loop.loop_var) for loop in loops if loop.thread_binding is not None}
-    missing_types = types_missing_on(target_of(func))
+    views, missing_types = Views(func), types_missing_on(target_of(func))
     return func.with_body(
-        sequence([new for old in statements(func.body) for new in rewrite(old, threads, missing_types)])
+        sequence([new for old in statements(func.body) for new in rewrite(old, threads, views, missing_types)])
     )
 
 
@@ -326,6 +364,7 @@ if __name__ == "__main__":
 #
 # ## Limits
 #
-# A loop is left to TVM if it holds a call with effects, an inner loop or an allocation, if its extent is not constant,
-# or if one lane may touch what another writes. Two views of the same memory count as different buffers. A guard that
-# differs between lanes makes TVM issue the accesses under it one by one.
+# A loop is left as it is if it holds a call with effects, an inner loop or an allocation, if its extent is not
+# constant, or if one lane may read what another writes, or two stores may meet. Our pipeline then
+# [makes it serial](serialize_unsafe_loops.md) where TVM would get it wrong. A guard that differs between lanes makes
+# TVM issue the accesses under it one by one.

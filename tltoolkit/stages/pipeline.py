@@ -12,7 +12,9 @@ from tltoolkit.stages.inject_warp_sync import InjectWarpSync
 from tltoolkit.stages.keep_loads_ahead import KeepLoadsAhead
 from tltoolkit.stages.lower_async_copy import LowerAsyncCopy
 from tltoolkit.stages.retype_access_pointers import RetypeAccessPointers
+from tltoolkit.stages.serialize_unsafe_loops import SerializeUnsafeLoops
 from tltoolkit.stages.widen_lane_variables import WidenLaneVariables
+from tltoolkit.stages.wrap_narrow_integers import WrapNarrowIntegers
 from tltoolkit.stages.zero_fill_as_words import ZeroFillAsWords
 from tltoolkit.tir.ir import may_be_cuda
 
@@ -54,6 +56,7 @@ def create_pipeline() -> tuple[Any, Any, Any]:
     passes = [
         WidenLaneVariables(),
         _by_group("BeforeLowering", may_be_cuda, lambda is_cuda: DecoupleTypeCast() if is_cuda else lambda mod: mod),
+        SerializeUnsafeLoops(),
         _by_group("StockLowering", stock_pipeline_for, lambda stock: tirx.get_tir_pipeline(stock)[0]),
         tirx.transform.prim_func_pass(_refuse_host_variables, opt_level=0, name=f"{NAME}.RefuseHostVariables"),
         RetypeAccessPointers(),
@@ -62,6 +65,7 @@ def create_pipeline() -> tuple[Any, Any, Any]:
         ZeroFillAsWords(),
         InjectWarpSync(),
         InjectFenceProxy(),
+        WrapNarrowIntegers(),
     ]
     _, finalize_host, finalize_device = tirx.get_tir_pipeline("s_tir")
     return tvm.transform.Sequential(passes, name=NAME), finalize_host, finalize_device

@@ -1,75 +1,82 @@
-"""Give each lane of a vectorised loop its own scalar variables."""
+"""Give each lane of a vectorised loop its own variables."""
 
 # %% [markdown]
 # # Variables in vectorised loops
 #
-# TVM's vectoriser turns each statement of a loop into one statement on vectors. A scalar variable of the loop's body
-# stays a scalar, so all lanes share it and the last one wins: `v = A[i]; B[i] = v` fills B with A's last element.
+# TVM's vectoriser turns each statement of a loop into one statement on vectors. A variable of the loop's body is not
+# widened with them, so all lanes share it and the last one wins: `v = A[i]; B[i] = v` fills B with A's last element.
 # Nothing warns of it.
 #
-# `WidenLaneVariables` accepts any PrimFunc before lowering. It makes such a variable an array with one element for
-# each lane.
+# `WidenLaneVariables` accepts any PrimFunc before lowering. It gives such a variable, a scalar or a small local array,
+# one more axis, with an element for each lane.
 
 # %%
+from math import prod
 from typing import Any
 
 import tvm
 import tvm_ffi
 from tvm import s_tir, tirx
 
-from tltoolkit.tir.ir import collect, identity, op_name, sequence, statements, with_bodies
+from tltoolkit.tir.ir import bodies_of, collect, identity, op_name, sequence, statements, with_bodies
+
+_MOST_ELEMENTS = 16
+"""Of one lane's array. Every lane's copy is live at once, and has to fit in registers."""
 
 # %% [markdown]
 # ## The pass
 #
-# A variable can be widened if it is declared directly in the loop's body, its address is never taken, and the number
-# of lanes is a constant. Otherwise the loop becomes serial, which is slower and right.
+# A variable can be widened if it is declared anywhere in the loop's body, the loop takes no address and holds no block,
+# and the number of lanes is a constant. Otherwise [the loop becomes serial](serialize_unsafe_loops.md). So does a loop
+# whose lanes share a variable that is declared outside it.
 
 
 # %%
-def is_scalar_variable(buffer: Any) -> bool:
-    is_single = len(buffer.shape) == 1 and isinstance(buffer.shape[0], tirx.IntImm) and buffer.shape[0].value == 1
-    return is_single and bool(buffer.scope().startswith("local"))
+def is_small_variable(buffer: Any) -> bool:
+    is_constant = all(isinstance(extent, tirx.IntImm) for extent in buffer.shape)
+    return is_constant and prod(map(int, buffer.shape)) <= _MOST_ELEMENTS and buffer.scope() == "local"
+
+
+def without_allocations(body: list[Any]) -> list[Any]:
+    return [
+        with_bodies(stmt, [without_allocations(each) for each in bodies]) if (bodies := bodies_of(stmt)) else stmt
+        for stmt in body
+        if not isinstance(stmt, tirx.AllocBuffer)
+    ]
 
 
 def per_lane(loop: Any) -> Any:
-    stored = {identity(each.buffer) for each in collect(loop.body, tirx.BufferStore) if is_scalar_variable(each.buffer)}
-    if loop.kind != tirx.ForKind.VECTORIZED or not stored:
+    if loop.kind != tirx.ForKind.VECTORIZED or not isinstance(loop.extent, tirx.IntImm):
         return loop
-    body = statements(loop.body)
-    declared = {identity(each.buffer): each.buffer for each in body if isinstance(each, tirx.AllocBuffer)}
+    declared = [each.buffer for each in collect(loop, tirx.AllocBuffer)]
     handed_out = any(op_name(call) in ("buffer_data", "address_of") for call in collect(loop, tvm.ir.Call))
-    if (
-        stored - declared.keys()
-        or handed_out
-        or collect(loop, s_tir.SBlock)
-        or not isinstance(loop.extent, tirx.IntImm)
-    ):
-        return tirx.For(
-            loop.loop_var, loop.min, loop.extent, tirx.ForKind.SERIAL, loop.body, None, loop.annotations, loop.step
-        )
+    if not declared or not all(map(is_small_variable, declared)) or handed_out or collect(loop, s_tir.SBlock):
+        return loop
+
+    def long_axes(buffer: Any, values: Any) -> list[Any]:
+        return [value for extent, value in zip(buffer.shape, values, strict=True) if int(extent) != 1]
+
     wide = {
-        key: tirx.decl_buffer((loop.extent,), declared[key].dtype, declared[key].name, scope="local") for key in stored
+        identity(old): tirx.decl_buffer((*long_axes(old, old.shape), loop.extent), old.dtype, old.name, scope="local")
+        for old in declared
     }
-    lane = [loop.loop_var - loop.min]
+    lane = loop.loop_var - loop.min
 
     def load(old: Any) -> Any:
-        return tirx.BufferLoad(wide[identity(old.source)], lane) if identity(old.source) in wide else old
+        new = wide.get(identity(old.source))
+        return old if new is None else tirx.BufferLoad(new, [*long_axes(old.source, old.indices), lane])
 
     def store(old: Any) -> Any:
-        return tirx.BufferStore(wide[identity(old.buffer)], old.value, lane) if identity(old.buffer) in wide else old
+        new = wide.get(identity(old.buffer))
+        return old if new is None else tirx.BufferStore(new, old.value, [*long_axes(old.buffer, old.indices), lane])
 
-    kept = [each for each in body if not (isinstance(each, tirx.AllocBuffer) and identity(each.buffer) in wide)]
-    widened = tvm_ffi.structural_map(sequence(kept), [(tvm.ir.TensorLoad, load), (tirx.BufferStore, store)])
-    allocations = [tirx.AllocBuffer(wide[key]) for key in declared if key in wide]
-    return tirx.SeqStmt([*allocations, with_bodies(loop, [statements(widened)])])
+    body = sequence(without_allocations(statements(loop.body)))
+    widened = tvm_ffi.structural_map(body, [(tvm.ir.TensorLoad, load), (tirx.BufferStore, store)])
+    return tirx.SeqStmt([*map(tirx.AllocBuffer, wide.values()), with_bodies(loop, [statements(widened)])])
 
 
 def WidenLaneVariables() -> Any:
-    """TVM's vectoriser lets all lanes share a scalar variable, so the last one wins. Give each lane its own.
-
-    Where the variable cannot simply be widened, the loop becomes serial.
-    """
+    """TVM's vectoriser lets all lanes share a variable, so the last one wins. Give each lane its own."""
 
     def run(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFunc:
         if all(loop.kind != tirx.ForKind.VECTORIZED for loop in collect(func.body, tirx.For)):

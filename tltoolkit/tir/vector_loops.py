@@ -7,7 +7,9 @@ import tvm
 from tvm import s_tir, tirx
 
 from tltoolkit.tir.ir import collect, identity, is_pure, mentions, statements, substitute
+from tltoolkit.tir.lanes import lanes_are_independent
 from tltoolkit.tir.vectors import dtype_of
+from tltoolkit.tir.views import Views
 
 # TVM's passes for these annotations look for a block with exactly one store.
 _RIGID_ANNOTATIONS = ("auto_copy", "manifest_shared_memory_local_stage")
@@ -30,6 +32,7 @@ class VectorLoop:
 
     lane: Any
     extent: int
+    views: Views
     stores: list[GuardedStore] = field(default_factory=list)
     registers: list[Any] = field(default_factory=list)
     """The local buffers, one element per lane, that the new loops need."""
@@ -50,22 +53,29 @@ class VectorLoop:
         return mentions(expression, {identity(self.lane)})
 
 
-def read_vector_loop(loop: Any, enclosing_guards: list[Any], thread_variables: set[int]) -> VectorLoop:
+def read_vector_loop(loop: Any, enclosing_guards: list[Any], thread_variables: set[int], views: Views) -> VectorLoop:
     """`enclosing_guards` are the conditions of `if` statements that hold nothing but this loop."""
     calls = collect([loop, enclosing_guards], tvm.ir.Call)
     if not isinstance(loop.extent, tirx.IntImm) or loop.step is not None or not all(map(is_pure, calls)):
         raise NotPlainError
+    if not lanes_are_independent(loop, views):
+        raise NotPlainError
     lane = tirx.Var(loop.loop_var.name, loop.loop_var.ty)
-    result = VectorLoop(lane, int(loop.extent))
-    written = {identity(store.buffer) for store in collect(loop, tirx.BufferStore)}
-    if mentions([enclosing_guards, loop.min], written):
+    result = VectorLoop(lane, int(loop.extent), views)
+    written = [views.storage(store.buffer) for store in collect(loop, tirx.BufferStore)]
+
+    def may_change(expression: Any) -> bool:
+        read = [views.storage(load.source) for load in collect(expression, tvm.ir.TensorLoad)]
+        return any(one.may_be(other) for one in read for other in written)
+
+    if may_change([enclosing_guards, loop.min]):
         raise NotPlainError
     values = {identity(loop.loop_var): loop.min + lane}
 
     def settled(expression: Any, guards: tuple[Any, ...]) -> Any:
         """An expression that can be evaluated again later. If the loop's stores could change it, it is saved now."""
         value = substitute(expression, values)
-        if not mentions(value, written):
+        if not may_change(value):
             return value
         if not tvm.ir.is_prim_expr(value) or dtype_of(value).lanes > 1:
             raise NotPlainError
@@ -109,29 +119,4 @@ def read_vector_loop(loop: Any, enclosing_guards: list[Any], thread_variables: s
                 raise NotPlainError
 
     read(loop.body, tuple(enclosing_guards))
-    _require_independent_lanes(result)
     return result
-
-
-def _require_independent_lanes(loop: VectorLoop) -> None:
-    """Each buffer that is written must be accessed at one index only, and that index must differ between lanes."""
-    loads = collect([[each.store, list(each.guards)] for each in loop.stores], tvm.ir.TensorLoad)
-    accesses = [(each.store.buffer, each.store.indices) for each in loop.stores]
-    written = {identity(buffer): indices for buffer, indices in accesses}
-    analyzer = tvm.sym.Analyzer()
-    for buffer, indices in accesses + [(load.source, load.indices) for load in loads]:
-        if (first := written.get(identity(buffer))) is not None:
-            offset, reference = (buffer.offset_of(list(each))[0] for each in (indices, first))
-            distance = analyzer.simplify(offset - reference)
-            apart = isinstance(distance, tirx.IntImm) and _never_meet(loop, analyzer, offset, distance.value)
-            if not apart:
-                raise NotPlainError
-
-
-def _never_meet(loop: VectorLoop, analyzer: Any, offset: Any, distance: int) -> bool:
-    if not loop.varies(offset):
-        return False
-    stride = analyzer.simplify(substitute(offset, {identity(loop.lane): loop.lane + 1}) - offset)
-    if not isinstance(stride, tirx.IntImm):
-        return distance == 0 and not collect(offset, tvm.ir.TensorLoad)
-    return distance == 0 or bool(distance % stride.value) or abs(distance // stride.value) >= loop.extent

@@ -13,6 +13,13 @@ def dtype_of(expression: Any) -> tvm.DataType:
     return tvm.DataType(str(expression.ty.dtype))
 
 
+def is_cuda_vector(dtype: tvm.DataType, lanes: int) -> bool:
+    """Whether TVM's CUDA codegen has a type for that many lanes of a scalar type."""
+    if lanes <= 4:
+        return lanes != 3 or dtype.bits > 16 or "int" in str(dtype)
+    return str(dtype) != "bool" and lanes in {8: (8, 16), 16: (6, 8), 32: (6, 8)}.get(dtype.bits, ())
+
+
 def first_lane(index: Any) -> Any:
     """The index of lane 0, if the lanes are consecutive; else None."""
     if isinstance(index, tirx.Ramp):

@@ -1,0 +1,127 @@
+"""Random vectorised loops, and their forms: as written, made serial, and in a kernel."""
+
+import random
+from dataclasses import dataclass
+
+import numpy as np
+from tvm_support import script
+
+THREADS, ROW = 2, 48
+TYPES = {"F": "float32", "H": "float16", "B": "int8", "U": "uint8", "S": "int16", "W": "int32"}
+PARAMETERS = TYPES | {"Index": "int32"}
+HEADER = """
+@T.prim_func(s_tir=True)
+def main({parameters}):
+    for t in {threads}:
+        FlatF = T.decl_buffer(({size},), "float32", data=F.data)
+        SignedU = T.decl_buffer(({size},), "int8", data=U.data)
+        shared_by_lanes = T.alloc_buffer((1,), "float32", scope="local")
+        shared_by_lanes[0] = T.float32(0)
+        for i in T.{kind}({lanes}):
+"""
+VIEWS = {"F": ("FlatF", "float32"), "U": ("SignedU", "int8")}
+OTHER_INDICES = [
+    *("i // 2", "i % 3", "3", "Index[t, i]", "Index[t, 0] + i"),  # these collide, or may
+    *("i + 1", "i + 16", "i * 2", "i * 2 + 1", "15 - i", 'T.cast(i, "int64")'),
+]
+TEMPORARIES = {"()": ["()"], "(1,)": ["0"], "(1, 1)": ["0, 0"], "(2,)": ["0", "1"], "(2, 1)": ["0, 0", "1, 0"]}
+
+
+@dataclass(frozen=True)
+class Loop:
+    lanes: int
+    body: str
+
+    def function(self, kind="vectorized", on_gpu=False):
+        parameters = ", ".join(f'{name}: T.Buffer(({THREADS}, {ROW}), "{each}")' for name, each in PARAMETERS.items())
+        threads = f'T.thread_binding({THREADS}, "threadIdx.x")' if on_gpu else f"range({THREADS})"
+        header = HEADER.format(parameters=parameters, threads=threads, size=THREADS * ROW, kind=kind, lanes=self.lanes)
+        return script(header, self.body)
+
+
+def inputs(seed=0):
+    """Integers, so that every conversion is exact. Those of 8 bits fill their range, so that arithmetic wraps."""
+    rng = np.random.default_rng(seed)
+    ranges = {"B": (-128, 128), "U": (0, 256), "Index": (0, 8)}
+    return [rng.integers(*ranges.get(name, (-9, 10)), (THREADS, ROW)).astype(each) for name, each in PARAMETERS.items()]
+
+
+class _Writer:
+    def __init__(self, rng):
+        self.rng, self.names = rng, (f"v{number}" for number in range(1000))
+        self.oddness = rng.choice([0, 0.1, 0.3])
+        """The chance of each thing that may keep a loop from being vectorised."""
+
+    def is_odd(self):
+        return self.rng.random() < self.oddness
+
+    def element(self, name):
+        """An element that this thread owns, and its type."""
+        index = self.rng.choice(OTHER_INDICES) if self.is_odd() else "i"
+        if name in VIEWS and self.rng.random() < 0.2:
+            return f"{VIEWS[name][0]}[t * {ROW} + ({index})]", VIEWS[name][1]
+        return f"{name}[t, {index}]", TYPES[name]
+
+    def term(self, dtype, known):
+        name = self.rng.choice([each for each in TYPES if TYPES[each] == dtype or self.rng.random() < 0.3])
+        counted = self.rng.choice(["i", "t * 16 + i"])
+        choices = [*[self.element(name)] * 4, (f"{name}[t, {ROW - 1}]", TYPES[name]), (counted, "int32"), ("3", None)]
+        return converted(*self.rng.choice(choices + known[-2:]), dtype)
+
+    def condition(self, known):
+        dtype = self.rng.choice(list(TYPES.values()))
+        compared = f"{self.term(dtype, known)} > {self.term(dtype, known)}"
+        return self.rng.choice([compared, f"not ({compared})", "i % 3 < 2", "t == 0", "i < 3 and Index[t, i] > 2"])
+
+    def value(self, wanted, known):
+        if self.rng.random() < 0.05:
+            return converted(self.rng.choice(["i * 20 + 100", "t * 500 + i"]), "int32", wanted)
+        dtype = self.rng.choice([wanted, self.rng.choice(list(TYPES.values()))])
+        a, b = self.term(dtype, known), self.term(dtype, known)
+        forms = [a, a, f"{a} + {b}", f"{a} - {b}", f"T.max({a} - {b}, {self.term(dtype, known)})"]
+        forms += [f"T.{choice}({self.condition(known)}, {a}, {b})" for choice in ("if_then_else", "Select")]
+        if dtype in ("int8", "uint8"):
+            forms += [f"{a} * {b}", f"{a} | ({b} << T.{dtype}(4))", f"({a} + {b}) // T.{dtype}(3)"]
+        return converted(self.rng.choice(forms), dtype, wanted)
+
+    def statements(self, known, depth):
+        lines, known = [], list(known)
+        for _ in range(self.rng.randint(1, 2)):
+            dtype, name, roll = self.rng.choice(list(TYPES.values())), next(self.names), self.rng.random()
+            if roll < 0.15:
+                lines.append(f"{name}: T.let = {self.value(dtype, known)}")
+                known.append((name, dtype))
+            elif roll < 0.35:
+                shape, indices = self.rng.choice(list(TEMPORARIES.items()))
+                lines.append(f'{name} = T.alloc_buffer({shape}, "{dtype}", scope="local")')
+                for index in indices:
+                    lines.append(f"{name}[{index}] = {self.value(dtype, known)}")
+                    known.append((f"{name}[{index}]", dtype))
+            elif roll < 0.6 and self.is_odd():
+                lines.append(f"shared_by_lanes[0] = {self.value('float32', known)}")
+                known.append(("shared_by_lanes[0]", "float32"))
+            if depth and self.rng.random() < 0.25:
+                branch = f"if {self.condition(known)}:"
+                for opening in self.rng.choice([[branch], [branch, "else:"], [f"for {next(self.names)} in range(2):"]]):
+                    lines += [opening, *("    " + line for line in self.statements(known, depth - 1))]
+            else:
+                target = self.element(self.rng.choice(list(TYPES)))
+                in_place = [target] if self.rng.random() < 0.3 else []
+                lines.append(f"{target[0]} = {self.value(target[1], known + in_place)}")
+        return lines
+
+
+def converted(text, source, target):
+    """A cast. Where a float is involved the value is clamped, since the result out of range is undefined."""
+    if source is None:
+        return f"T.{target}({text})"
+    if source == target:
+        return f"({text})"
+    if source.startswith("float") and "int" in target:
+        text = f"T.max(T.min({text}, T.{source}(100)), T.{source}(0))"
+    return f'T.cast({text}, "{target}")'
+
+
+def random_loop(seed):
+    rng = random.Random(seed)
+    return Loop(rng.choice([2, 3, 4, 4, 8, 12, 16, 16]), "\n".join(_Writer(rng).statements([], 1)))

@@ -1,0 +1,146 @@
+"""Make serial each vectorised loop that TVM would get wrong."""
+
+# %% [markdown]
+# # Loops that cannot be vectorised
+#
+# `T.vectorized` is a promise that TVM does not check. It turns each statement into one statement on vectors, whatever
+# the lanes do to each other. So `Sum[0] = Sum[0] + A[i]` adds only the last lane, and nothing warns of it.
+#
+# `SerializeUnsafeLoops` accepts any PrimFunc before lowering. A loop stays vectorised only if it then computes what the
+# serial loop computes. Any other becomes serial, which is slower and right. The pass runs after
+# [`WidenLaneVariables`](widen_lane_variables.md) and [`DecoupleTypeCast`](decouple_type_cast.md), which save the loops
+# that they can.
+
+# %%
+from collections import Counter
+from typing import Any
+
+import tvm
+import tvm_ffi
+from tvm import s_tir, tirx
+
+from tltoolkit.stages.decouple_type_cast import cuda_can_print
+from tltoolkit.tir.ir import collect, identity, may_be_cuda, mentions, op_name
+from tltoolkit.tir.lanes import consecutive_alignment, lanes_are_independent
+from tltoolkit.tir.views import Views, bindings_in, expand
+
+# %% [markdown]
+# ## On every target
+#
+# No lane may touch what another writes, through any view of that memory. `lanes_are_independent` in `tir/lanes.py`
+# tries to prove it, and fails on a call with effects, or an update at an index that is loaded.
+#
+# Two more faults are TVM's own. It gives all lanes one copy of a buffer that is allocated in the loop. That includes a
+# buffer which a block further out owns and only the loop uses, since lowering moves it into the loop and shrinks it to
+# one lane's part. And where it has to run a statement lane by lane, that statement loses the variables bound before it.
+
+
+# %%
+def uses_of_buffers(root: Any) -> Counter[int]:
+    used = [store.buffer for store in collect(root, tirx.BufferStore)]
+    used += [load.source for load in collect(root, tvm.ir.TensorLoad)]
+    used += [view.source.source for block in collect(root, s_tir.SBlock) for view in block.match_buffers]
+    used += [call.args[0] for call in collect(root, tvm.ir.Call) if op_name(call) == "buffer_data"]
+    return Counter(map(identity, used))
+
+
+def will_hold_an_allocation(loop: Any, owned_by_blocks: Counter[int]) -> bool:
+    """`owned_by_blocks` counts the uses, in the whole function, of each buffer that a block allocates."""
+    has_all_uses = any(owned_by_blocks[key] == count for key, count in uses_of_buffers(loop).items())
+    return has_all_uses or bool(collect(loop, tirx.AllocBuffer))
+
+
+def loses_a_binding(loop: Any) -> bool:
+    values, lane = bindings_in(loop), {identity(loop.loop_var)}
+    if not mentions(expand([each.value for each in collect(loop, tirx.Bind)], values), lane):
+        return False
+    # TVM has a vector form for none of these.
+    scalar_only = [each.condition for each in collect(loop, tirx.IfThenElse)]
+    scalar_only += [each.predicate for each in collect(loop, s_tir.SBlockRealize)]
+    scalar_only += [each.extent for each in collect(loop, tirx.For)]
+    for call in collect(loop, tvm.ir.Call):
+        if op_name(call) == "if_then_else":
+            scalar_only.append(call.args[0])
+        elif not (op_name(call) and call.op.get_attr("TVectorizable")):
+            scalar_only.append(call)
+    return mentions(expand(scalar_only, values), lane)
+
+
+# %% [markdown]
+# ## On CUDA
+#
+# TVM's codegen checks the alignment of a vector load, but not that of a store, which then traps. It also has vectors
+# of only some types and lengths.
+
+
+# %%
+def suits_cuda(loop: Any, views: Views) -> bool:
+    if not isinstance(loop.extent, tirx.IntImm):
+        return False
+    lanes, lane = int(loop.extent), tirx.Var("lane", loop.loop_var.ty)
+    values = bindings_in(loop) | {identity(loop.loop_var): loop.min + lane}
+    for store in collect(loop, tirx.BufferStore):
+        alignment = consecutive_alignment(expand(views.offset(store.buffer, store.indices), values), lane, lanes)
+        if (alignment or 0) % lanes or not cuda_can_print(expand(store.value, values), lane, lanes):
+            return False
+    return True
+
+
+# %% [markdown]
+# ## The pass
+
+
+# %%
+def serialize_unsafe_loops(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFunc:
+    if all(loop.kind != tirx.ForKind.VECTORIZED for loop in collect(func.body, tirx.For)):
+        return func
+    views, uses = Views(func), uses_of_buffers(func.body)
+    owned = [identity(each) for block in collect(func.body, s_tir.SBlock) for each in block.alloc_buffers]
+    owned_by_blocks = Counter({key: uses[key] for key in owned})
+
+    def is_safe(loop: Any) -> bool:
+        if will_hold_an_allocation(loop, owned_by_blocks) or loses_a_binding(loop):
+            return False
+        return lanes_are_independent(loop, views) and (not may_be_cuda(func) or suits_cuda(loop, views))
+
+    def checked(loop: Any) -> Any:
+        if loop.kind != tirx.ForKind.VECTORIZED or is_safe(loop):
+            return loop
+        header = (loop.loop_var, loop.min, loop.extent, tirx.ForKind.SERIAL)
+        return tirx.For(*header, loop.body, None, loop.annotations, loop.step, loop.span)
+
+    return func.with_body(tvm_ffi.structural_map(func.body, (tirx.For, checked)))
+
+
+def SerializeUnsafeLoops() -> Any:
+    """The pass that makes a vectorised loop serial, unless its vector form provably computes the same."""
+    return tirx.transform.prim_func_pass(serialize_unsafe_loops, opt_level=0, name="tltoolkit.SerializeUnsafeLoops")
+
+
+# %% [markdown]
+# ## Before and after
+#
+# The lanes of the first loop keep to their own elements. In the second, each reads what the one before it wrote.
+
+# %%
+if __name__ == "__main__":
+    from tvm.script import tirx as T
+
+    from tltoolkit.compiler.demonstration import show_pass
+
+    @T.prim_func
+    def example(values: T.handle) -> None:
+        Values = T.match_buffer(values, (8,), "int32")
+        for i in T.vectorized(4):
+            Values[i] = Values[i] * 2
+        for j in T.vectorized(4):
+            Values[j + 1] = Values[j + 1] + Values[j]
+
+    show_pass(example, SerializeUnsafeLoops())
+
+# %% [markdown]
+# ## Limits
+#
+# Two parameters count as different memory, even if the caller passes one array for both. Alignment is judged by a
+# buffer's declared shape, before lowering trims it to the part that is used. A loop becomes serial with no warning;
+# `tltoolkit trace` shows it as this pass's diff.
