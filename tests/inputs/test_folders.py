@@ -62,6 +62,7 @@ NAMED = {
 BAD = {
     "device_kernel.cu": TILELANG,
     "empty.o": "",
+    "guarded.cu": f"{MACRO}#if WANTED\nKERNEL(k)() {{}}\n#endif",
     "thin.a": "!<thin>\n",
     "cut.whl": "PK",
     "lfs.so.1": "version https://git-lfs.github.com/spec/v1\n",

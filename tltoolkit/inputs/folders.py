@@ -5,28 +5,24 @@ named in an error.
 """
 
 import os
-import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tltoolkit.errors import InputError, ToolkitError, UndecidedError
-from tltoolkit.files import MAX_FILE_BYTES, decode_text, read_bytes
-from tltoolkit.inputs.compiled import NoKernelError
+from tltoolkit.files import MAX_FILE_BYTES, read_bytes
 from tltoolkit.inputs.content import read_binary, read_content
+from tltoolkit.inputs.folder_sources import Sources, is_source_in_tilelang_cache
 from tltoolkit.inputs.formats import SUFFIXES, Format, format_by_magic, format_in_folder
 from tltoolkit.inputs.model import BuildOptions, Input
-from tltoolkit.inputs.same_code import fingerprints
-from tltoolkit.isa.archs import DEFAULT_TARGET, find_arch
+from tltoolkit.inputs.same_code import code_of
+from tltoolkit.inputs.source_text import why_unread
 
 Results = Iterator[Input | ToolkitError]
 
 _HEAD_BYTES = 2**16
 _DATA_SUFFIXES = {".csv", ".json", ".jsonl", ".log", ".npy", ".npz", ".pyc", ".safetensors"}
 _MACOS_ATTRIBUTES, _GIT_LFS_POINTER = b"\0\x05\x16\x07", b"version https://git-lfs"
-_TILELANG_HEADERS = "<tl_templates/"
-_TILELANG_SOURCES = ("device_kernel.cu", "host_kernel.cu", "kernel.py")
-_TILELANG_BUILDS = ("executable.so", "kernel_lib.so", "kernel.cubin")
 
 
 def read_folder(root: Path, options: BuildOptions) -> Results:
@@ -62,8 +58,7 @@ class _Walk:
         self._cubins = set[int]()
         self._code = set[int]()
         """The hashes of the cubins, and the fingerprints of the PTX, in the binaries read so far."""
-        self._compiled = set[str]()
-        """The files that gave code to a .cu file."""
+        self._sources = Sources(options)
         self._texts: list[Path] = []
         """Judged last, because a header counts as read once any .cu file has built it."""
 
@@ -137,14 +132,14 @@ class _Walk:
     def _read_file(self, path: Path, kind: Format, beside: dict[Path, Input | None]) -> Results:
         """`beside` gains the input that the file gives, also where that is left out as a copy."""
         name = self._name(path)
-        if path.name in _TILELANG_SOURCES and _is_tilelang_build(path, beside):
+        if is_source_in_tilelang_cache(path, beside):
             return
         if kind is Format.TEXT:
             self._texts.append(path)
         elif kind is Format.ZIP:
             yield from _read_zip(read_bytes(path), name, self._options)
         elif kind is Format.CUDA:
-            yield from self._read_source(path, beside)
+            yield from filter(None, [self._sources.read(path, name, beside)])
         elif kind is Format.BINARY:
             yield from self._read_binary(path, beside)
         else:
@@ -165,7 +160,7 @@ class _Walk:
         for each in results:
             if isinstance(each, Input):
                 beside[path] = each
-                cubins, code = {hash(cubin.data) for cubin in each.cubins}, _code_of([each])
+                cubins, code = {hash(cubin.data) for cubin in each.cubins}, code_of([each])
                 is_copy = cubins <= self._cubins and code <= self._code and len(results) == 1
                 self._cubins |= cubins
                 self._code |= code
@@ -173,47 +168,9 @@ class _Walk:
                     continue
             yield each
 
-    def _read_source(self, path: Path, beside: dict[Path, Input | None]) -> Results:
-        """A .cu file is left out where it is shown to be the source of code beside it. A name shows nothing."""
-        name, text = self._name(path), decode_text(read_bytes(path))
-        builds = [each for file, each in beside.items() if each and _stem(file) == _stem(path)]
-        if _is_sealed(path) or _is_tilelang_source_of(builds, text):
-            return
-        from tltoolkit.inputs.source_text import may_compile_to_kernel
-
-        if not may_compile_to_kernel(path, self._options):
-            return
-        from tltoolkit.inputs.sources import from_cuda
-
-        known = _code_of(filter(None, beside.values()))
-        outcomes: dict[str, Input | ToolkitError] = {}
-        for target in self._targets(builds):
-            try:
-                outcomes[target] = built = from_cuda(text, name, path.parent, self._options._replace(target=target))
-            except ToolkitError as error:
-                outcomes[target] = error
-                continue
-            self._compiled.update(os.path.realpath(each) for module in built.modules for each in module.files.values())
-            if _code_of([built]) <= known:
-                return
-        outcome = outcomes[self._options.target]
-        if isinstance(outcome, Input):
-            yield outcome
-        elif builds:
-            yield UndecidedError(f"{name} is not shown to be the source of {builds[0].name}: {outcome}")
-        elif not isinstance(outcome, NoKernelError) or "__global__" in text:
-            yield outcome
-
-    def _targets(self, builds: list[Input]) -> list[str]:
-        """That of a build beside the source, unless `--arch` asks for another, and then the one asked for."""
-        built_for = [module.target for each in builds for module in each.modules if find_arch(module.target)]
-        return list(dict.fromkeys([*built_for[: self._options.target == DEFAULT_TARGET], self._options.target]))
-
     def _judge_text(self, path: Path) -> Iterator[ToolkitError]:
-        from tltoolkit.inputs.source_text import why_unread
-
         try:
-            if os.path.realpath(path) not in self._compiled and (why := why_unread(path, self._options)):
+            if not self._sources.have_built(path) and (why := why_unread(path, self._options)):
                 yield self._skipped(path, why)
         except InputError as error:
             yield error
@@ -227,39 +184,3 @@ class _Walk:
     def _unreadable(self, path: Path, error: OSError) -> InputError:
         is_broken = isinstance(error, FileNotFoundError) and path.is_symlink()
         return InputError(f"cannot read {self._name(path)}: {'the link is broken' if is_broken else error.strerror}")
-
-
-def _stem(path: Path) -> str:
-    """`gemm.sm_80.cubin` may be a build of `gemm.cu`."""
-    return path.name.partition(".")[0]
-
-
-def _code_of(inputs: Iterable[Input]) -> set[int]:
-    return {code for each in inputs for text in each.texts for code in fingerprints(text)}
-
-
-def _is_tilelang_build(source: Path, beside: dict[Path, Input | None]) -> bool:
-    """Whether it lies in a folder of TileLang's cache whose library was read. Its sources need TileLang's headers."""
-    device_source = source.with_name(_TILELANG_SOURCES[0])
-    has_build = any(source.with_name(each) in beside for each in _TILELANG_BUILDS)
-    return has_build and device_source.is_file() and _TILELANG_HEADERS.encode() in read_bytes(device_source)
-
-
-def _is_tilelang_source_of(builds: list[Input], text: str) -> bool:
-    """Whether TileLang wrote the text, and the builds have each of its kernels."""
-    named = set(re.findall(r"__global__ void (?:__launch_bounds__\([^)]*\) )?(\w+)\(", text))
-    built = {kernel.name for each in builds for module in each.modules for kernel in module.kernels}
-    return _TILELANG_HEADERS in text and bool(named) and named <= built
-
-
-def _is_sealed(source: Path) -> bool:
-    """Whether it is the source in a result folder, and the evidence shows it and its PTX unchanged."""
-    if source.name != "kernel.cu" or not source.with_name("evidence.json").is_file():
-        return False
-    from tltoolkit.evidence.folder import ResultFolder
-
-    try:
-        folder = ResultFolder.open(source.parent)
-        return all(map(folder.read, ("kernel.cu", "kernel.ptx")))
-    except InputError:
-        return False

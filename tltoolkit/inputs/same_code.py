@@ -1,25 +1,35 @@
 """Whether two forms hold the same code, so that one of them may be left out."""
 
 import re
+from collections.abc import Iterable
 from enum import IntEnum
 
+from tltoolkit.inputs.model import Input
 from tltoolkit.isa.archs import sm_of
 from tltoolkit.toolchain.cubin import Cubin
 
-# Each branch begins with a literal, which lets the search skip ahead.
-_NOT_CODE = re.compile(
-    r"""//[^\n]*
-    | \.(?: (?:loc|file|version)[ \t][^\n;]*$ | section\s+\.debug\w+\s*\{[^}]*\} )
-    | \$L__(?:tmp|func_begin|func_end)\d+:""",
-    re.VERBOSE | re.MULTILINE,
+# Kept apart, each begins with a literal, which makes the search several times as fast.
+_NOT_CODE = (
+    r"\.file[ \t][^\n;]*(?=\n|\Z)",
+    r"//[^\n]*",
+    r"\.loc[ \t][^\n;]*(?=\n)",
+    r"\.version\s+[\d.]+",
+    r"\.section\s+\.debug\w+\s*\{[^}]*\}",
+    r"\$L__(?:tmp|func_begin|func_end)\d+:",
 )
 _TARGET = re.compile(r"\.target\s+(sm_\d+)[af]?")
 
 
 def fingerprints(ptx: str) -> frozenset[int]:
     """One for each module. Comments, spaces, line information, the version and the `a` of a target do not count."""
-    _, *pieces = _TARGET.split(_NOT_CODE.sub("", ptx))
+    for pattern in _NOT_CODE:
+        ptx = re.sub(pattern, "", ptx)
+    _, *pieces = _TARGET.split(ptx)
     return frozenset(hash((sm, "".join(code.split()))) for sm, code in zip(pieces[::2], pieces[1::2], strict=True))
+
+
+def code_of(inputs: Iterable[Input]) -> set[int]:
+    return {code for each in inputs for text in each.texts for code in fingerprints(text)}
 
 
 class Kinship(IntEnum):

@@ -55,14 +55,14 @@ def why_unread(path: Path, options: BuildOptions) -> str | None:
         text = decode_text(read_bytes(path))
         if any(each.search(text) for each in (_PYTHON_KERNEL, _KERNEL_BODY, _PTX_KERNEL)):
             return "may define kernels, and a folder's Python is never run; name a TVM script, or give the PTX"
-    elif suffixes & _CPP_SUFFIXES and _defines_kernel(path, options):
+    elif suffixes & _CPP_SUFFIXES and defines_kernel(path, options):
         return "defines kernels that no .cu file here builds; name it, or a .cu file that instantiates them"
     elif suffixes & _IR_SUFFIXES or (".ll" in suffixes and b'triple = "nvptx' in read_bytes(path)):
         return "is a compiler's IR, which is not read; give its PTX"
     return None
 
 
-def _defines_kernel(source: Path, options: BuildOptions) -> bool:
+def defines_kernel(source: Path, options: BuildOptions) -> bool:
     """By itself, in a string, or through a macro of any header that it includes."""
     texts = filter(None, _with_headers(source, options))
     own = next(texts, "")
@@ -86,7 +86,7 @@ def _with_headers(source: Path, options: BuildOptions) -> Iterator[str | None]:
     for file in files:
         yield (code := _code(file))
         for header in _INCLUDE.findall(code):
-            places = (Path(folder, header) for folder in (file.parent, source.parent, *options.includes))
+            places = (folder / header for folder in (file.parent, source.parent, *map(Path, options.includes)))
             if found := next(filter(os.path.isfile, places), None):
                 if (real := os.path.realpath(found)) not in seen:
                     seen.add(real)

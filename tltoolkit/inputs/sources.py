@@ -1,7 +1,6 @@
 """Inputs from CUDA C++ and from TVM functions."""
 
 import json
-import os
 import re
 from pathlib import Path
 
@@ -53,7 +52,6 @@ def from_python(path: Path, member: str | None, name: str, options: BuildOptions
 
 
 def _build(job: tuple[Path, str | None, str]) -> Kernel:
-    os.dup2(2, 1)  # standard output belongs to the result
     from tltoolkit.compiler.build import build
     from tltoolkit.compiler.loading import ScriptError, load
 
