@@ -84,6 +84,10 @@ def test_sass_that_cannot_be_read_is_undecided(tmp_path):
         ('arch = "sm_89"\nforbid_sass = ["HMAA"]', "did you mean HMMA"),
         ('arch = "sm_89"\nforbid_sass = ["mma.sync"]', "no SASS instruction"),
         ('arch = "sm_89"\nforbid_sass = ["HMMA.16861"]', "16861 is not known"),
+        ('arch = "sm_89"\nexpect_llvm = ["call"]', "only to a build for AMD"),
+        ('arch = "gfx942"\nexpect_llvm = ["call"]', "needs a .py source"),
+        ('arch = "gfx942"\nsource = "k.py"\nforbid = ["mma.sync"]', "about code for NVIDIA"),
+        ('arch = "gfx942"\nsource = "k.py"\nforbid_llvm = ["llvm.amdgcn.wave.barier"]', "no intrinsic"),
         ("arch = sm_89", "not valid TOML.*line 4"),
     ],
 )
@@ -123,10 +127,11 @@ def test_changing_any_instruction_in_our_claims_makes_them_false():
         subject = outcomes[claim.subject]
         assert judge(claim, subject).status == "pass", claim.block
         variants = [replace(claim, count={f"{key}.x9": count}) for key, count in claim.count.items()]
-        for key in ("expect", "order", "expect_sass", "forbid", "forbid_sass"):
+        for key in ("expect", "order", "expect_sass", "forbid", "forbid_sass", "expect_llvm", "forbid_llvm"):
             patterns = getattr(claim, key)
             for index, pattern in enumerate(patterns):
-                other = {"forbid": "ret", "forbid_sass": "EXIT"}.get(key, f"{pattern}.x9")
+                present = {"forbid": "ret", "forbid_sass": "EXIT", "forbid_llvm": "llvm.amdgcn.s.barrier"}
+                other = present.get(key, f"{pattern}.x9")
                 variants.append(replace(claim, **{key: (*patterns[:index], other, *patterns[index + 1 :])}))
         assert all(judge(each, subject).status == "fail" for each in variants), claim.block
         changed += len(variants)

@@ -109,7 +109,7 @@ def test_syncs_of_warp_scope_buffers_are_left():
     assert tvm_ffi.structural_equal(apply(tltoolkit.InjectWarpSync(), func), func)
 
 
-@pytest.mark.parametrize("target", [{"kind": "rocm", "mcpu": "gfx90a"}, {"kind": "metal"}, {"kind": "llvm"}])
+@pytest.mark.parametrize("target", [{"kind": "vulkan"}, {"kind": "metal"}, {"kind": "llvm"}])
 def test_other_targets_are_unchanged(target):
     func = script(HEADER, f"if tx < 16:\n    {SYNC}").with_attr("target", tvm.target.Target(target))
     assert apply(tltoolkit.InjectWarpSync(), func).same_as(func)

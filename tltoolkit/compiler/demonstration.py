@@ -7,6 +7,7 @@ import tvm
 
 from tltoolkit.compiler.build import build
 from tltoolkit.compiler.generate import generate
+from tltoolkit.compiler.rocm import llvm_ir
 from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import parse_arch
 from tltoolkit.isa.instructions import TensorPath
@@ -35,6 +36,12 @@ def show_pass(func: Any, transform: Any) -> None:
 def show_ptx(ptx: str, *patterns: str) -> None:
     """The instructions that match any of the patterns, in program order."""
     show("PTX", "\n".join(each.text for each in find(parse(ptx), *patterns)))
+
+
+def show_llvm(func: Any, processor: str, *texts: str) -> None:
+    """The lines of a function's LLVM IR for an AMD GPU that hold any of the texts."""
+    lines = llvm_ir(func, processor).splitlines()
+    show(f"LLVM IR for {processor}", "\n".join(line.strip() for line in lines if any(text in line for text in texts)))
 
 
 def show_tensorize(arch: str, path: str) -> None:

@@ -16,9 +16,11 @@ from tltoolkit.site.blocks import ClaimBlock
 
 _GEMM_KEYS = ("path", "shape", "dtype", "acc_dtype", "out_dtype", "layout")
 _PATTERN_KEYS = ("expect", "forbid", "order", "expect_sass", "forbid_sass")
-_TEXT_KEYS = ("expect_tir", "expect_cuda")
+_LLVM_KEYS = ("expect_llvm", "forbid_llvm")
+_TEXT_KEYS = ("expect_tir", "expect_cuda", *_LLVM_KEYS)
 _KEYS = ("arch", "source", "pipeline", *_GEMM_KEYS, *_PATTERN_KEYS, *_TEXT_KEYS, "count", "rejected")
 _SASS_PATTERN = re.compile(r"\w+(\.\w+)*", re.ASCII)
+_AMD_PROCESSOR = re.compile(r"gfx[0-9a-f]{3,4}")
 _SOURCE = re.compile(r"(.+\.(?:py|cu|ptx))(?::(\w+))?")
 
 
@@ -32,6 +34,10 @@ class Source:
     """None only for PTX, which then is taken for the target that it names."""
     pipeline: str | None
 
+    @property
+    def is_for_amd(self) -> bool:
+        return bool(_AMD_PROCESSOR.fullmatch(self.target or ""))
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -44,6 +50,8 @@ class Claim:
     forbid_sass: tuple[str, ...] = ()
     expect_tir: tuple[str, ...] = ()
     expect_cuda: tuple[str, ...] = ()
+    expect_llvm: tuple[str, ...] = ()
+    forbid_llvm: tuple[str, ...] = ()
     count: dict[str, int] = field(default_factory=dict)
     rejected: str | None = None
 
@@ -88,8 +96,25 @@ def _parse(block: ClaimBlock, data: dict[str, Any]) -> Claim:
         raise InputError("the claim asserts nothing; add expect, forbid, count, order, a SASS key or rejected")
     if asserts and rejected:
         raise InputError("a build that is rejected has no instructions; drop rejected, or the other assertions")
+    _require_fitting_keys(data)
+    if lists["forbid_llvm"]:
+        from tltoolkit.compiler.rocm import require_intrinsic
+
+        for name in lists["forbid_llvm"]:
+            require_intrinsic(name)
     subject = _source(block, data) if "source" in data else _case(data)
     return Claim(block, subject, **lists, count=count, rejected=rejected)
+
+
+def _require_fitting_keys(data: dict[str, Any]) -> None:
+    """A build for AMD has LLVM IR, and none of the listings that follow it for NVIDIA."""
+    if not _AMD_PROCESSOR.fullmatch(_scalar(data, "arch") or ""):
+        for key in (each for each in _LLVM_KEYS if each in data):
+            raise InputError(f'{key} applies only to a build for AMD; write arch = "gfx942"')
+    elif not re.search(r"\.py(:\w+)?$", _scalar(data, "source") or ""):
+        raise InputError("a build for AMD needs a .py source")
+    elif stray := [key for key in (*_PATTERN_KEYS, "count", "expect_cuda") if key in data]:
+        raise InputError(f"{stray[0]} is about code for NVIDIA; for AMD use expect_llvm or forbid_llvm")
 
 
 def _require_sass_pattern(pattern: str) -> None:
@@ -147,4 +172,5 @@ def _source(block: ClaimBlock, data: dict[str, Any]) -> Source:
         raise InputError("pipeline, expect_tir and :NAME apply only to a .py source")
     if arch is None and file.suffix != ".ptx":
         raise InputError(f'{file.name} needs an architecture to be compiled for; add arch = "sm_89"')
-    return Source(file, match[2], arch and parse_target(arch), pipeline)
+    target = parse_target(arch) if arch and not _AMD_PROCESSOR.fullmatch(arch) else arch
+    return Source(file, match[2], target, pipeline)

@@ -10,7 +10,7 @@ from tltoolkit.evidence import folder
 from tltoolkit.evidence.record import Line
 from tltoolkit.ptx.expectations import matches, nearest
 from tltoolkit.site.claims import Claim
-from tltoolkit.site.subjects import Subject
+from tltoolkit.site.subjects import LLVM, Subject
 from tltoolkit.toolchain.nvdisasm import SassInstruction, read_sass
 
 Instructions = Sequence[ptx.Instruction | SassInstruction]
@@ -50,6 +50,12 @@ def _findings(claim: Claim, subject: Subject) -> Iterator[Assertion]:
         return
     for file, label, texts in ((folder.TIR_AFTER, "TIR", claim.expect_tir), (folder.CUDA, "CUDA", claim.expect_cuda)):
         yield from (_text(file, label, subject.listings.get(file), text) for text in texts)
+    if LLVM in subject.listings:
+        yield from (_text(LLVM, "LLVM IR", subject.listings[LLVM], text) for text in claim.expect_llvm)
+        for name in claim.forbid_llvm:
+            calls = _text(LLVM, "LLVM IR", subject.listings[LLVM], f"@{name}")
+            yield Assertion(f"no {name} in the LLVM IR", calls.found, not calls.holds, calls.lines)
+        return
 
     module = _parse(subject.listings[folder.PTX])
     instructions = list(module.instructions())

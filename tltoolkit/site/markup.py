@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from tltoolkit.evidence import folder
+from tltoolkit.site.subjects import LLVM
 
 LANGUAGES = {
     folder.TIR_BEFORE: "python",
@@ -14,6 +15,7 @@ LANGUAGES = {
     folder.CUDA: "cuda",
     folder.PTX: "nvptx",
     folder.SASS: "nvsass",
+    LLVM: "llvm",
 }
 
 

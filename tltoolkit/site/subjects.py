@@ -14,6 +14,9 @@ from tltoolkit.site.claims import Source
 from tltoolkit.toolchain.nvdisasm import disassemble
 from tltoolkit.toolchain.ptxas import assemble
 
+LLVM = "kernel.ll"
+"""The listing of a build for AMD, which makes no result folder."""
+
 
 @dataclass
 class Subject:
@@ -52,6 +55,9 @@ def build_source(job: tuple[Source, bool]) -> Subject:
 
 def _compile(source: Source, listings: dict[str, str], assembled: bool) -> bytes | None:
     product: object
+    if source.is_for_amd:
+        _for_amd(source, listings)
+        return None
     if source.file.suffix == ".py":
         product = _from_python(source, listings)
     elif source.file.suffix == ".cu":
@@ -67,6 +73,16 @@ def _compile(source: Source, listings: dict[str, str], assembled: bool) -> bytes
     if source.target and sm_of(source.target) != sm_of(target):
         target, assembled = source.target, True
     return assemble(text, target).cubin if assembled else None
+
+
+def _for_amd(source: Source, listings: dict[str, str]) -> None:
+    from tltoolkit.compiler.build import as_module
+    from tltoolkit.compiler.loading import load
+    from tltoolkit.compiler.rocm import llvm_ir_in_worker
+
+    module = as_module(load(source.file, source.name))
+    listings[folder.TIR_AFTER] = module.script()
+    listings[LLVM] = llvm_ir_in_worker((module, str(source.target), source.pipeline))
 
 
 def _from_python(source: Source, listings: dict[str, str]) -> Kernel | str:

@@ -60,7 +60,7 @@ def _summary(judgement: Judgement) -> str:
     by_listing: dict[str, list[str]] = {}
     for finding in judgement.findings:
         what, _, listing = finding.expected.rpartition(" in the ")
-        words = _JOINING_WORDS.split(what) if listing in ("PTX", "SASS") else [what]
+        words = _JOINING_WORDS.split(what) if listing in ("PTX", "SASS", "LLVM IR") else [what]
         phrase = "".join(word if index % 2 or not word else markup.code(word) for index, word in enumerate(words))
         by_listing.setdefault(listing, []).append(phrase)
     return " ".join(

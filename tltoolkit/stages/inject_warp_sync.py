@@ -17,14 +17,16 @@
 # has loaded. `__syncthreads` is no cure: threads from 16 up never enter the branch, so it is undefined there.
 #
 # `InjectWarpSync` accepts a function after TVM's LowerThreadAllreduce, and turns each of these syncs into
-# `__syncwarp(mask)`, where the mask names exactly the lanes that come this way.
+# `__syncwarp(mask)`, where the mask names exactly the lanes that come this way. For a `rocm` target it turns
+# them into `llvm.amdgcn.wave.barrier`.
 
 # %%
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import tvm
+import tvm_ffi
 from tvm import tirx
 from tvm.script import tirx as T
 
@@ -39,6 +41,7 @@ from tltoolkit.tir.ir import (
     op_name,
     sequence,
     statements,
+    target_of,
     with_bodies,
 )
 from tltoolkit.tir.uniformity import Uniformity
@@ -156,6 +159,47 @@ class Masker:
 
 
 # %% [markdown]
+# ## On AMD
+#
+# Stock TVM prints nothing for these syncs there either. The lanes of a wave do run in lockstep, so the hardware needs
+# no instruction and no mask. The compiler still needs a barrier. It reasons about one lane at a time, and sees that
+# `buffer[thread + 8]` is never the address that this lane stores to. So it may load all the partners first and store
+# once, and lockstep then faithfully runs the wrong program. In TVM's own reductions only `volatile` on the buffer
+# prevents that, and around a sync written by hand nothing does. `llvm.amdgcn.wave.barrier` stops it and emits no code.
+#
+# TVM takes the size of a wave from the target's `thread_warp_size`, which is 64 unless it is given. From gfx10 on,
+# LLVM compiles for waves of 32. A reduction through shared memory survives that, because its in-wave steps use only
+# half the lanes. One that shuffles across 64 lanes does not, and we refuse it.
+
+
+# %%
+def wave_size(processor: str, features: Collection[str] = ()) -> int:
+    """The lanes of a wave in LLVM's code for a processor such as `gfx942`, given the target's `mattr`."""
+    return 32 if processor.startswith("gfx1") and "+wavefrontsize64" not in features else 64
+
+
+def refuse_steps_across_waves(func: tirx.PrimFunc, target: Any) -> None:
+    processor, assumed = str(target.attrs["mcpu"]), int(target.attrs["thread_warp_size"])
+    lanes = wave_size(processor, list(target.attrs.get("mattr", ())))
+    for reduction in reductions(func):
+        shuffles = any(op_name(call).startswith("tvm_warp_shuffle") for call in collect(reduction, tvm.ir.Call))
+        if (assumed if shuffles else assumed // 2) > lanes:
+            raise InputError(
+                f"a reduction counts on waves of {assumed}, and those of {processor} have {lanes} lanes; "
+                f"set the target's thread_warp_size to {lanes}"
+            )
+
+
+def inject_wave_barriers(func: tirx.PrimFunc, target: Any) -> tirx.PrimFunc:
+    refuse_steps_across_waves(func, target)
+    if not (syncs := syncs_to_lower(func)):
+        return func
+    barrier = tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.amdgcn.wave.barrier"))
+    rule = (tirx.Evaluate, lambda stmt: barrier if identity(stmt) in syncs else stmt)
+    return func.with_body(tvm_ffi.structural_map(func.body, rule))
+
+
+# %% [markdown]
 # ## The pass
 #
 # CUDA has no arithmetic on fp8, so a reduction in fp8 cannot compile with or without its syncs. We say so here,
@@ -172,7 +216,8 @@ def refuse_fp8(func: tirx.PrimFunc) -> None:
 
 def inject_syncs(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFunc:
     if not may_be_cuda(func):
-        return func
+        target = target_of(func)
+        return inject_wave_barriers(func, target) if target.kind.name == "rocm" else func
     refuse_fp8(func)
     if not (syncs := syncs_to_lower(func)):
         return func
@@ -181,34 +226,37 @@ def inject_syncs(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFunc
 
 
 def InjectWarpSync() -> Any:
-    """The pass that turns TVM's silent warp syncs into `__syncwarp` with the mask of the lanes that reach them."""
+    """The pass that turns TVM's silent warp syncs into `__syncwarp` with the right mask, or into AMD's wave barrier."""
     return tirx.transform.prim_func_pass(inject_syncs, opt_level=0, name="tltoolkit.InjectWarpSync")
 
 
 # %% [markdown]
 # ## Before and after
 #
-# Eight threads sum a row of int16. This is the device function as TVM's own pipeline leaves it.
+# Eight threads sum a row of int16. This is the device function as TVM's own pipeline leaves it. Last come the
+# same steps for AMD's gfx942.
 
 # %%
 if __name__ == "__main__":
     from tltoolkit.compiler.build import as_module, build, lower
-    from tltoolkit.compiler.demonstration import show_pass, show_ptx
+    from tltoolkit.compiler.demonstration import show_llvm, show_pass, show_ptx
 
     @T.prim_func(s_tir=True)
     def example(row: T.handle, total: T.handle) -> None:
         Row = T.match_buffer(row, (8,), "int16")
         Total = T.match_buffer(total, (1,), "int16")
-        for thread in T.thread_binding(8, "threadIdx.x"):
-            with T.sblock("sum"):
-                k = T.axis.reduce(8, thread)
-                with T.init():
-                    Total[0] = T.int16(0)
-                Total[0] = Total[0] + Row[k]
+        for _block in T.thread_binding(1, "blockIdx.x"):
+            for thread in T.thread_binding(8, "threadIdx.x"):
+                with T.sblock("sum"):
+                    k = T.axis.reduce(8, thread)
+                    with T.init():
+                        Total[0] = T.int16(0)
+                    Total[0] = Total[0] + Row[k]
 
     (stock,) = lower(as_module(example), "sm_89", "s_tir").device.functions.values()
     show_pass(stock, InjectWarpSync())
     show_ptx(build(example, "sm_89").ptx, "vote", "ld.shared", "bar.warp", "st.shared")
+    show_llvm(example, "gfx942", "load volatile", "store volatile", "call void @llvm.amdgcn")
 
 # %% [markdown]
 # ## The proof
@@ -226,15 +274,34 @@ if __name__ == "__main__":
 # forbid = ["bar.warp.sync"]
 # ```
 #
-# ## Other targets
+# ```claim
+# arch = "gfx942"
+# source = "../../mre/wave_sync.py"
+# expect_llvm = ["call void @llvm.amdgcn.wave.barrier"]
+# ```
 #
-# They are left unchanged. On AMD GPUs the lanes of a wavefront do run in lockstep, so the hardware needs no
-# instruction here. The compiler still needs a barrier. It reasons about one lane at a time, and sees that
-# `buffer[thread + 8]` is never the address that this lane stores to. So it may load all the partners first and store
-# once, and lockstep then faithfully runs the wrong program. `llvm.amdgcn.wave.barrier` stops that and emits no code.
+# ```claim
+# arch = "gfx1100"
+# source = "../../mre/wave_sync.py"
+# expect_llvm = ["call void @llvm.amdgcn.wave.barrier"]
+# ```
+#
+# ```claim
+# arch = "gfx942"
+# source = "../../mre/wave_sync.py"
+# pipeline = "s_tir"
+# forbid_llvm = ["llvm.amdgcn.wave.barrier"]
+# ```
 #
 # ## Limits
 #
 # The pass makes the syncs that TVM asks for; it does not look for missing ones. A sync in a loop that only some lanes
 # leave by `break` or `continue` is refused, because no ballot before the loop can say who is left. So is a
 # `continue` in a loop whose trip count differs between lanes.
+#
+# No AMD card has run this code: the evidence is the LLVM IR alone. LLVM's guide to AMDGPU says that barriers order
+# execution and not memory, so its memory model asks for a wavefront-scope `fence` on each side. TIR cannot express
+# one, and TVM's own `s.barrier` has none either. We rely on the optimiser moving no access across the intrinsic,
+# which a test holds for the LLVM that TVM ships.
+#
+# Targets other than CUDA and ROCm are left unchanged.
