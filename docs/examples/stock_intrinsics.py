@@ -83,3 +83,7 @@ def ragged():
 
 def dlight_on_sm_90():
     return with_dlight(matmul(), "sm_90")
+
+
+def dlight_on_int8():
+    return with_dlight(matmul(dtype="int8", transposed_b=True), "sm_89")

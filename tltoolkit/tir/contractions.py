@@ -131,7 +131,7 @@ def _contraction(store: Any, a: Any, b: Any, factors: list[Any], axes: _Axes) ->
         return None
 
     def extent(side: set[int]) -> int | None:
-        found = [axes.extents.get(key) for key in side]
+        found: list[Any] = [axes.extents.get(key) for key in side]
         return prod(map(int, found)) if all(isinstance(each, tirx.IntImm) for each in found) else None
 
     total, shape = store.buffer, {"M": extent(m), "N": extent(n), "K": extent(k)}

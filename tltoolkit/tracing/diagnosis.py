@@ -167,7 +167,7 @@ def _why_dlight_declined(call: DlightCall, each: Contraction) -> Iterator[Reason
         limit = f"dlight tensorizes only if every side is over {_DLIGHT_SHORT_SIDE}"
         yield Reason(Cause.DLIGHT, f"{limit}, and here {', '.join(short)}.")
     if (each.a.dtype, each.acc) not in _DLIGHT_TYPES:
-        limit = "dlight tensorizes only float16, and int8 into int32"
+        limit = "dlight tensorizes only float16, and int8 into int32, which TVM then cannot lower"
         yield Reason(Cause.DLIGHT, f"{limit}; this is {each.a.dtype} into {each.acc}.")
     if call.before.attrs and _DLIGHT_OPT_OUT in call.before.attrs:
         yield Reason(Cause.DLIGHT, f"The function has the attribute {_DLIGHT_OPT_OUT}.")
