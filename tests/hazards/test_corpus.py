@@ -18,6 +18,7 @@ FAULTY |= {
 }
 CORRECT = sorted(str(path.relative_to(CORPUS)) for path in CORPUS.glob("*/*.ptx") if ".bad." not in path.name)
 CORRECT.remove("newer/triton_gemm_f16_sm100a.ptx")  # it is undecided
+CORRECT += sorted(f"../look-alikes/{path.name}" for path in (CORPUS.parent / "look-alikes").iterdir())
 
 
 def found_in(text):

@@ -3,13 +3,14 @@
 import pytest
 
 from tltoolkit import ptx
-from tltoolkit.hazards import find_hazards
+from tltoolkit.hazards import examine, find_hazards
 from tltoolkit.hazards.demonstration import PRELUDE
-from tltoolkit.toolchain.nvrtc import compile_cuda
+from tltoolkit.toolchain.nvrtc import compile_cuda, standard_headers
 
 HELPERS = """
 __device__ __noinline__ void meet() { __syncthreads(); }
 __device__ __noinline__ void put(float* to, float value) { *to = value; }
+__device__ int opaque(int x) { asm volatile("mov.b32 %0, %0;" : "+r"(x)); return x; }
 #define T threadIdx.x
 #define COMMIT PTX("cp.async.commit_group");
 #define PRODUCT(a, b) { float d[4] = {}; WGMMA_FENCE(d); WGMMA(d, a, b); WGMMA_COMMIT(); WGMMA_WAIT(d); out[T] = d[0]; }
@@ -51,6 +52,34 @@ _Pragma("unroll 1") for (; i < n; ++i) {{
   out[T] += pool[1024 * (i & 1) + 4 * T];
 }}
 {wait} out[T] += pool[1024 * (i & 1) + 4 * T];
+"""
+SLOTS = """
+pool[768 + T] = n; __syncthreads();
+if (T) return;
+int slot = 0;
+for (int tile = 0; tile < 128 && pool[768 + tile] > 0; ++tile)
+  for (int i = 0; i < n; ++i, ++slot) {{
+    {wrap}
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 1024, [%2];"
+        :: "r"(SHARED(pool + 256 * slot)), "l"(in), "r"(SHARED(pool + 2048)) : "memory");
+    asm volatile("{{.reg .pred p; W: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra W;}}"
+        :: "r"(SHARED(pool + 2048)) : "memory");
+  }}
+"""
+COUNTED = """
+unsigned char head = 0, tail = 0;
+auto fetch = [&] {{ COPY16(pool + 1024 * (head % 4) + 4 * T, in + T); COMMIT ++head; }};
+for (int i = 0; i < {ahead}; ++i) fetch();
+for (int i = 0; i < n; ++i) {{
+  fetch();
+  switch ((unsigned char)(head - opaque(tail) - {spare})) {{
+    case 0: PTX("cp.async.wait_group 0"); break;
+    case 1: PTX("cp.async.wait_group 1"); break;
+    case 2: PTX("cp.async.wait_group 2"); break;
+    default: PTX("cp.async.wait_group 3");
+  }}
+  __syncthreads(); out[T] += pool[1024 * (tail++ % 4) + 1023 - T]; __syncthreads();
+}}
 """
 
 KERNELS = {
@@ -157,6 +186,28 @@ KERNELS = {
         'if (T == 0) NAMED("barrier.sync 0") out[T] = 1;',
         "warning divergent-barrier",
     ),
+    "a barrier of one warpgroup beside an elected lane": (
+        'if (T == 128) out[0] = 1; else if (T < 128) { out[T] = 2; NAMED("bar.sync 1, 128") out[T + 1] = 3; }',
+        None,
+    ),
+    "a counted barrier that one of its lanes skips": (
+        'if (T == 5) out[0] = 1; else if (T < 128) { out[T] = 2; NAMED("bar.sync 1, 128") out[T + 1] = 3; }',
+        "error divergent-barrier",
+    ),
+    "a table beside slots that a counter wraps through": (SLOTS.format(wrap="if (slot == 3) slot = 0;"), None),
+    "a table beside slots that a remainder picks": (SLOTS.format(wrap="slot %= 3;"), None),
+    "a counter that wraps too late": (SLOTS.format(wrap="if (slot == 4) slot = 0;"), "error proxy-fence"),
+    "a wait whose count is worked out": (COUNTED.format(ahead=2, spare=1), None),
+    "a wait whose count is worked out wrongly": (COUNTED.format(ahead=2, spare=0), "error async-wait"),
+    "a broadcast in each of several warps": (
+        "while (__shfl_sync(~0u, ((volatile int*)out)[T], 0)) meet(); out[T] = 1; __syncthreads();",
+        "warning divergent-barrier",
+    ),
+    "a swizzle from a signed bit field": (
+        'COPY16(pool + 4 * T, in + T); int x; asm("bfe.s32 %0, %1, 2, 1;" : "=r"(x) : "r"(T));'
+        "out[T] = pool[1024 + (x & 16)];",
+        None,
+    ),
     "a tree with an unknown height": (
         "for (int s = n; s; s /= 2) { if (T < s) pool[T] += pool[T + s]; meet(); }",
         None,
@@ -181,18 +232,69 @@ def test_a_finding_gives_both_source_lines():
     assert [site.source.rpartition(":")[2] for site in finding.sites] == ["4", "3"]
 
 
-def test_what_needs_a_larger_block_is_a_warning_until_the_block_is_known():
-    source = "__global__ void k(float* out) { if (threadIdx.x < 64) __syncthreads(); out[0] = 1; __syncthreads(); }"
-    module = ptx.parse(compile_cuda(source, "sm_80"))
-    name = module.kernels[0].name
-    severities = [[each.severity for each in find_hazards(module, {name: block})] for block in ((), (128,), (64,))]
-    assert severities == [["warning"], ["error"], []]
+def examined(body, **options):
+    source = f"{PRELUDE}{HELPERS}{HEADER.replace('__launch_bounds__(256)', '')} {{{body}}}"
+    result = examine(ptx.parse(compile_cuda(source, "sm_80")), **options)
+    return [each.severity for each in result.findings], result.notes
+
+
+def test_a_kernel_that_is_right_in_a_plausible_block_gets_a_note_until_the_block_is_known():
+    body = "if (T < 64) __syncthreads(); out[0] = 1; __syncthreads();"
+    found, (note,) = examined(body)
+    assert not found and "has 64 threads" in note and "--block" in note
+    assert [examined(body, usual_block=(each,)) for each in (128, 64)] == [(["error"], []), ([], [])]
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    ["if (T == 100) pool[0] = n;", "pool[T] = n; __syncthreads(); out[T] = pool[T ^ 64];"],
+    ids=["code for a later thread", "a read of what a later thread writes"],
+)
+def test_a_block_that_the_kernel_was_not_written_for_excuses_nothing(evidence):
+    assert examined(f"{evidence} if (T < 64) __syncthreads(); out[0] = 1; __syncthreads();") == (["warning"], [])
+
+
+def test_a_guessed_row_width_causes_no_error():
+    body = 'pool[16 * threadIdx.y + T / 2] = n; if (threadIdx.y == 0) NAMED("bar.sync 1, 32") out[T] = 1;'
+    assert examined(body)[0] == []
+    assert examined(body, usual_block=(16, 4))[0] == ["error"]
+
+
+def test_a_broadcast_or_a_vote_is_the_same_in_a_block_of_one_warp():
+    for test in ("__shfl_sync(~0u, flag, 0)", "__any_sync(~0u, flag)", "__reduce_add_sync(~0u, flag)"):
+        body = f"volatile int& flag = ((int*)out)[T]; while ({test}) __syncthreads(); out[T] = 1; __syncthreads();"
+        assert [examined(body, usual_block=(each,))[0] for each in (32, 64)] == [[], ["warning"]]
+
+
+def test_cuda_pipeline():
+    stages = 3
+    source = f"""#include <cuda/pipeline>
+    __global__ void k(const float* in, float* out, int n) {{
+      __shared__ float s[{stages}][64];
+      auto pipe = cuda::make_pipeline();
+      auto fetch = [&](int i) {{
+        pipe.producer_acquire();
+        if (i < n) cuda::memcpy_async(&s[i % {stages}][threadIdx.x], in + i, cuda::aligned_size_t<4>(4), pipe);
+        pipe.producer_commit();
+      }};
+      for (int i = 0; i < {stages - 1}; ++i) fetch(i);
+      for (int i = 0; i < n; ++i) {{
+        fetch(i + {stages - 1}); pipe.consumer_wait(); __syncthreads();
+        out[threadIdx.x] += s[i % {stages}][63 - threadIdx.x];
+        __syncthreads(); pipe.consumer_release();
+      }}
+    }}"""
+    with standard_headers() as headers:
+        listing = compile_cuda(source, "sm_80", [f"-I{headers}"])
+    assert find_hazards(ptx.parse(listing)) == []
+    without_barriers = find_hazards(ptx.parse(listing.replace("bar.sync", "pmevent")))
+    assert {(each.severity, each.rule) for each in without_barriers} == {("error", "async-wait")}
 
 
 WITHOUT_BOUNDS = {
     "half a warp": (
         "__shared__ volatile float s[2][16]; s[0][T] = n; s[1][T] = n; out[T] = s[0][T];",
-        "warning warp-sync",
+        None,
     ),
     "a loop that strides by the block": (
         '__shared__ float s[256]; _Pragma("unroll 1") for (int i = T; i < 256; i += 64) { s[i] = n; meet(); }'

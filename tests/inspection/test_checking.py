@@ -60,9 +60,17 @@ def test_a_missing_multiply_shows_what_took_its_place():
         assert_ptx(CORPUS / "compilers" / "triton_gemm_notc_f32_sm80.ptx", "wgmma")
 
 
-@pytest.mark.parametrize("pattern", ["HMMA", "mma sync", ""])
-def test_a_pattern_that_could_never_match_is_refused(pattern):
+@pytest.mark.parametrize(
+    "pattern", ["HMMA", "mma sync", "", "mma.snyc", "mma.SYNC", "wgmma.mma", "tma", "mma.m16n16k16", "ld.shared::ctaa"]
+)
+def test_to_forbid_what_is_no_instruction_is_refused(pattern):
     assert run_command("check", WMMA, "--forbid", pattern)[0] == 2
+    with pytest.raises(InputError):
+        assert_ptx(WMMA, forbid=pattern)
+
+
+def test_what_is_an_instruction_can_be_forbidden():
+    assert_ptx(WMMA, forbid=["tcgen05.mma.kind", "wgmma.m64n256k16", "cp.async.bulk.mbarrier", "ld.shared::cluster"])
 
 
 @pytest.mark.usefixtures("rules_that_warn")
@@ -209,4 +217,21 @@ def test_the_launch_beside_a_kernel_gives_its_block(tmp_path):
         launches = [{"kernel": "k", "shared_bytes": 0, "block": block}]
         (tmp_path / "launch.json").write_text(json.dumps({"launches": launches}))
         severities.append([each["severity"] for each in run_json("check", tmp_path)[1]["findings"]])
-    assert severities == [["warning"], [], ["error"]]
+    assert severities == [[], [], ["error"]]
+
+
+def test_block_is_for_kernels_that_do_not_say(tmp_path):
+    text = ptx_kernel(
+        ".reg .pred p; .reg .b32 t; mov.u32 t, %tid.x; setp.lt.u32 p, t, 64; @p bar.sync 0; bar.sync 0; ret;"
+    )
+
+    def code(directive, block):
+        (tmp_path / "k.ptx").write_text(text.replace("k() {", f"k() {directive} {{"))
+        return run_command("check", tmp_path / "k.ptx", "--strict", "--block", block)[0]
+
+    assert [code("", each) for each in ("64", "128", "128,2", "64x2", "32, 2, 2")] == [0, 1, 1, 0, 0]
+    assert [code(".reqntid 64", "128"), code(".maxntid 64", "128"), code(".maxntid 128", "64")] == [0, 0, 0]
+    assert {code("", each) for each in ("", "0", "-1", "2048", "64,64", "1,1,1,1", "many")} == {2}
+    assert_no_hazards(text, strict=True, block=(64, 2))
+    with pytest.raises(AssertionError, match="divergent-barrier"):
+        assert_no_hazards(text, block=128)

@@ -1,4 +1,5 @@
 import re
+from unittest import mock
 
 import pytest
 from support import CORPUS, ROOT, ptx_kernel, run_command, run_json
@@ -76,6 +77,8 @@ def test_shared_memory_is_what_ptxas_lays_out():
         ("slow-paths/triton_gemm_f16_nohints_sm80", ["no-async-copy"]),
         ("slow-paths/triton_gemm_fp8_m32_sm90a", ["mma-on-hopper", "fp8-widened"]),
         ("compilers/triton_gemm_notc_f32_sm80", ["no-tensor-cores"]),
+        ("compilers/tilelang_gemm_notc_bf16_sm75", ["no-tensor-cores", "local-memory"]),
+        ("compilers/triton_softmax_f16_sm89", []),
         ("compilers/triton_gemm_f16_sm80", []),
         ("compilers/triton_gemm_fp8_sm89", []),
         ("compilers/tilelang_gemm_ws_f16_sm90a", []),
@@ -84,6 +87,37 @@ def test_shared_memory_is_what_ptxas_lays_out():
 )
 def test_slow_paths_of_real_kernels(name, expected):
     assert slow_paths(CORPUS / f"{name}.ptx") == expected
+
+
+@pytest.mark.parametrize(
+    ("dtype", "term", "expected"),
+    [
+        ("float", "a[row * n + i] * b[i * n + column]", True),
+        ("int", "a[row * n + i] * b[column * n + i]", True),
+        ("float", "a[row * n + i] * (float)(((const int*)b)[i * n + column] >> 4 & 15)", True),
+        ("float", "a[row * n + i] * a[row * n + i]", False),
+        ("float", "a[row * n + i] * b[row * n + i]", False),
+        ("float", "__expf(a[row * n + i] * 0.125f - b[row])", False),
+    ],
+    ids=["matmul", "of integers", "dequantised", "sum of squares", "row-wise product", "softmax"],
+)
+def test_only_what_looks_like_a_matmul_misses_the_tensor_cores(dtype, term, expected):
+    source = f"""__global__ void k(const {dtype}* a, const {dtype}* b, {dtype}* c, int n) {{
+      int row = blockIdx.x, column = threadIdx.x; {dtype} sum = 0;
+      for (int i = 0; i < n; ++i) sum += {term};
+      c[row * n + column] = sum; }}"""
+    assert slow_paths(source) == ["no-tensor-cores"] * expected
+
+
+def test_a_cache_gets_a_line_for_each_kernel(tmp_path):
+    for name in ("triton_gemm_f16_sm80", "triton_gemm_notc_f32_sm80", "triton_softmax_f16_sm89"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "k.ptx").write_bytes((CORPUS / "compilers" / f"{name}.ptx").read_bytes())
+    gemm, scalar, softmax = (line.split() for line in run_command("inspect", tmp_path)[1].splitlines())
+    assert gemm == ["tile_product", "sm_80", "64", "x", "mma.sync", "m16n8k16", "f16", mock.ANY]
+    assert (scalar[3], len(softmax)) == ("no-tensor-cores", 4)
+    for one_kernel in (gemm[-1], tmp_path / "triton_gemm_f16_sm80"):
+        assert "resources" in run_command("inspect", one_kernel)[1]
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def options(command: Command) -> Command:
     for option in (
         click.option("-D", "defines", metavar="NAME[=VALUE]", multiple=True, help="A macro, for .cu. Repeatable."),
         click.option("-I", "includes", metavar="DIR", multiple=True, help="A folder of headers, for .cu. Repeatable."),
-        click.option(
+        output.single_option(
             "--arch",
             metavar="A",
             default=DEFAULT_TARGET,

@@ -14,8 +14,9 @@ _WRAPPERS = (
     r"|/cute/|/cutlass/(?:arch|pipeline)/|/tl_templates/|/triton/(?:experimental/gluon/)?language/"
 )
 _LIBRARIES = (
-    r"/(?:site-packages|dist-packages|3rdparty|third[-_]?party|_deps)/"
+    r"/(?:site-packages|dist-packages|3rdparty|third[-_]?party|vendor|external|_deps)/"
     r"|(?:/include|^/\.?)/?cutlass/|(?i:kittens)/include/"
+    r"|^/[^/]*\.h(?:pp)?$"  # a header that is known by no path, as NVRTC's built-in ones are
 )
 
 

@@ -233,7 +233,7 @@ def reads_from_others(read: Event, copy: Outstanding[CopyState]) -> bool:
 
 # %%
 def never_awaited(kernel: UnrolledKernel) -> Iterator[Report]:
-    """Warn of each read of what another branch loads, on a path with no mbarrier wait so far."""
+    """Warn of each read of what another branch loads, if no path to it has an mbarrier wait."""
     first_loads = {
         event.op: (event, node)
         for node in reversed(kernel.nodes)
@@ -248,7 +248,7 @@ def never_awaited(kernel: UnrolledKernel) -> Iterator[Report]:
             outstanding.add(event, VisibleTo.MBARRIER_WAITERS)
         elif event.kind is Effect.AWAIT and event.uses_mbarrier:
             outstanding.resolve_all()
-        elif outstanding and event.footprints:
+        elif event.footprints and any(start.is_certain for start in outstanding):
             consumer = outstanding.node
             for load, producer in first_loads.values():
                 if producer.is_in_other_branch(consumer) and not producer.threads & consumer.threads:

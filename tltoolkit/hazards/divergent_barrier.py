@@ -56,6 +56,8 @@ class Ending(Enum):
 
 Stops: TypeAlias = frozenset[Event | Ending]
 
+MEET_APART = "move the barrier out of the branch or, if warps are meant to meet from two places, use barrier.sync"
+
 
 class _Side(NamedTuple):
     stops: Stops
@@ -108,6 +110,8 @@ def missed_barriers(branch: Node, ours: Stops, strays: _Side, splits_a_warp: boo
     for barrier in barriers_among(ours - strays.stops):
         if barrier.threads & strays.threads and not branch.branch_varies:
             continue  # they do come to it, after a barrier in their own arm, which is the one to report
+        if splits_a_warp and barrier.thread_count is not None and not share_a_warp(barrier.threads, strays.threads):
+            continue  # the warp that is split has no part in this barrier
         needs_whole_warp = barrier.is_aligned and splits_a_warp
         rivals = [
             each for each in barriers_among(strays.stops) if barrier.is_aligned or each.barrier != barrier.barrier
@@ -124,7 +128,8 @@ def missed_barriers(branch: Node, ours: Stops, strays: _Side, splits_a_warp: boo
         if branch.branch_varies:
             who, doubt = "some thread", "if the threads part there"
         message = f"not all threads reach {barrier.op.name}: after {branch.last_op.name}, {who} {fate}"
-        yield Report(barrier.op, branch.last_op, message, doubt=doubt)
+        may_mean_to_meet = barrier.is_aligned and rivals and not splits_a_warp and rivals[0].barrier == barrier.barrier
+        yield Report(barrier.op, branch.last_op, message, MEET_APART if may_mean_to_meet else None, doubt)
 
 
 def barriers_among(stops: Stops) -> list[Event]:

@@ -9,7 +9,7 @@ from math import prod
 from tltoolkit.errors import UndecidedError
 from tltoolkit.findings import Finding, Rule
 from tltoolkit.findings.reports import Report, findings
-from tltoolkit.hazards.analysis.blocks import unroll_for_likely_blocks
+from tltoolkit.hazards.analysis.blocks import BlockSpace, in_words, unroll_for_likely_blocks
 from tltoolkit.hazards.analysis.graph import UnrolledKernel
 from tltoolkit.hazards.analysis.slicing import KernelSlice
 from tltoolkit.hazards.gaps import Gap, gaps_in
@@ -32,6 +32,9 @@ _STATIC_RULES = (
 
 RULES = tuple(map(str, _STATIC_RULES))
 """The names of the static rules, such as `proxy-fence`."""
+
+_Reports = list[tuple[Rule, Report]]
+_OTHER_BLOCKS = "which is a guess. Some other blocks would break a rule; --block gives the real one"
 
 
 @dataclass
@@ -80,12 +83,39 @@ def _examine_kernel(code: KernelSlice, block: Sequence[int] | None, result: Exam
     first_lines = {each.what: each.op.line for each in reversed(gaps)}
     result.undecided += [f"{name} {what} (line {line})" for what, line in reversed(first_lines.items())]
 
-    reports: dict[Rule, list[Report]] = {rule: [] for rule in _STATIC_RULES}
-    for guess in unroll_for_likely_blocks(code, block):
-        for rule in _STATIC_RULES:
-            reports[rule] += [each._replace(doubt=each.doubt or guess.doubt) for each in _check_of(rule)(guess.kernel)]
-    for rule, found in reports.items():
-        result.findings += findings(rule, _doubting_across(gaps, found, code), code.linked)
+    space = BlockSpace(code)
+    guesses = list(unroll_for_likely_blocks(space, block))
+    reports: _Reports = []
+    firm: _Reports = []
+    for guess in guesses:
+        found = _reports_in(guess.kernel)
+        reports += [(rule, each._replace(doubt=each.doubt or guess.doubt)) for rule, each in found]
+        firm += found if guess.is_firm else []
+    if other := _block_with_fewer_faults(space, guesses[-1].kernel, reports, firm):
+        reports = firm
+        result.notes.append(f"{name} is checked as if the block {in_words(other.block)}, {_OTHER_BLOCKS}")
+    for rule in _STATIC_RULES:
+        of_rule = [each for broken, each in reports if broken is rule]
+        result.findings += findings(rule, _doubting_across(gaps, of_rule, code), code.linked)
+
+
+def _reports_in(kernel: UnrolledKernel) -> _Reports:
+    return [(rule, report) for rule in _STATIC_RULES for report in _check_of(rule)(kernel)]
+
+
+def _block_with_fewer_faults(
+    space: BlockSpace, guess: UnrolledKernel, reports: _Reports, firm: _Reports
+) -> UnrolledKernel | None:
+    """A plausible block that has no faults but the `firm` ones, where the guessed block has more."""
+    settled = {(rule, each.op) for rule, each in firm}
+    if settled.issuperset((rule, each.op) for rule, each in reports):
+        return None
+    from tltoolkit.hazards.analysis.plausibility import plausible_alternatives  # few kernels come this far
+
+    for kernel in plausible_alternatives(space, guess):
+        if settled.issuperset((rule, each.op) for rule, each in _reports_in(kernel)):
+            return kernel
+    return None
 
 
 def _doubting_across(gaps: list[Gap], reports: list[Report], code: KernelSlice) -> Iterator[Report]:

@@ -102,7 +102,7 @@ def race(item: Outstanding[Unsynced], later: Event) -> Iterator[Report]:
     elif overlap is None:
         # Unknown addresses are common. They are suspect only in the old idiom that counts on lockstep.
         are_volatile = "volatile" in earlier.op.has and "volatile" in later.op.has
-        if later.kind is Effect.WRITE or not are_volatile:
+        if later.kind is Effect.WRITE or not are_volatile or not item.is_certain:
             return
     elif overlap and (pair := first.sharing_threads(item.threads, second, later.threads, Between.LANES)):
         earlier_lane, later_lane = f"thread {pair.first}", f"thread {pair.second}"

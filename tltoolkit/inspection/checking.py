@@ -56,7 +56,7 @@ class Checks:
         open_questions = user_input.unchecked if missing or self.forbid or self.hazards else []
         if not open_questions:
             found += [_missing(user_input, pattern) for pattern in missing]
-        result = Checked(user_input.name, found, list(open_questions), [])
+        result = Checked(user_input.name, found, list(open_questions), list(user_input.notes))
         if self.hazards:
             self._apply_rules(user_input, result)
         elif self.forbid:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from math import prod
 
 from tltoolkit.inspection.ptx_uses import uses_in
-from tltoolkit.inspection.record import KernelReport, KnownResources, merge
+from tltoolkit.inspection.record import Category, KernelReport, KnownResources, merge
+from tltoolkit.inspection.scalar_products import ptx_sums_products
 from tltoolkit.ptx.layout import size_bytes
 from tltoolkit.ptx.model import Function, Module, Variable
 
@@ -34,8 +35,10 @@ def report_on_ptx(module: Module) -> list[KernelReport]:
             calls = tuple(body.name for body in bodies if body is not root)
             used = merge(use for body in bodies for use in uses[body.name])
             resources = _resources(root, sorted(declared, key=lambda each: (each.line, each.name)))
+            is_scalar = all(use.group is not Category.TENSOR_CORES for use in used)
+            sums = is_scalar and any(map(ptx_sums_products, bodies))
             reports.append(
-                KernelReport(root.name, root.is_kernel, module.target, False, root.line, calls, used, resources)
+                KernelReport(root.name, root.is_kernel, module.target, False, root.line, calls, used, resources, sums)
             )
     return reports
 

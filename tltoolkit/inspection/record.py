@@ -90,6 +90,8 @@ class KernelReport:
     calls: tuple[str, ...]
     uses: tuple[Use, ...]
     resources: KnownResources
+    sums_products: bool = False
+    """Whether it has no Tensor Core instruction, and does what a matmul does on the ordinary cores."""
     slow_paths: tuple[SlowPath, ...] = ()
 
     def to_json(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from bisect import bisect
 from collections import defaultdict
 
 from tltoolkit.inspection.record import Category, KernelReport, KnownResources, Use, merge
+from tltoolkit.inspection.scalar_products import sass_sums_products
 from tltoolkit.toolchain.cubin import Cubin
 from tltoolkit.toolchain.nvdisasm import SassInstruction, disassemble, read_sass
 
@@ -56,7 +57,8 @@ def report_on_sass(cubin: Cubin) -> list[KernelReport]:
                 reached += sorted(named.get(owner, set()).difference(reached, cubin.kernels))
             uses = merge(use for owner in reached for each in bodies[owner] if (use := _describe(each)))
             resources = KnownResources(static_shared_bytes=built.shared_bytes, dynamic_shared_bytes=None)
-            reports.append(KernelReport(kernel, True, target, True, line, tuple(reached[1:]), uses, resources))
+            sums = sass_sums_products(each.text for owner in reached for each in bodies[owner])
+            reports.append(KernelReport(kernel, True, target, True, line, tuple(reached[1:]), uses, resources, sums))
     return reports
 
 

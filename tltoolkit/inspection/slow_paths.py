@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from tltoolkit.inspection.record import Category, KernelReport, SlowPath, Use
+from tltoolkit.inspection.scalar_products import is_named_as_matmul
 from tltoolkit.isa.archs import WIDEST_CP_ASYNC_BYTES, features_of, find_arch
 from tltoolkit.isa.features import Feature
+from tltoolkit.ptx.names import readable_name
 
 _FP8 = ("e4m3", "e5m2")
 
@@ -28,9 +30,11 @@ def _is_fp8(multiply: Use) -> bool:
 def _in_multiplies(kernel: KernelReport) -> Iterator[SlowPath]:
     multiplies = _of(kernel, Category.TENSOR_CORES)
     if not multiplies:
-        scalar = [use for use in kernel.uses if use.opcode.startswith(("fma.", "dp4a."))]
-        work = f"; {_total(scalar)} multiply-adds run on the ordinary cores" if scalar else ""
-        yield SlowPath("no-tensor-cores", f"no Tensor Core instruction{work}", scalar[0].line if scalar else None)
+        if kernel.sums_products or is_named_as_matmul(readable_name(kernel.name)):
+            scalar = [use for use in kernel.uses if use.opcode.startswith(("fma.", "dp4a."))]
+            work = f"; {_total(scalar)} multiply-adds run on the ordinary cores" if scalar else ""
+            message = f"it looks like a matmul, and has no Tensor Core instruction{work}"
+            yield SlowPath("no-tensor-cores", message, scalar[0].line if scalar else None)
         return
     arch = find_arch(kernel.target)
     # wgmma has no f64.

@@ -30,6 +30,7 @@ _OTHER_DIRECTIVE = re.compile(rf"\.(?!{_KNOWN})\w+(?:{STRING}|[^;{{}}\n\"])*+(?:
 _TARGET_LIST = re.compile(rf"({NAME})\s*:\s*\.(branchtargets|calltargets|callprototype)\b([^;{{}}]*+);")
 _LABEL = re.compile(rf"({NAME})\s*:(?!:)")
 _INSTRUCTION = re.compile(rf"(?:@\s*(!?\s*{NAME})\s+)?([A-Za-z_]\w*+(?:\s*\.\w+(?:::\w+)*)*+)(?!\s*:)([^;]*+)(;?)")
+_ESCAPE = re.compile(rb'\\(?:([0-3][0-7]{2})|(["\\]))')
 _SEMICOLON = re.compile(";")
 
 _BROKEN_OPERANDS = re.compile(
@@ -87,8 +88,14 @@ def _read_top_level(scanner: Scanner, module: Module) -> None:
 
 def _read_file(scanner: Scanner, module: Module) -> bool:
     if match := scanner.take(_FILE):
-        module.files[int(match[1])] = "/".join(part[1:-1] for part in match.groups()[1:] if part)
+        module.files[int(match[1])] = "/".join(_unquote(part) for part in match.groups()[1:] if part)
     return bool(match)
+
+
+def _unquote(string: str) -> str:
+    """Compilers write each byte of a name that is not ASCII as an octal escape."""
+    escaped = string[1:-1].encode(errors="replace")
+    return _ESCAPE.sub(lambda match: match[2] or bytes([int(match[1], 8)]), escaped).decode(errors="replace")
 
 
 def _read_body(scanner: Scanner, module: Module, function: Function) -> None:

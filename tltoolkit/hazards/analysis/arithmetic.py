@@ -1,8 +1,10 @@
 """Evaluate the integer and predicate instructions from which addresses and branch conditions are made."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import inf
 
+from tltoolkit.hazards.analysis.cases import by_cases
 from tltoolkit.hazards.analysis.conditions import Bounds, Condition
 from tltoolkit.hazards.analysis.integers import COMPARISONS, OPERATIONS, low_bits, wrap
 from tltoolkit.hazards.analysis.threads import ThreadSet, members
@@ -40,13 +42,24 @@ class Arithmetic:
         if earlier := self._results.get(computation):
             return earlier
         try:
-            results = self._pure(op, arguments) if op.mnemonic in _PURE else self._impure(op, arguments, threads)
+            results = self._exact(op, arguments) if op.mnemonic in _PURE else self._impure(op, arguments, threads)
         except (TypeError, ValueError, IndexError):  # operands of a form that the instruction does not have
             results = []
         results = [*results, *(self.values.unknown(arguments) for _ in op.writes[len(results) :])]
         if op.mnemonic in _PURE or (op.mnemonic == "ld" and ("param" in op.has or "const" in op.has)):
             self._results[computation] = results
         return results
+
+    def _exact(self, op: Op, arguments: tuple[Value, ...]) -> Sequence[Value]:
+        """Case by case where that is possible. A copy or an added constant keeps the cases without that work."""
+        keeps_cases = op.opcode.endswith(("32", "64")) and (
+            (op.mnemonic in ("mov", "cvta") and len(arguments) == len(op.writes))
+            or (op.mnemonic == "add" and not all(isinstance(each, Number) and each.unknown for each in arguments))
+        )
+        if self.values.tables and not keeps_cases:
+            if results := by_cases(self.values, partial(self._pure, op), arguments):
+                return results
+        return self._pure(op, arguments)
 
     def _impure(self, op: Op, arguments: tuple[Value, ...], threads: ThreadSet) -> Sequence[Value]:
         """The results of an instruction that depends on memory or on other threads. Empty if nothing is known."""
@@ -55,8 +68,10 @@ class Arithmetic:
             first_in_warp = {thread // WARP_THREADS: thread for thread in reversed(members(threads))}
             elected = sum(1 << thread for thread in first_in_warp.values())
             return [values.unknown(), Predicate(elected, values.everyone & ~elected)]
-        if op.mnemonic == "shfl" and "idx" in op.has:
-            return self._broadcast(arguments)
+        if op.mnemonic == "shfl":
+            return self._shuffle(op, arguments)
+        if op.mnemonic in ("vote", "redux") and values.size <= WARP_THREADS and not depends_on_thread(arguments[-1]):
+            return [values.unknown()]  # the same in all lanes, and the block has no other warp
         if op.mnemonic == "ld" and "local" not in op.has:
             dtype = op.modifiers[-1]
             is_short_and_unsigned = type_bits(dtype) < 32 and dtype[0] != "s"
@@ -72,17 +87,20 @@ class Arithmetic:
             return [values.unknown() for _ in op.writes]
         return []
 
-    def _broadcast(self, arguments: tuple[Value, ...]) -> Sequence[Value]:
-        """The result of a `shfl.idx` in which whole warps read a known number from one fixed lane. Else empty."""
+    def _shuffle(self, op: Op, arguments: tuple[Value, ...]) -> Sequence[Value]:
+        """The result of a `shfl` of what all threads hold, or of a broadcast from one lane of each warp. Else empty."""
         values = self.values
-        source, lane = values.as_number(arguments[0]), values.as_number(arguments[1]).constant
-        spans_whole_warp = arguments[2] == Number(WARP_THREADS - 1)
-        if lane is None or not spans_whole_warp or source.unknown:
+        source, lane = values.as_number(arguments[0]), values.as_number(arguments[1])
+        if not depends_on_thread(source):
+            return [source]
+        if "idx" not in op.has or arguments[2] != Number(WARP_THREADS - 1) or depends_on_thread(lane):
             return []
+        if source.varies or lane.constant is None:
+            return [values.unknown([source])._replace(varies=values.size > WARP_THREADS)]
         held, last_thread = values.to_list(source), values.size - 1
         warp_starts = (thread - thread % WARP_THREADS for thread in range(values.size))
-        received = [held[min(start + lane % WARP_THREADS, last_thread)] for start in warp_starts]
-        return [values.from_list(received, source.array)]
+        received = [held[min(start + lane.offset % WARP_THREADS, last_thread)] for start in warp_starts]
+        return [values.from_list(received, source.array)._replace(unknown=source.unknown, spread=source.spread)]
 
     def _pure(self, op: Op, arguments: tuple[Value, ...]) -> Sequence[Value]:
         """The results of an instruction in `_PURE`. Empty for floating-point, packed and saturating forms."""
@@ -184,13 +202,15 @@ class Arithmetic:
             result = values.add(*numbers)
         elif name in ("sub", "neg"):
             result = values.add(numbers[0] if name == "sub" else Number(0), values.scale(numbers[-1], -1))
-        elif name in ("mul", "mad"):
+        elif name in ("mul", "mad") or (name in ("mul24", "mad24") and "lo" in op.has):  # taken to fit 24 bits
             result = self._apply("mul", [self._as_type(each, types[0]) for each in numbers[:2]])
             result = self._apply("shr", [result, Number(bits)]) if "hi" in op.has else result
-            result = values.add(result, numbers[2]) if name == "mad" else result
-        elif name not in OPERATIONS or (name == "bfe" and types[0][0] == "s") or (name == "prmt" and op.modifiers[1:]):
-            return values.unknown(numbers)  # `OPERATIONS` has neither the signed bfe nor the modes of prmt
-        elif name in ("and", "or", "xor", "not", "shl"):  # these do not depend on the sign
+            result = values.add(result, numbers[2]) if name.startswith("mad") else result
+        elif name not in OPERATIONS or (name in ("prmt", "lop3") and op.modifiers[1:]):  # it has none of their modes
+            return values.unknown(numbers)
+        elif name == "bfe" and types[0][0] == "s":
+            result = self._apply("bfe.s", [self._as_type(numbers[0], types[0]), *numbers[1:]])
+        elif name in ("and", "or", "xor", "not", "shl", "lop3"):  # these do not depend on the sign
             result = self._apply(name, numbers)
         else:
             result = self._apply(name, [self._as_type(each, types[-1]) for each in numbers])
@@ -213,7 +233,7 @@ class Arithmetic:
             return Number(OPERATIONS[name](*[each.offset for each in numbers]), array=array)
         if name == "bfe":
             return self._apply("and", [self._apply("shr", numbers[:2]), Number(low_bits(last.offset))])
-        return self._estimate(name, first, last)
+        return self._estimate(name, first, last) if len(numbers) < 3 else values.unknown(numbers)
 
     def _estimate(self, name: str, a: Number, b: Number) -> Number:
         """A result that cannot be computed, with as narrow a range as its operands allow."""

@@ -1,11 +1,11 @@
 """Choose the shapes of block under which to check a kernel, since PTX need not state one.
 
 A wrong guess must not cause an error. So where the size is in doubt, errors come from the smallest block that could
-run the kernel, and what shows only in the likely block is a warning that names it.
+run the kernel, and what shows only in the likely block is a warning that names it. `plausibility` then looks
+for another block under which the kernel is right.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
 from math import prod
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from tltoolkit.hazards.analysis.threads import ThreadSet, contains
 from tltoolkit.hazards.analysis.unrolling import unroll
 from tltoolkit.hazards.analysis.values import Number
 from tltoolkit.isa.archs import MAX_BLOCK_THREADS, WARP_THREADS, WARPGROUP_THREADS
+from tltoolkit.isa.launch_sizes import Dims, dims
 from tltoolkit.isa.ordering import Effect
 from tltoolkit.ptx.layout import SharedArray
 
@@ -24,38 +25,71 @@ _PROBE_WIDTH = 67
 """No tile is this wide, so a row pitch that is a multiple of it comes from `%ntid.x`."""
 _NARROWEST_ROW = 4
 _SMALLEST_BLOCK = 8
+_USUAL_THREADS = (128, 256, 64, 32, 512, 384, 1024, 192, 96)
+_USUAL_WIDTHS = (32, 16, 64, 8, 128)
 
 
 class BlockGuess(NamedTuple):
     kernel: UnrolledKernel
     doubt: str | None = None
-    """What is assumed in taking this shape, in words for a warning. With none, a fault is certain."""
+    """What is assumed in taking this shape, in words for a warning. With none, a fault is an error."""
+    is_firm: bool = True
+    """False if the kernel may be meant for another shape, under which that fault is none."""
 
 
-def unroll_for_likely_blocks(code: KernelSlice, block: Sequence[int] | None) -> Iterator[BlockGuess]:
+def in_words(block: Dims) -> str:
+    """Completes "the block ..."."""
+    return f"is {block[0]} x {block[1]}" if block[1] > 1 else f"has {block[0]} threads"
+
+
+class BlockSpace:
+    """The blocks that a kernel's PTX allows. It is walked once under each that is asked for."""
+
+    def __init__(self, code: KernelSlice) -> None:
+        self.code = code
+        self.limit = min(prod(code.linked.kernel.directives.get("maxntid") or (0,)), MAX_BLOCK_THREADS)
+        """The most threads, or 0 if the kernel does not say."""
+        self.has_rows = any("%tid.y" in op.reads for op in code.ops)
+        self.unit_threads = WARPGROUP_THREADS if Effect.WGMMA in code.kinds else WARP_THREADS
+        self._walked: dict[Dims, UnrolledKernel] = {}
+
+    def unrolled(self, block: Dims) -> UnrolledKernel:
+        if block not in self._walked:
+            self._walked[block] = unroll(self.code, block)
+        return self._walked[block]
+
+    def usual_blocks(self) -> Iterator[Dims]:
+        """Those that people choose, the most usual first. A kernel that reads `%tid.y` has several rows."""
+        sizes = [self.limit] if self.limit else [each for each in _USUAL_THREADS if each % self.unit_threads == 0]
+        if not self.has_rows:
+            walked = [each for each in self._walked if each[0] < WARP_THREADS]
+            yield from dict.fromkeys([*((each, 1, 1) for each in sizes), *walked])
+            return
+        for width in _USUAL_WIDTHS:
+            yield from ((width, each // width, 1) for each in sizes[:5] if each % width == 0 and each > width)
+
+
+def unroll_for_likely_blocks(space: BlockSpace, block: Sequence[int] | None) -> Iterator[BlockGuess]:
     """The kernel under the one or two shapes that are worth checking. `block` is the launch's, if that is known."""
-    directives = code.linked.kernel.directives
-    if (stated := block or directives.get("reqntid")) and 0 < prod(stated) <= MAX_BLOCK_THREADS:
-        yield BlockGuess(unroll(code, (*stated, 1, 1)[:3]))
+    code, limit, has_rows = space.code, space.limit, space.has_rows
+    if (stated := block or code.linked.kernel.directives.get("reqntid")) and 0 < prod(stated) <= MAX_BLOCK_THREADS:
+        yield BlockGuess(space.unrolled(dims("block", stated[:3])))
         return
-    limit = min(prod(directives.get("maxntid") or (0,)), MAX_BLOCK_THREADS)  # 0 if there is none
-    has_rows = any("%tid.y" in op.reads for op in code.ops)
     width = _row_width(code) if has_rows else None
 
-    @cache
     def with_threads(threads: int) -> UnrolledKernel:
         row = min(width or threads, threads)
-        return unroll(code, (row, threads // row, 1))
+        return space.unrolled((row, threads // row, 1))
 
     def assuming(threads: int) -> BlockGuess:
-        shape = f"is {width} x {threads // width}" if width and width < threads else f"has {threads} threads"
-        return BlockGuess(with_threads(threads), f"if the block {shape}")
+        kernel = with_threads(threads)
+        return BlockGuess(kernel, f"if the block {in_words(kernel.block)}", is_firm=False)
 
     largest = limit or _GUESSED_THREADS
     unreached = with_threads(largest).unreached
     if not limit and unreached and len(with_threads(2 * largest).unreached) < len(unreached):
         largest *= 2  # a warp with a job of its own, such as a producer, comes after the others
-    smallest = min(WARPGROUP_THREADS if Effect.WGMMA in code.kinds else WARP_THREADS, largest)
+    smallest = min(space.unit_threads, largest)
 
     fitting, fills_an_array = _fitting_threads(with_threads(largest))
     if fills_an_array and fitting < smallest == WARP_THREADS:  # written for part of a warp
@@ -69,9 +103,9 @@ def unroll_for_likely_blocks(code: KernelSlice, block: Sequence[int] | None) -> 
 
     is_certain = likely == smallest or (not has_rows and (fills_an_array or likely == limit))
     if is_certain:
-        yield BlockGuess(with_threads(likely))
+        yield BlockGuess(with_threads(likely), is_firm=not width)
     else:
-        yield BlockGuess(with_threads(smallest))
+        yield BlockGuess(with_threads(smallest), is_firm=not width)
         yield assuming(likely)
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from functools import lru_cache
 
+from tltoolkit.hazards.analysis.cases import by_cases
 from tltoolkit.hazards.analysis.events import ACCESSES, COPIES, Event, Role
-from tltoolkit.hazards.analysis.footprints import WINDOW_BYTES, Footprint
+from tltoolkit.hazards.analysis.footprints import WINDOW_BYTES, Footprint, Shifts
 from tltoolkit.hazards.analysis.threads import ThreadSet
-from tltoolkit.hazards.analysis.values import BlockValues, Number
+from tltoolkit.hazards.analysis.values import BlockValues, Number, Value
 from tltoolkit.isa.archs import WARP_THREADS
 from tltoolkit.isa.descriptors import DESCRIPTOR_UNIT_BITS, Descriptor
 from tltoolkit.isa.fragments import CORE_ROW_BYTES, CORE_ROWS
@@ -107,19 +108,36 @@ class EventMaker:
             if is_stride_unknown or descriptor.low < 0 < descriptor.high:
                 footprints.append(Footprint(self.values.unknown([descriptor]), 1, is_collective=True))
                 continue
-            # A swizzle moves a slice of a row about in that row, so whole rows count.
-            start = layout.start - layout.start % (layout.swizzle_bytes or 1)
-            # What differs between threads, or is unknown, is taken to lie in the descriptor's address field.
-            address = self.values.scale(descriptor._replace(offset=0), 1 << DESCRIPTOR_UNIT_BITS).plus(start)
+            address = self._first_row(descriptor, layout)
             rows, bits = (form.m, form.n)[position], type_bits(form.types[1 + position])
             mask = _matrix_mask(layout._replace(start=0), rows, form.k, bits, form.k_major[position])
             footprints.append(Footprint(address, mask, is_collective=True))
         return footprints
 
+    def _first_row(self, descriptor: Number, layout: Descriptor) -> Number:
+        """Where a wgmma operand starts. A swizzle moves a slice of a row about in that row, so whole rows count.
+
+        What differs between threads, or is unknown, is taken to lie in the descriptor's address field.
+        """
+        values, row_bytes = self.values, layout.swizzle_bytes or 1
+
+        def row_start(numbers: tuple[Value, ...]) -> list[Value]:
+            start = values.scale(values.as_number(numbers[0]), 1 << DESCRIPTOR_UNIT_BITS).plus(layout.start)
+            if not start.per_thread:
+                return [start.plus(-(start.offset % row_bytes))]
+            known = values.from_list([each - each % row_bytes for each in values.to_list(start)])
+            return [start._replace(offset=known.offset, per_thread=known.per_thread)]
+
+        moves = (descriptor._replace(offset=0),)
+        return values.as_number((by_cases(values, row_start, moves) or row_start(moves))[0])
+
     def _narrow(self, footprint: Footprint, op: Op, position: int) -> Footprint:
         """Bound an unknown address: it stays where the instruction has been before, or else within its array."""
         known_range = self._known_ranges.get((op, position))
-        if not footprint.address.unknown:
+        table = self.values.tables.get(footprint.address.unknown)
+        if table and not footprint.address.varies:
+            footprint.shifts = Shifts(table.choice, tuple(self.values.as_number(each).offset for each in table.cases))
+        if table or not footprint.address.unknown:
             low, high = known_range or (footprint.low, footprint.high)
             self._known_ranges[op, position] = min(low, footprint.low), max(high, footprint.high)
         elif known_range:

@@ -30,10 +30,25 @@ class ThreadPair(NamedTuple):
     second: int
 
 
+class Shifts(NamedTuple):
+    """The bytes by which an address moves in each case of a choice."""
+
+    choice: int
+    amounts: tuple[int, ...]
+
+    def distances_to(self, other: "Shifts") -> set[int]:
+        if self.choice == other.choice:
+            return {theirs - mine for mine, theirs in zip(self.amounts, other.amounts, strict=True)}
+        return {theirs - mine for mine in set(self.amounts) for theirs in set(other.amounts)}
+
+
+_NO_SHIFT = Shifts(0, (0,))
+
+
 class Footprint:
     """Each thread reaches the bytes in `byte_mask`, in which bit i stands for the byte at its own `address` + i."""
 
-    __slots__ = ("address", "byte_mask", "high", "is_collective", "is_open_ended", "low")
+    __slots__ = ("address", "byte_mask", "high", "is_collective", "is_open_ended", "low", "shifts")
 
     def __init__(self, address: Number, byte_mask: int, *, is_collective: bool = False) -> None:
         self.address, self.byte_mask = address, byte_mask
@@ -43,20 +58,25 @@ class Footprint:
         """Whether the bytes belong to no one thread. With ldmatrix, a lane gives a row's address and others get it."""
         self.is_open_ended = False
         """Whether bytes beyond the mask may be reached too, as by a TMA box of unknown size."""
+        self.shifts: Shifts | None = None if address.unknown else _NO_SHIFT
+        """What the unknown part of the address can be, if that has few cases."""
 
     def overlaps(self, threads: ThreadSet, other: "Footprint", other_threads: ThreadSet) -> bool | None:
         """Whether `threads` here and `other_threads` there reach a common byte. None if that cannot be decided."""
         if self.low >= other.high or other.low >= self.high:
             return False
         unknowns_cancel = self.address.unknown == other.address.unknown and not self.address.varies
-        if not unknowns_cancel:
+        if unknowns_cancel:
+            shifts = {0}
+        elif self.shifts and other.shifts:
+            shifts = self.shifts.distances_to(other.shifts)
+        else:
             return None
         (mine, my_start), (theirs, their_start) = self._bytes_of(threads), other._bytes_of(other_threads)
-        distance = their_start - my_start
-        if abs(distance) < WINDOW_BYTES:
-            common = (mine >> distance) & theirs if distance > 0 else (theirs >> -distance) & mine
-            if common:
-                return True
+        for distance in (their_start - my_start + shift for shift in shifts):
+            if abs(distance) < WINDOW_BYTES:
+                if (mine >> distance) & theirs if distance > 0 else (theirs >> -distance) & mine:
+                    return True if unknowns_cancel else None
         return None if self.is_open_ended or other.is_open_ended else False
 
     def may_pass_data_to(self, other: "Footprint") -> bool:
@@ -77,6 +97,11 @@ class Footprint:
         mine = _Addresses(self.address.offset - origin, self.address.per_thread, threads)
         theirs = _Addresses(other.address.offset - origin, other.address.per_thread, other_threads)
         return _sharing_threads(mine, theirs, cell_bytes, between)
+
+    def known_bytes(self, threads: ThreadSet) -> int:
+        """A mask of the bytes that `threads` reach, in which bit i stands for address i. The address must be known."""
+        mask, start = self._bytes_of(threads)
+        return mask << start if 0 <= start < WINDOW_BYTES else 1 << WINDOW_BYTES
 
     def _bytes_of(self, threads: ThreadSet) -> tuple[int, int]:
         """A mask of the bytes that `threads` reach together, and the address for which its bit 0 stands."""

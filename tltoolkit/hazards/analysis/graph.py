@@ -10,6 +10,7 @@ from tltoolkit.hazards.analysis.events import Event
 from tltoolkit.hazards.analysis.slicing import KernelSlice
 from tltoolkit.hazards.analysis.threads import NO_THREADS, ThreadSet
 from tltoolkit.hazards.analysis.values import BlockValues
+from tltoolkit.isa.launch_sizes import Dims
 from tltoolkit.ptx.layout import SharedArray
 from tltoolkit.ptx.linking import Op
 
@@ -62,6 +63,7 @@ class UnrolledKernel:
     """A kernel as one block of a given shape runs it."""
 
     code: KernelSlice
+    block: Dims
     values: BlockValues
     arrays: dict[str, SharedArray]
     nodes: list[Node]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from tltoolkit.hazards.analysis.arithmetic import Arithmetic
+from tltoolkit.hazards.analysis.cases import choose_by_cases
 from tltoolkit.hazards.analysis.slicing import KernelSlice
 from tltoolkit.hazards.analysis.threads import ThreadSet
 from tltoolkit.hazards.analysis.values import BlockValues, Number, Predicate, Value
@@ -63,7 +64,8 @@ class PathRegisters:
             if register not in self.code.path_dependent:
                 self._on_all_paths[register] = result
             elif op.guard is not None and register in self.on_path:
-                self.on_path[register] = self.values.choose(self.predicate(op.guard), result, self.on_path[register])
+                guard, before = self.predicate(op.guard), self.on_path[register]
+                self.on_path[register] = choose_by_cases(self.values, guard, result, before)
             else:
                 self.on_path[register] = result
 

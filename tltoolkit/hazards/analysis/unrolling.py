@@ -13,6 +13,7 @@ from math import prod
 from typing import NamedTuple
 
 from tltoolkit.errors import UndecidedError
+from tltoolkit.hazards.analysis.cases import Arrival, choose_by_cases, meet
 from tltoolkit.hazards.analysis.conditions import NO_CONDITION, Condition
 from tltoolkit.hazards.analysis.describing import EventMaker
 from tltoolkit.hazards.analysis.events import Event, Marker
@@ -22,6 +23,7 @@ from tltoolkit.hazards.analysis.registers import PathRegisters
 from tltoolkit.hazards.analysis.slicing import KernelSlice
 from tltoolkit.hazards.analysis.threads import NO_THREADS, ThreadSet, members
 from tltoolkit.hazards.analysis.values import BlockValues, Number, Predicate, Value
+from tltoolkit.isa.launch_sizes import Dims
 from tltoolkit.isa.ordering import Effect
 from tltoolkit.ptx.flow import Block, Loop
 from tltoolkit.ptx.layout import shared_layout
@@ -35,7 +37,7 @@ _DEEPEST_PIPELINE = 8
 _WORK_PER_NODE = 5
 
 
-def unroll(code: KernelSlice, block: Sequence[int]) -> UnrolledKernel:
+def unroll(code: KernelSlice, block: Dims) -> UnrolledKernel:
     """The kernel as a block of (x, y, z) threads runs it. Raises `UndecidedError` if that is too much work."""
     return _Unroller(code, block).run()
 
@@ -79,8 +81,8 @@ class _Budget:
 class _Unroller:
     """The state of one walk. Paths queue at a basic block, and are joined into one when its turn comes."""
 
-    def __init__(self, code: KernelSlice, block: Sequence[int]) -> None:
-        self.code, self.values = code, BlockValues(prod(block))
+    def __init__(self, code: KernelSlice, block: Dims) -> None:
+        self.code, self.block, self.values = code, block, BlockValues(prod(block))
         self.arrays = shared_layout(code.linked)
         self.registers = PathRegisters(code, block, self.values, self.arrays)
         self.event_maker = EventMaker(self.values, self.arrays)
@@ -103,7 +105,7 @@ class _Unroller:
         self._walk(code.region)
         unvisited = code.relevant.keys() - self.visited
         unreached = {each.op for block in unvisited for each in code.relevant[block] if each.role}
-        return UnrolledKernel(code, self.values, self.arrays, self.nodes, unreached, self.times_tested)
+        return UnrolledKernel(code, self.block, self.values, self.arrays, self.nodes, unreached, self.times_tested)
 
     def _walk(self, region: Sequence[Block | Loop]) -> None:
         for part in region:
@@ -120,13 +122,21 @@ class _Unroller:
                 parting = next((each for each in path.assumed if -each in assumed), NO_CONDITION)
                 elsewhere = threads | (self.values.everyone & ~path.threads)
                 came_this_way = Predicate(path.threads, elsewhere, parting, parting in self.varying_conditions)
-                registers = registers | {
-                    name: self.values.choose(came_this_way, value, registers.get(name, value))
-                    for name, value in path.registers.items()
-                    if registers.get(name) != value
-                }
+                registers = self._join_registers(came_this_way, path, _Path(edges, threads, registers, assumed))
             edges, threads, assumed = edges + path.edges, threads | path.threads, assumed & path.assumed
         return _Path(edges, threads, registers, assumed)
+
+    def _join_registers(self, selector: Predicate, path: _Path, other: _Path) -> dict[str, Value]:
+        """The registers of `path` where `selector` holds, and those of `other` where it fails."""
+        values, ours, theirs = self.values, path.registers, other.registers
+        differing = [name for name, value in ours.items() if theirs.get(name, value) != value]
+        joined: dict[str, Value] = {}
+        if path.threads == other.threads and not selector.varies:
+            joined = meet(values, Arrival(ours, path.assumed), Arrival(theirs, other.assumed), differing)
+        for name in differing:
+            if name not in joined:
+                joined[name] = choose_by_cases(values, selector, ours[name], theirs[name])
+        return ours | theirs | joined
 
     def _visit(self, block: Block, path: _Path) -> None:
         """Run one basic block, make its node, and queue the paths that leave it."""
@@ -225,12 +235,22 @@ class _Unroller:
             trapped = self.values.everyone
         if trapped and may_unroll and self._skip_to_last_iterations(loop, first_node):
             trapped = iterate(most=self.last_iterations + 1, enough=self.last_iterations)
-        if loop.header in self.queued and (trapped or not inside <= self.visited):
+        if loop.header in self.queued and (trapped or any(self._is_worth_a_visit(each, inside) for each in inside)):
             self._forget_variables(loop)
             self._walk(loop.body)
         elif trapped:  # the loop was entered in its middle
             self._walk(loop.body)
         self.queued.pop(loop.header, None)
+
+    def _is_worth_a_visit(self, block: Block, loop_blocks: set[Block]) -> bool:
+        """Whether a block that no iteration has reached could show a fault, or lead to one after the loop.
+
+        A wait cannot. `cuda::pipeline` has one for each count of open groups, of which a kernel uses few.
+        """
+        if block in self.visited:
+            return False
+        has_events = any(each.role and each.role.kind is not Effect.WAIT for each in self.code.relevant[block])
+        return has_events or not loop_blocks.issuperset(block.successors)
 
     def _first_iterations(self, loop: Loop) -> tuple[int, int]:
         """How many iterations to start with at most, and how many are enough if the trip count is unknown."""

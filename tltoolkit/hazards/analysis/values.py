@@ -76,6 +76,13 @@ class Predicate(NamedTuple):
 Value = Number | Predicate
 
 
+class Table(NamedTuple):
+    """A known value for each case of an unknown choice. See `cases`."""
+
+    choice: int
+    cases: tuple[Value, ...]
+
+
 def depends_on_thread(value: Value) -> bool:
     """Whether two threads of the block can have different values."""
     if isinstance(value, Number):
@@ -90,6 +97,8 @@ class BlockValues:
         self.size = size
         self.everyone: ThreadSet = (1 << size) - 1
         self.conditions = Conditions()
+        self.tables: dict[int | Predicate, Table] = {}
+        """For the unknowns and the undecided predicates that have few cases."""
         self._new_ids = count(1)
         self._ids: dict[Hashable, int] = {}
         self._patterns: dict[tuple[int, ...], ThreadOffsets] = {}
