@@ -71,6 +71,7 @@ nav:
       - stages/widen_lane_variables.md
       - stages/decouple_type_cast.md
       - stages/serialize_unsafe_loops.md
+      - stages/merge_aliased_arguments.md
       - stages/retype_access_pointers.md
       - stages/keep_loads_ahead.md
       - stages/lower_async_copy.md

@@ -1,24 +1,35 @@
-"""Random vectorised loops, and their forms: as written, made serial, and in a kernel."""
+"""Vectorised loops over one set of buffers, random or given, and what they mean as serial loops."""
 
 import random
+import textwrap
 from dataclasses import dataclass
 
 import numpy as np
-from tvm_support import script
+from tvm_support import run_on_cpu, script
+
+import tltoolkit
+from tltoolkit.compiler.build import as_module, lower
+from tltoolkit.compiler.host_code import read_launch_plan
+from tltoolkit.compiler.kernel import Kernel
 
 THREADS, ROW = 2, 48
 TYPES = {"F": "float32", "H": "float16", "B": "int8", "U": "uint8", "S": "int16", "W": "int32"}
 PARAMETERS = TYPES | {"Index": "int32"}
 HEADER = """
-@T.prim_func(s_tir=True)
+@T.prim_func(s_tir={s_tir})
 def main({parameters}):
-    for t in {threads}:
+    {threads}
         FlatF = T.decl_buffer(({size},), "float32", data=F.data)
         SignedU = T.decl_buffer(({size},), "int8", data=U.data)
         shared_by_lanes = T.alloc_buffer((1,), "float32", scope="local")
         shared_by_lanes[0] = T.float32(0)
         for i in T.{kind}({lanes}):
 """
+THREAD_LOOPS = {
+    "cpu": f"for t in range({THREADS}):",
+    "s_tir": f'for t in T.thread_binding({THREADS}, "threadIdx.x"):',
+    "tirx": f"T.device_entry()\n    b = T.cta_id([1])\n    t = T.thread_id([{THREADS}])\n    if b == 0:",
+}
 VIEWS = {"F": ("FlatF", "float32"), "U": ("SignedU", "int8")}
 OTHER_INDICES = [
     *("i // 2", "i % 3", "3", "Index[t, i]", "Index[t, 0] + i"),  # these collide, or may
@@ -32,11 +43,28 @@ class Loop:
     lanes: int
     body: str
 
-    def function(self, kind="vectorized", on_gpu=False):
+    def function(self, dialect="cpu", kind="vectorized"):
         parameters = ", ".join(f'{name}: T.Buffer(({THREADS}, {ROW}), "{each}")' for name, each in PARAMETERS.items())
-        threads = f'T.thread_binding({THREADS}, "threadIdx.x")' if on_gpu else f"range({THREADS})"
-        header = HEADER.format(parameters=parameters, threads=threads, size=THREADS * ROW, kind=kind, lanes=self.lanes)
-        return script(header, self.body)
+        fields = {"s_tir": dialect != "tirx", "parameters": parameters, "threads": THREAD_LOOPS[dialect]}
+        return script(HEADER.format(**fields, size=THREADS * ROW, kind=kind, lanes=self.lanes), self.body)
+
+    def in_a_block(self):
+        body = self.body.replace("T.alloc_buffer", "T.sblock_alloc_buffer")
+        return Loop(self.lanes, 'with T.sblock("lane"):\n' + textwrap.indent(body, "    "))
+
+    def serial_result(self, arrays):
+        return run_on_cpu(self.function(kind="serial"), *arrays)
+
+
+def run_on_executor(func, arrays, arch="sm_89", pipeline=None):
+    """The arrays after the function's one kernel has run, the executor's findings, and the PTX."""
+    lowered = lower(as_module(func), arch, pipeline)
+    (launch,) = read_launch_plan(func, *lowered.host.functions.values()).launches
+    kernel, names = Kernel.compile(lowered.cuda, arch), [each.buffer for each in launch.arguments]
+    by_name = {parameter.name: array for parameter, array in zip(func.params, arrays, strict=True)}
+    run = tltoolkit.simulate(kernel, [by_name[name].copy() for name in names], grid=launch.grid, block=launch.block)
+    by_name.update({name: run.buffers[number] for number, name in enumerate(names)})
+    return list(by_name.values()), list(run.findings), kernel.ptx
 
 
 def inputs(seed=0):
@@ -81,7 +109,9 @@ class _Writer:
         forms = [a, a, f"{a} + {b}", f"{a} - {b}", f"T.max({a} - {b}, {self.term(dtype, known)})"]
         forms += [f"T.{choice}({self.condition(known)}, {a}, {b})" for choice in ("if_then_else", "Select")]
         if dtype in ("int8", "uint8"):
-            forms += [f"{a} * {b}", f"{a} | ({b} << T.{dtype}(4))", f"({a} + {b}) // T.{dtype}(3)"]
+            forms += [f"{a} * {b}", f"{a} | ({b} << T.{dtype}(4))"]
+        if dtype == "uint8":  # On the CPU too, TVM takes an int8 that was cast from a uint8 to be positive.
+            forms.append(f"({a} + {b}) // T.uint8(3)")
         return converted(self.rng.choice(forms), dtype, wanted)
 
     def statements(self, known, depth):

@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 import tvm
 import tvm_ffi
+from random_loops import inputs, random_loop
 from tvm import s_tir, te
 from tvm_support import apply, run_on_cpu, script
 
 import tltoolkit
 from tltoolkit import ptx
+from tltoolkit.stages.serialize_unsafe_loops import SerializeUnsafeLoops
+from tltoolkit.stages.widen_lane_variables import WidenLaneVariables
 
 KERNEL = """
 @T.prim_func(s_tir=True)
@@ -67,6 +70,7 @@ def test_fp8_is_stored_byte_by_byte_where_it_is_emulated():
         ("if i < n:\n        Y[tx * 16 + i] = T.cast(X[tx * 16 + i], TARGET)", "float32", "int8", "sm_80"),
         ("Y[tx * 16 + i] = T.cast(T.if_then_else(i < n, X[i], T.float32(0)), TARGET)", "float32", "int8", "sm_80"),
         ("Y[tx * 16 + i] = T.cast(X[tx], TARGET)", "float32", "float16", "sm_80"),
+        ("Y[tx * 16 + i] = T.cast(i * 20, TARGET)", "float32", "int8", "sm_80"),
         ("x = X[tx * 16 + i] * T.float32(2)\n    Y[tx * 16 + i] = T.cast(x, TARGET)", "float32", "float16", "sm_80"),
         ("Y[tx * 16 + i] = T.cast(X[tx * 16 + i], TARGET)", "float32", "bfloat16", "sm_75"),
         ("Y[tx * 16 + i] = T.cast(X[tx * 16 + i], TARGET)", "float8_e4m3fn", "float8_e5m2", "sm_89"),
@@ -77,6 +81,17 @@ def test_awkward_loops_compile(statement, source, target, arch):
     built = tltoolkit.build(kernel(f"for i in T.vectorized(16):\n    {statement}", source, target), arch)
     assert access_bytes(built.ptx, "st.global")
     assert not access_bytes(built.ptx, "st.local")
+
+
+@pytest.mark.parametrize(
+    ("value", "source", "target", "loads", "stores"),
+    [("tx * 16 + i", "int8", "int8", [], [16]), ("X[tx * 16 + i] - X[tx]", "int8", "float16", [1, 16], [16, 16])],
+    ids=["the lane's number", "a zero point"],
+)
+def test_memory_stays_wide_around_lane_by_lane_arithmetic(value, source, target, loads, stores):
+    func = kernel(f"for i in T.vectorized(16):\n    Y[tx * 16 + i] = T.cast({value}, TARGET)", source, target)
+    text = tltoolkit.build(func, "sm_89").ptx
+    assert (sorted(access_bytes(text, "ld.global")), access_bytes(text, "st.global")) == (loads, stores)
 
 
 def test_from_registers_to_shared_memory_in_tirx():
@@ -145,6 +160,9 @@ LEFT_ALONE = {
     "cast in the condition of a value": 'Y[i] = T.if_then_else(T.cast(i, "int64") < 5, S[i], T.float16(0))',
     "registers only": 'R[i] = T.cast(T.cast(R[i], "int32"), "float32")',
     "lanes that depend on each other": 'Y[i + 1] = T.cast(T.cast(Y[i], "float32") + X[i], TARGET)',
+    "lanes that update one element": "Y[i // 2] = Y[i // 2] + T.cast(X[i], TARGET)",
+    "an update at a loaded index": 'j: T.let = T.cast(X[i], "int32")\nY[j] = Y[j] + T.cast(X[i], TARGET)',
+    "two stores that meet": "Y[i] = T.cast(X[i], TARGET)\nY[15 - i] = S[i]",
 }
 
 
@@ -239,6 +257,15 @@ def test_random_programs_compute_the_same_before_and_after(seed):
     # The original runs lane by lane: TVM's vectoriser itself gets some of these bindings wrong.
     expected = run_on_cpu(serial, *arrays)
     np.testing.assert_equal(run_on_cpu(after, *arrays), expected, err_msg=body)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_loops_keep_their_serial_meaning(seed):
+    """These also collide, update in place, alias, wrap, and keep temporaries."""
+    loop, arrays = random_loop(seed), inputs(seed)
+    passes = tvm.transform.Sequential([WidenLaneVariables(), tltoolkit.DecoupleTypeCast(), SerializeUnsafeLoops()])
+    after = apply(passes, (loop.in_a_block() if seed % 3 == 0 else loop).function())
+    np.testing.assert_equal(run_on_cpu(after, *arrays), loop.serial_result(arrays), err_msg=loop.body)
 
 
 def test_a_reduction_block_keeps_its_init():

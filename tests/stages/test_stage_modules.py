@@ -19,6 +19,7 @@ SHOWN = {
     "widen_lane_variables": "+    value = T.alloc_local((4,)",
     "serialize_unsafe_loops": "+    for j in range(4):",
     "wrap_narrow_integers": '"static_cast<signed char>", Source[0] - Source[1]',
+    "merge_aliased_arguments": "example_kernel(int* __restrict__ Bits_ptr) {",
     "retype_access_pointers": "element type must match",
     "keep_loads_ahead": "ld.global.nc",
 }

@@ -5,6 +5,7 @@ import inspect
 import numpy as np
 import pytest
 import tvm
+from random_loops import Loop, inputs, run_on_executor
 from tvm.script import tirx as T
 from tvm_support import run_on_cpu
 
@@ -70,6 +71,37 @@ def test_vector_lanes_share_a_scalar_variable():
             B[i] = v
 
     assert run_on_cpu(main, *[np.arange(4, dtype="int32")] * 2)[1].tolist() == [3] * 4
+
+
+WRONG_IN_STOCK = {
+    "lanes that meet": Loop(4, "W[t, 0] = W[t, 0] + W[t, i + 4]"),
+    "a store that is not aligned": Loop(4, "W[t, i + 1] = Index[t, i]"),
+    "narrow arithmetic that does not wrap": Loop(1, 'W[t, 0] = T.cast(U[t, 0] * U[t, 1], "int32")'),
+}
+
+
+@pytest.mark.parametrize("loop", WRONG_IN_STOCK.values(), ids=WRONG_IN_STOCK)
+def test_a_loop_loses_its_serial_meaning(loop):
+    arrays, findings, _ = run_on_executor(loop.function("s_tir"), inputs(), pipeline="s_tir")
+    assert findings or not all(map(np.array_equal, arrays, loop.serial_result(inputs())))
+
+
+UNPRINTABLE = {
+    "p.has_value": "B[t, i] = B[t, i] - B[t, 47]",
+    "make_int": 'B[t, i] = T.cast(t * 4 + i, "int8")',
+    "(?i)undefined": "x: T.let = W[t, i]\nif i < 3:\n    Index[t, i] = x",
+}
+
+
+@pytest.mark.parametrize(("words", "body"), UNPRINTABLE.items())
+def test_an_ordinary_loop_of_four_lanes_is_refused(words, body):
+    with pytest.raises(tltoolkit.CompileError, match=words):
+        tltoolkit.build(Loop(4, body).function("s_tir"), "sm_89", tir_pipeline="s_tir")
+
+
+def test_a_buffer_and_its_view_are_two_restricted_parameters():
+    func = build.as_module(Loop(4, "FlatF[t * 48 + i + 4] = F[t, i]").function("s_tir"))
+    assert "F_ptr, float* __restrict__ F_ptr_1" in build.lower(func, "sm_89", "s_tir").cuda
 
 
 def test_tvmscript_inspects_the_whole_stack(monkeypatch):

@@ -11,6 +11,7 @@ from tltoolkit.stages.inject_fence_proxy import InjectFenceProxy
 from tltoolkit.stages.inject_warp_sync import InjectWarpSync
 from tltoolkit.stages.keep_loads_ahead import KeepLoadsAhead
 from tltoolkit.stages.lower_async_copy import LowerAsyncCopy
+from tltoolkit.stages.merge_aliased_arguments import MergeAliasedArguments
 from tltoolkit.stages.retype_access_pointers import RetypeAccessPointers
 from tltoolkit.stages.serialize_unsafe_loops import SerializeUnsafeLoops
 from tltoolkit.stages.widen_lane_variables import WidenLaneVariables
@@ -59,6 +60,7 @@ def create_pipeline() -> tuple[Any, Any, Any]:
         SerializeUnsafeLoops(),
         _by_group("StockLowering", stock_pipeline_for, lambda stock: tirx.get_tir_pipeline(stock)[0]),
         tirx.transform.prim_func_pass(_refuse_host_variables, opt_level=0, name=f"{NAME}.RefuseHostVariables"),
+        MergeAliasedArguments(),
         RetypeAccessPointers(),
         KeepLoadsAhead(),
         LowerAsyncCopy(),
