@@ -28,7 +28,7 @@ def only_sass(tmp_path):
 @pytest.fixture
 def rules_that_warn(monkeypatch):
     warning = Finding("proxy-fence", Severity.WARNING, "k", "perhaps", "fence it", (Site(5, "ret;"),))
-    monkeypatch.setattr(hazards, "examine", lambda *_: hazards.Examination([warning]))
+    monkeypatch.setattr(hazards, "examine", lambda *_: hazards.Examination([warning], [], []))
 
 
 def test_a_hazard_fails_its_own_file():

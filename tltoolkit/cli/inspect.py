@@ -30,8 +30,8 @@ def command(
 ) -> int:
     """Show what each kernel uses, and its slow paths.
 
-    INPUT is PTX, a .cu file, a cubin, FILE.py[:NAME] with a TVM function, a folder, or - for standard input.
-    A folder of kernels, such as a compiler's cache, gets one line for each. Name a file to see all about it.
+    INPUT is PTX, a .cu file, a cubin, a library, a wheel, FILE.py[:NAME] with a TVM function, a folder, or - for
+    standard input. A folder of kernels, such as a compiler's cache, gets one line for each.
     """
     batch = user_inputs.Batch(inputs, arch, includes, defines)
 

@@ -2,9 +2,9 @@
 
 from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from importlib import import_module
 from math import prod
+from typing import NamedTuple
 
 from tltoolkit.errors import UndecidedError
 from tltoolkit.findings import Finding, Rule
@@ -14,7 +14,9 @@ from tltoolkit.hazards.analysis.graph import UnrolledKernel
 from tltoolkit.hazards.analysis.slicing import KernelSlice
 from tltoolkit.hazards.gaps import Gap, gaps_in
 from tltoolkit.isa.archs import MAX_BLOCK_THREADS
+from tltoolkit.isa.ordering import Effect
 from tltoolkit.ptx.calls import entry_points
+from tltoolkit.ptx.layout import shared_layout
 from tltoolkit.ptx.linking import LinkedKernel
 from tltoolkit.ptx.model import Function, Module
 from tltoolkit.ptx.names import readable_name
@@ -37,12 +39,11 @@ _Reports = list[tuple[Rule, Report]]
 _OTHER_BLOCKS = "which is a guess. Some other blocks would break a rule; --block gives the real one"
 
 
-@dataclass
-class Examination:
-    findings: list[Finding] = field(default_factory=list)
-    undecided: list[str] = field(default_factory=list)
+class Examination(NamedTuple):
+    findings: list[Finding]
+    undecided: list[str]
     """What was not understood, or was too much work. With any of it, the lack of a finding proves nothing."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
     """The guessed blocks on which a clean result rests."""
 
 
@@ -54,7 +55,7 @@ def examine(
     `blocks` gives the shape of a kernel's block by the kernel's name. `usual_block` is for the kernels that it leaves
     out and whose own directives allow it. Failing both, the shape is inferred.
     """
-    result = Examination()
+    result = Examination([], [], [])
     for function in entry_points(module):
         block = (blocks or {}).get(function.name) or _if_allowed(usual_block, function)
         try:
@@ -80,9 +81,13 @@ def _if_allowed(block: Sequence[int] | None, kernel: Function) -> Sequence[int] 
 
 def _examine_kernel(code: KernelSlice, block: Sequence[int] | None, result: Examination) -> None:
     name, gaps = readable_name(code.linked.kernel.name), list(gaps_in(code))
-    first_lines = {each.what: each.op.line for each in reversed(gaps)}
-    result.undecided += [f"{name} {what} (line {line})" for what, line in reversed(first_lines.items())]
+    first_lines: dict[str, int] = {}
+    for gap in gaps:
+        first_lines.setdefault(gap.what, gap.op.line)
+    result.undecided.extend(f"{name} {what} (line {line})" for what, line in first_lines.items())
 
+    if not _has_work_for_the_rules(code):
+        return
     space = BlockSpace(code)
     guesses = list(unroll_for_likely_blocks(space, block))
     reports: _Reports = []
@@ -96,7 +101,13 @@ def _examine_kernel(code: KernelSlice, block: Sequence[int] | None, result: Exam
         result.notes.append(f"{name} is checked as if the block {in_words(other.block)}, {_OTHER_BLOCKS}")
     for rule in _STATIC_RULES:
         of_rule = [each for broken, each in reports if broken is rule]
-        result.findings += findings(rule, _doubting_across(gaps, of_rule, code), code.linked)
+        result.findings.extend(findings(rule, _doubting_across(gaps, of_rule, code), code.linked))
+
+
+def _has_work_for_the_rules(code: KernelSlice) -> bool:
+    """False for a kernel that has no barrier or asynchronous instruction, and no way to reach shared memory."""
+    plain = {Effect.READ, Effect.WRITE, Effect.ATOMIC, Effect.OTHER_WRITE, Effect.EXCHANGE}
+    return not code.kinds <= plain or bool(shared_layout(code.linked)) or any("shared" in op.has for op in code.roles)
 
 
 def _reports_in(kernel: UnrolledKernel) -> _Reports:

@@ -5,12 +5,15 @@ import json
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tltoolkit import ptx
 from tltoolkit.errors import InputError
 from tltoolkit.files import read_bytes
 from tltoolkit.inputs.model import Input, Origin, Part
-from tltoolkit.toolchain.cubin import Cubin, read_cubin
+
+if TYPE_CHECKING:
+    from tltoolkit.toolchain.cubin import Cubin
 
 
 class NoKernelError(InputError):
@@ -26,7 +29,7 @@ def from_ptx(text: str, name: str, origin: Origin = Origin.PTX, machine_code: by
         raise ptx.PtxSyntaxError(
             name, text.rstrip().count("\n") + 1, "the file ends before any function; is it cut off?"
         )
-    cubin = read_cubin(machine_code, name) if machine_code else None
+    cubin = _read_cubin(machine_code, name) if machine_code else None
     return Input(name, origin, tuple(Part(each, cubin) for each in modules), (text,))
 
 
@@ -34,7 +37,7 @@ def with_neighbours(user_input: Input, path: Path) -> Input:
     """Add what Triton's cache and our result folders keep beside a kernel. Faults in that are ignored."""
     with contextlib.suppress(InputError, OSError):
         if user_input.origin is Origin.PTX and (file := path.with_suffix(".cubin")).is_file():
-            user_input = _with_machine_code(user_input, read_cubin(read_bytes(file), str(file)))
+            user_input = _with_machine_code(user_input, _read_cubin(read_bytes(file), str(file)))
     for record in (path.with_suffix(".json"), path.with_name("launch.json")):
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
             data = json.loads(read_bytes(record)) if record.is_file() else {}
@@ -48,7 +51,13 @@ def with_neighbours(user_input: Input, path: Path) -> Input:
     return user_input
 
 
-def _with_machine_code(user_input: Input, cubin: Cubin) -> Input:
+def _read_cubin(data: bytes, name: str) -> "Cubin":
+    from tltoolkit.toolchain.cubin import read_cubin  # plain PTX does not wait for it
+
+    return read_cubin(data, name)
+
+
+def _with_machine_code(user_input: Input, cubin: "Cubin") -> Input:
     """Only if it is a build of this PTX: it carries the same code, or else has no other target or kernel."""
     from tltoolkit.inputs.same_code import Kinship, fingerprints, kinship
 

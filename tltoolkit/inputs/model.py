@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tltoolkit.isa.archs import DEFAULT_TARGET
 from tltoolkit.ptx import Module
-from tltoolkit.toolchain.cubin import Cubin
+
+if TYPE_CHECKING:  # plain PTX does not wait for the reader of cubins
+    from tltoolkit.toolchain.cubin import Cubin
 
 MAX_UNPACKED_BYTES = 2**30
 """For all that is compressed in one library or wheel."""
@@ -35,7 +37,7 @@ class Part(NamedTuple):
     """One module: its PTX, its machine code, or both. Cubins for several architectures may share a module."""
 
     module: Module | None
-    cubin: Cubin | None = None
+    cubin: "Cubin | None" = None
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Input:
         return list({id(part.module): part.module for part in self.parts if part.module}.values())
 
     @property
-    def cubins(self) -> list[Cubin]:
+    def cubins(self) -> "list[Cubin]":
         return [part.cubin for part in self.parts if part.cubin]
 
     @property

@@ -1,7 +1,6 @@
 """Inputs from what a Python caller holds. Kernels are known by their attributes, so no compiler is imported."""
 
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -48,6 +47,8 @@ def _code_of(kernel: Any) -> str | bytes:
 
 
 def _exported(kernel: Any) -> bytes:
+    import tempfile  # here, because it takes longer to load than a small kernel to check
+
     with tempfile.TemporaryDirectory(prefix="tltoolkit-") as folder:
         file = Path(folder, "kernel.ptx")
         kernel.export_ptx(str(file))

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from tltoolkit.isa.fragments import CORE_ROW_BYTES, CORE_ROWS
+CORE_ROWS = 8
+CORE_ROW_BYTES = 16
+"""A core matrix, 8 rows of 16 bytes, is the unit in which ldmatrix, stmatrix and wgmma address shared memory."""
 
 TMA_PITCH_BYTES = 16
 """A tensor map's row pitch must be a multiple of this."""

@@ -9,10 +9,6 @@ from typing import Any, NamedTuple
 
 from tltoolkit.isa.dtypes import DType
 
-CORE_ROWS = 8
-CORE_ROW_BYTES = 16
-"""A core matrix, 8 rows of 16 bytes, is the unit in which ldmatrix, stmatrix and wgmma address shared memory."""
-
 
 class Digit(NamedTuple):
     """One digit of a thread or value number, and how far each step of it moves in the matrix."""

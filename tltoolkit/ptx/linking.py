@@ -124,10 +124,11 @@ class LinkedKernel:
     def _inline(self, function: Function, bound: dict[str, Operand], callers: tuple[str, ...]) -> None:
         self._copies += 1
         names = _Names(self, function, bound, f"#{self._copies}" if callers else "")
-        starts, jumps = [], []
+        starts, jumps, scope, read = [], [], 0, names.reader(0)
         for instruction in function.instructions:
             starts.append(len(self.ops))
-            read = names.reader(instruction.scope)
+            if instruction.scope != scope:
+                scope, read = instruction.scope, names.reader(instruction.scope)
             guard = read(instruction.guard) if instruction.guard else None
             mnemonic = _parts(instruction.opcode)[0]
             if mnemonic in ("bra", "brx", "ret"):
@@ -138,7 +139,7 @@ class LinkedKernel:
             text = instruction.operands
             if len(text) > _MAX_BRACKETS and sum(map(text.count, "{[(!")) > _MAX_BRACKETS:
                 raise InputError(f"line {instruction.line}: an instruction has over {_MAX_BRACKETS} brackets")
-            operands = [read(each) for each in split(text)]
+            operands = list(map(read, split(text)))
             # What makes threads meet, or stands for a whole body, is clearer under a branch than under a guard.
             skip = None
             if guard is not None and mnemonic in ("call", "bar", "barrier"):
@@ -245,7 +246,11 @@ class _Reader(dict[str, Operand]):
         self.names, self.scope = names, scope
 
     def __missing__(self, text: str) -> Operand:
-        self[text] = operand = read_operand(text, self.__getitem__, self.resolve)
+        if text[0] == "%" and text[1:].isalnum():  # nearly all are plain registers
+            operand = self.names.resolve(self.scope, text)
+        else:
+            operand = read_operand(text, self.__getitem__, self.resolve)
+        self[text] = operand
         return operand
 
     def resolve(self, name: str) -> Operand:
@@ -263,6 +268,8 @@ class _Names:
         self.readers: dict[int, _Reader] = {}
 
     def reader(self, scope: int) -> Callable[[str], Operand]:
+        while scope not in self.declared:  # such a scope reads names as its parent does
+            scope = self.function.scope_parents[scope] or 0
         if scope not in self.readers:
             self.readers[scope] = _Reader(self, scope)
         return self.readers[scope].__getitem__

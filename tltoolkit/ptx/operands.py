@@ -63,7 +63,7 @@ _LONGEST_EXPRESSION = 200
 def split(text: str) -> list[str]:
     """The parts of a list, leaving alone the commas inside brackets."""
     pieces = _PIECE.findall(text) if "{" in text or "(" in text else text.split(",")
-    return [stripped for piece in pieces if (stripped := piece.strip())]
+    return list(filter(None, map(str.strip, pieces)))
 
 
 def integer(text: str) -> int | None:
@@ -101,7 +101,7 @@ def read_operand(text: str, read: Callable[[str], Operand], resolve: Callable[[s
     if first == "(" and (value := integer(text)) is not None:
         return value
     if first in "{(":
-        return [read(each) for each in split(text[1:-1])]
+        return list(map(read, split(text[1:-1])))
     if first == "[":
         place, *rest = split(text[1:-1]) or ["0"]
         coordinates = read(rest[-1]) if rest else []

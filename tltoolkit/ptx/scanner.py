@@ -9,7 +9,7 @@ STRING = r'"(?:[^"\\\n]|\\.)*+"'
 
 # A string that is never closed matches too, or each quote in it would start the search again.
 _COMMENT = re.compile(rf"({STRING}?)|//[^\n]*|/\*.*?(\*/|\Z)", re.DOTALL)
-_SPACE = re.compile(r"\s*")
+_TOKEN = re.compile(r"\S")
 
 
 class PtxSyntaxError(InputError):
@@ -37,9 +37,9 @@ class Scanner:
         return match[1] or " " + "\n" * match[0].count("\n")
 
     def _advance(self, end: int) -> None:
-        spaces = _SPACE.match(self.text, end)
-        end = spaces.end() if spaces else end
-        if end < len(self.text):  # at the end, stay on the last line that holds anything
+        token = _TOKEN.search(self.text, end)
+        end = token.start() if token else len(self.text)
+        if token:  # at the end, stay on the last line that holds anything
             self.line += self.text.count("\n", self.position, end)
         self.position = end
 

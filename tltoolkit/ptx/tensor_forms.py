@@ -1,6 +1,7 @@
 """The shapes, types and layouts that a Tensor Core instruction spells out."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from tltoolkit.ptx.layout import type_bits, types_in
@@ -10,7 +11,12 @@ _SHAPE = re.compile(r"m([1-9]\d{0,2})n([1-9]\d{0,2})k([1-9]\d{0,2})")
 
 
 def shape_of(op: Op) -> tuple[int, int, int] | None:
-    match = next(filter(None, map(_SHAPE.fullmatch, op.modifiers)), None)
+    return _shape_in(op.modifiers)
+
+
+@lru_cache(maxsize=256)
+def _shape_in(modifiers: tuple[str, ...]) -> tuple[int, int, int] | None:
+    match = next(filter(None, map(_SHAPE.fullmatch, modifiers)), None)
     return (int(match[1]), int(match[2]), int(match[3])) if match else None
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tltoolkit.isa.arrays import Array
-from tltoolkit.isa.fragments import CORE_ROW_BYTES
+from tltoolkit.isa.descriptors import CORE_ROW_BYTES
 from tltoolkit.isa.ordering import Effect, effect_of, ordering_of
 from tltoolkit.ptx.layout import space_of, type_bits, types_in, vector_length
 from tltoolkit.ptx.linking import Op

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from itertools import product
 
-from tltoolkit.isa.descriptors import TENSOR_MAP_SWIZZLES, swizzled_chunk
+from tltoolkit.isa.descriptors import CORE_ROW_BYTES, CORE_ROWS, TENSOR_MAP_SWIZZLES, swizzled_chunk
 from tltoolkit.isa.dtypes import F16, F32, S8, TF32
-from tltoolkit.isa.fragments import CORE_ROW_BYTES, CORE_ROWS, Fragment, accumulator_fragment, operand_fragment
+from tltoolkit.isa.fragments import Fragment, accumulator_fragment, operand_fragment
 from tltoolkit.isa.instructions import INSTRUCTIONS
 from tltoolkit.site import markup
 

@@ -22,8 +22,8 @@ from tvm.script import tirx as T
 
 from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import WARP_THREADS
-from tltoolkit.isa.descriptors import swizzled_chunk
-from tltoolkit.isa.fragments import CORE_ROW_BYTES, CORE_ROWS, Fragment
+from tltoolkit.isa.descriptors import CORE_ROW_BYTES, CORE_ROWS, swizzled_chunk
+from tltoolkit.isa.fragments import Fragment
 from tltoolkit.isa.instructions import TensorInstruction
 from tltoolkit.isa.layouts import Layout
 from tltoolkit.kernels.intrinsics import Definition, RegisterAccumulator, Tile, describe_update, registered

@@ -19,9 +19,8 @@ from tvm.script import tirx as T
 
 from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import WARPGROUP_THREADS
-from tltoolkit.isa.descriptors import descriptor_layout_bits
+from tltoolkit.isa.descriptors import CORE_ROW_BYTES, CORE_ROWS, descriptor_layout_bits
 from tltoolkit.isa.dtypes import DType
-from tltoolkit.isa.fragments import CORE_ROW_BYTES, CORE_ROWS
 from tltoolkit.isa.instructions import TensorInstruction
 from tltoolkit.kernels.intrinsics import Definition, RegisterAccumulator, Tile, describe_update, registered
 from tltoolkit.kernels.schedule import SHARED, Operand, tile_matmul, unrolled

@@ -1,7 +1,7 @@
 """Evaluate the integer and predicate instructions from which addresses and branch conditions are made."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from math import inf
 
 from tltoolkit.hazards.analysis.cases import by_cases
@@ -21,6 +21,14 @@ _PURE |= {"selp", "set", "setp", "shf", "shl", "shr", "slct", "sub", "xor"}
 
 def _is_integer(dtype: str) -> bool:
     return dtype[0] in "bus" and not dtype.startswith("bf")
+
+
+@cache
+def _range_of(dtype: str) -> tuple[int, bool, int, int]:
+    """An integer type's bits, whether it is signed, and its least and greatest values."""
+    bits, is_signed = type_bits(dtype), dtype[0] == "s"
+    least = -(1 << (bits - 1)) if is_signed else 0
+    return bits, is_signed, least, least + (1 << bits) - 1
 
 
 class Arithmetic:
@@ -171,9 +179,7 @@ class Arithmetic:
 
     def _as_type(self, number: Number, dtype: str) -> Number:
         """The number as an instruction of that type reads it."""
-        bits, is_signed = type_bits(dtype), dtype[0] == "s"
-        least = -(1 << (bits - 1)) if is_signed else 0
-        greatest = least + (1 << bits) - 1
+        bits, is_signed, least, greatest = _range_of(dtype)
         if least <= number.low and number.high <= greatest:
             return number
         if number.unknown:
@@ -208,13 +214,26 @@ class Arithmetic:
             result = values.add(result, numbers[2]) if name.startswith("mad") else result
         elif name not in OPERATIONS or (name in ("prmt", "lop3") and op.modifiers[1:]):  # it has none of their modes
             return values.unknown(numbers)
-        elif name == "bfe" and types[0][0] == "s":
-            result = self._apply("bfe.s", [self._as_type(numbers[0], types[0]), *numbers[1:]])
+        elif name == "bfe":
+            result = self._bit_field(types[0], *numbers)
         elif name in ("and", "or", "xor", "not", "shl", "lop3"):  # these do not depend on the sign
             result = self._apply(name, numbers)
         else:
             result = self._apply(name, [self._as_type(each, types[-1]) for each in numbers])
         return self._as_type(result, types[0] if name == "cvt" and bits < 32 else f"s{bits}")
+
+    def _bit_field(self, dtype: str, source: Number, start: Number, length: Number) -> Number:
+        """`bfe`, as a shift and a mask. A signed one then takes off twice its top bit."""
+        values, is_signed = self.values, dtype[0] == "s"
+        if length.constant is None:
+            return values.unknown([source, start, length]) if is_signed else self._apply("bfe", [source, start, length])
+        mask = low_bits(length.constant)
+        field = self._apply("and", [self._apply("shr", [self._as_type(source, dtype), start]), Number(mask)])
+        if not is_signed:
+            return field
+        if mask == 1:
+            return values.scale(field, -1)
+        return values.add(field, values.scale(self._apply("and", [field, Number((mask + 1) // 2)]), -2))
 
     def _apply(self, name: str, numbers: list[Number]) -> Number:
         """One of `OPERATIONS`: exact if no operand has an unknown, or if it only scales by a constant."""
@@ -228,11 +247,11 @@ class Arithmetic:
             return values.scale(first, OPERATIONS[name](1, constant))
         if not any(each.unknown for each in numbers):
             array = next((each.array for each in numbers if each.array), None)
+            if name == "shr" and constant is not None and first.per_thread:
+                return values.from_list([each >> (constant & 255) for each in values.to_list(first)], array)
             if any(each.per_thread for each in numbers):
                 return values.from_list(list(map(OPERATIONS[name], *map(values.to_list, numbers))), array)
             return Number(OPERATIONS[name](*[each.offset for each in numbers]), array=array)
-        if name == "bfe":
-            return self._apply("and", [self._apply("shr", numbers[:2]), Number(low_bits(last.offset))])
         return self._estimate(name, first, last) if len(numbers) < 3 else values.unknown(numbers)
 
     def _estimate(self, name: str, a: Number, b: Number) -> Number:

@@ -9,8 +9,7 @@ from tltoolkit.hazards.analysis.footprints import WINDOW_BYTES, Footprint, Shift
 from tltoolkit.hazards.analysis.threads import ThreadSet
 from tltoolkit.hazards.analysis.values import BlockValues, Number, Value
 from tltoolkit.isa.archs import WARP_THREADS
-from tltoolkit.isa.descriptors import DESCRIPTOR_UNIT_BITS, Descriptor
-from tltoolkit.isa.fragments import CORE_ROW_BYTES, CORE_ROWS
+from tltoolkit.isa.descriptors import CORE_ROW_BYTES, CORE_ROWS, DESCRIPTOR_UNIT_BITS, Descriptor
 from tltoolkit.isa.ordering import Effect
 from tltoolkit.ptx.layout import SharedArray, type_bits, vector_length
 from tltoolkit.ptx.linking import Op

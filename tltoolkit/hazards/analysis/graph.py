@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tltoolkit.hazards.analysis.conditions import Condition
@@ -58,8 +57,7 @@ class Node:
         return not (self.comes_after(other.index) or other.comes_after(self.index))
 
 
-@dataclass(frozen=True)
-class UnrolledKernel:
+class UnrolledKernel(NamedTuple):
     """A kernel as one block of a given shape runs it."""
 
     code: KernelSlice

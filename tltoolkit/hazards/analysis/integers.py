@@ -25,10 +25,6 @@ def _extract_field(a: int, start: int, length: int) -> int:
     return (a >> (start & 63)) & low_bits(length)
 
 
-def _extract_signed_field(a: int, start: int, length: int) -> int:
-    return wrap(_extract_field(a, start, length), min(length & 255, 64), is_signed=True) if length & 255 else 0
-
-
 def _truth_table(a: int, b: int, c: int, table: int) -> int:
     """Bit 4a + 2b + c of `table` gives each bit of the result."""
     rows = (row for row in range(8) if table >> row & 1)
@@ -67,13 +63,12 @@ OPERATIONS: dict[str, Callable[..., int]] = {
     "shr": lambda a, b: a >> (b & 255),
     "cvt": int,
     "bfe": _extract_field,
-    "bfe.s": _extract_signed_field,
     "lop3": _truth_table,
     "bfi": _insert_field,
     "prmt": _permute_bytes,
     "popc": int.bit_count,
 }
-"""By mnemonic, with `.s` where the signed form is another operation. The caller wraps the result to its type."""
+"""By mnemonic. The caller wraps the result to its type."""
 
 COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     "eq": operator.eq,

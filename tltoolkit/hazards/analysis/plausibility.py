@@ -12,6 +12,7 @@ from tltoolkit.hazards.analysis.events import Event
 from tltoolkit.hazards.analysis.footprints import WINDOW_BYTES
 from tltoolkit.hazards.analysis.graph import UnrolledKernel
 from tltoolkit.hazards.analysis.threads import members
+from tltoolkit.isa.archs import WARP_THREADS
 from tltoolkit.isa.ordering import Effect
 from tltoolkit.ptx.linking import Op
 
@@ -35,6 +36,8 @@ def _oddities(kernel: UnrolledKernel) -> Iterator[Hashable]:
     for array in kernel.arrays.values():
         if array.is_sized and _span(array.start, array.stop) & ~written:
             yield "not filled", array.name
+    if kernel.block[0] % WARP_THREADS and not kernel.code.kinds.isdisjoint((Effect.EXCHANGE, Effect.WARP_BARRIER)):
+        yield "warps work together across rows"
     for event in events:
         if (event.thread_count or 0) > kernel.values.size:
             yield "too few threads", event.op

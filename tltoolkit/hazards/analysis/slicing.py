@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from tltoolkit.hazards.analysis.events import Marker, Role, role_of
-from tltoolkit.isa.ordering import Effect, Queue
+from tltoolkit.isa.ordering import MNEMONICS, Effect, Queue
 from tltoolkit.ptx.flow import JUMPS, Block, Loop, blocks_in, structure
 from tltoolkit.ptx.linking import LinkedKernel, Op
 from tltoolkit.ptx.operands import Symbol, registers_in
@@ -50,7 +50,7 @@ class KernelSlice:
         self.ops = [op for block in blocks for op in block.ops]
         outer_loops = [each for each in self.region if isinstance(each, Loop)]
         self.ops_in_loops = {op for loop in outer_loops for block in loop.blocks for op in block.ops}
-        self.roles = {op: role for op in self.ops if (role := role_of(op))}
+        self.roles = {op: role for op in self.ops if op.mnemonic in MNEMONICS and (role := role_of(op))}
         self.kinds = {role.kind for role in self.roles.values()}
         self.definitions: defaultdict[str, list[Op]] = defaultdict(list)
         """The instructions that write each register."""

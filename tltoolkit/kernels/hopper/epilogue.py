@@ -11,8 +11,8 @@ from typing import Any
 from tvm.script import tirx as T
 
 from tltoolkit.gemm import Gemm
-from tltoolkit.isa.descriptors import swizzled_chunk
-from tltoolkit.isa.fragments import CORE_ROW_BYTES, CORE_ROWS, accumulator_fragment
+from tltoolkit.isa.descriptors import CORE_ROW_BYTES, CORE_ROWS, swizzled_chunk
+from tltoolkit.isa.fragments import accumulator_fragment
 from tltoolkit.kernels.hopper.tiles import CONSUMER_ROWS, STAGING_SLOTS, WARP_ROWS, HopperTiles
 from tltoolkit.kernels.matmul import index_dtype
 from tltoolkit.kernels.wgmma import neighbours

@@ -9,13 +9,13 @@ from tvm.script import tirx as T
 
 from tltoolkit.gemm import Gemm
 from tltoolkit.isa.descriptors import (
+    CORE_ROWS,
     DESCRIPTOR_UNIT_BITS,
     TENSOR_MAP_L2_PROMOTIONS,
     TENSOR_MAP_SWIZZLES,
     descriptor_layout_bits,
 )
 from tltoolkit.isa.dtypes import DType
-from tltoolkit.isa.fragments import CORE_ROWS
 from tltoolkit.kernels.hopper.tiles import ROW_BYTES, HopperTiles
 from tltoolkit.kernels.tiles import ceil_div
 from tltoolkit.kernels.wgmma import descriptor

@@ -7,7 +7,7 @@ import numpy as np
 
 from tltoolkit.findings import Rule
 from tltoolkit.isa.arrays import Array
-from tltoolkit.isa.fragments import CORE_ROW_BYTES
+from tltoolkit.isa.descriptors import CORE_ROW_BYTES
 from tltoolkit.isa.ordering import Effect, Queue, effect_of, ordering_of
 from tltoolkit.ptx.layout import types_in
 from tltoolkit.ptx.linking import Op

@@ -8,7 +8,8 @@ from tltoolkit.findings import Rule
 from tltoolkit.isa import fragments
 from tltoolkit.isa.archs import WARP_THREADS
 from tltoolkit.isa.arrays import Array
-from tltoolkit.isa.fragments import CORE_ROW_BYTES, CORE_ROWS, Fragment
+from tltoolkit.isa.descriptors import CORE_ROW_BYTES, CORE_ROWS
+from tltoolkit.isa.fragments import Fragment
 from tltoolkit.ptx.layout import space_of, types_in
 from tltoolkit.ptx.linking import Op
 from tltoolkit.ptx.operands import Operand

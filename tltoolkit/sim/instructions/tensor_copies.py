@@ -7,8 +7,7 @@ import numpy as np
 
 from tltoolkit.findings import Rule
 from tltoolkit.isa.arrays import Array
-from tltoolkit.isa.descriptors import TENSOR_MAP_SWIZZLES, TMA_PITCH_BYTES, swizzled_address
-from tltoolkit.isa.fragments import CORE_ROW_BYTES
+from tltoolkit.isa.descriptors import CORE_ROW_BYTES, TENSOR_MAP_SWIZZLES, TMA_PITCH_BYTES, swizzled_address
 from tltoolkit.ptx.linking import Op
 from tltoolkit.ptx.operands import Address
 from tltoolkit.sim import tensor_maps

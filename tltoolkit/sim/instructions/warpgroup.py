@@ -7,8 +7,7 @@ import numpy as np
 from tltoolkit.isa import fragments
 from tltoolkit.isa.archs import WARP_THREADS, WARPGROUP_THREADS
 from tltoolkit.isa.arrays import Array
-from tltoolkit.isa.descriptors import Descriptor, swizzled_address
-from tltoolkit.isa.fragments import CORE_ROW_BYTES
+from tltoolkit.isa.descriptors import CORE_ROW_BYTES, Descriptor, swizzled_address
 from tltoolkit.isa.ordering import Effect, effect_of
 from tltoolkit.ptx.linking import Op
 from tltoolkit.ptx.tensor_forms import WgmmaForm, wgmma_form
