@@ -53,11 +53,12 @@ def sha256(content: str | bytes) -> str:
 def read_bytes(path: Path) -> bytes:
     """`-` is standard input."""
     try:
+        is_too_large = str(path) != "-" and path.stat().st_size > MAX_FILE_BYTES
         with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            data = b"" if is_too_large else file.read(MAX_FILE_BYTES + 1)  # a pipe has no size
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
+    if is_too_large or len(data) > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
     return data
 

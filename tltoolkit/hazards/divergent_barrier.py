@@ -187,5 +187,8 @@ if __name__ == "__main__":
 # %% [markdown]
 # ## Limits
 #
+# Whole warps that each come to a `bar.sync` in their own arm of a branch are an error, since PTX leaves that undefined.
+# Some shipped kernels do it on purpose. Use `barrier.sync` there, or [accept the finding](../findings.md).
+#
 # A branch on the thread's number and something unknown, such as `i < n`, can only be a warning. mbarriers and cluster
 # barriers are left to the [CPU run](../sim.md).

@@ -159,6 +159,6 @@ if __name__ == "__main__":
 # %% [markdown]
 # ## Limits
 #
-# Addresses that depend on data are compared only if both accesses are `volatile`, and give a warning. Only the last
-# 256 accesses since a barrier are kept. The mask of `__syncwarp`, a read that races with atomics, and races between
-# warps are left to the [CPU run](../sim.md).
+# Addresses that depend on data are compared only if both accesses are `volatile` and no path between them has a
+# sync, and give a warning. Only the last 256 accesses since a barrier are kept. The mask of `__syncwarp`, a read that
+# races with atomics, and races between warps are left to the [CPU run](../sim.md).

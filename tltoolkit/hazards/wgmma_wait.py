@@ -18,7 +18,8 @@
 # ## What is accepted
 #
 # Further wgmmas may use the same accumulator, and a wait may leave other accumulators running. A `mov` is no read,
-# since compilers put copies anywhere. Instead, the copy of a running accumulator counts as running too.
+# since compilers put copies anywhere, and split pairs of f16 with it too. Instead, the copy of a running accumulator
+# counts as running too.
 
 # %%
 from collections import defaultdict

@@ -7,6 +7,8 @@ from tltoolkit.errors import UndecidedError
 from tltoolkit.ptx.linking import Op
 
 MAX_LOOP_DEPTH = 100
+_DEEPEST_USUAL, _MOST_SEARCHED_BLOCKS = 12, 25_000
+"""Each level searches all that it holds again, so beyond the usual depth a large nest is refused early."""
 ENDS = ("exit", "trap")
 JUMPS = ("bra", "brx", "dispatch")
 
@@ -59,6 +61,8 @@ def _order(roots: Sequence[Block], among: set[Block], depth: int) -> list[Block 
     """Tarjan's components in topological order. A cycle is opened at the block by which it was first entered."""
     if depth > MAX_LOOP_DEPTH:
         raise UndecidedError(f"loops nest deeper than the limit of {MAX_LOOP_DEPTH}")
+    if depth > _DEEPEST_USUAL and depth * len(among) > _MOST_SEARCHED_BLOCKS:
+        raise UndecidedError(f"a loop of {len(among)} basic blocks nests {depth} deep, which is over the limit")
     found: list[Block | Loop] = []
     number: dict[Block, int] = {}
     lowest: dict[Block, int] = {}

@@ -33,9 +33,9 @@ def _oddities(kernel: UnrolledKernel) -> Iterator[Hashable]:
     yield from (("unreached", op) for op in kernel.unreached)
     events = list(kernel.events())
     written = _written_bytes([each for each in events if each.kind in _WRITES], kernel.code.ops_in_loops)
-    for array in kernel.arrays.values():
-        if array.is_sized and _span(array.start, array.stop) & ~written:
-            yield "not filled", array.name
+    for sized in (each for each in kernel.arrays.values() if each.is_sized):
+        if _span(sized.start, sized.stop) & ~written:
+            yield "not filled", sized.name
     if kernel.block[0] % WARP_THREADS and not kernel.code.kinds.isdisjoint((Effect.EXCHANGE, Effect.WARP_BARRIER)):
         yield "warps work together across rows"
     for event in events:
