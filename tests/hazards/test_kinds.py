@@ -66,6 +66,12 @@ for (int tile = 0; tile < 128 && pool[768 + tile] > 0; ++tile)
         :: "r"(SHARED(pool + 2048)) : "memory");
   }}
 """
+BOUNDED = """
+pool[768 + T] = n; __syncthreads();
+if (T == 0) for (int i = 0; i < min(n, {most}); ++i)
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 1024, [%2];"
+      :: "r"(SHARED(pool + 256 * i + 256)), "l"(in), "r"(SHARED(pool + 2048)) : "memory");
+"""
 COUNTED = """
 unsigned char head = 0, tail = 0;
 auto fetch = [&] {{ COPY16(pool + 1024 * (head % 4) + 4 * T, in + T); COMMIT ++head; }};
@@ -197,6 +203,12 @@ KERNELS = {
     "a table beside slots that a counter wraps through": (SLOTS.format(wrap="if (slot == 3) slot = 0;"), None),
     "a table beside slots that a remainder picks": (SLOTS.format(wrap="slot %= 3;"), None),
     "a counter that wraps too late": (SLOTS.format(wrap="if (slot == 4) slot = 0;"), "error proxy-fence"),
+    "a loop that a minimum keeps within its slots": (BOUNDED.format(most=2), None),
+    "a minimum that is too high": (BOUNDED.format(most=3), "error proxy-fence"),
+    "warps that look up their job": (
+        'for (;;) { if (out[T / 32] > 0) { NAMED("barrier.sync 0") return; } NAMED("barrier.sync 1") }',
+        None,
+    ),
     "a wait whose count is worked out": (COUNTED.format(ahead=2, spare=1), None),
     "a wait whose count is worked out wrongly": (COUNTED.format(ahead=2, spare=0), "error async-wait"),
     "a broadcast in each of several warps": (

@@ -116,6 +116,8 @@ def missed_barriers(branch: Node, ours: Stops, strays: _Side, splits_a_warp: boo
         rivals = [
             each for each in barriers_among(strays.stops) if barrier.is_aligned or each.barrier != barrier.barrier
         ]
+        if rivals and branch.branch_varies and not barrier.is_aligned:
+            continue  # as when warps look up their next job, and all get the order to stop at once
         if rivals:
             fate = f"goes on to {rivals[0].op.name}"
             doubt = None if barrier.is_aligned else "if it never comes back"

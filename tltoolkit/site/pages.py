@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from tltoolkit.errors import InputError, ToolkitError
-from tltoolkit.evidence.folder import EVIDENCE, ResultFolder
+from tltoolkit.evidence.folder import ResultFolder, folders_in
 from tltoolkit.files import read_text, write_atomically
 from tltoolkit.hazards import walkthrough
 from tltoolkit.mre.cases import expand
@@ -79,9 +79,9 @@ def _catalogue(records: GpuRecords, scratch: Path, local_evidence: Path, report:
         if result.folder is None or result.status != "pass":
             raise ToolkitError(f"{result.case.name} fails its checks: {result.reason}")
         catalogue.add(result.folder)
-    for path in sorted(local_evidence.glob(f"*/{EVIDENCE}")):
+    for path in folders_in(local_evidence) if local_evidence.is_dir() else ():
         try:
-            folder = ResultFolder.open(path.parent)
+            folder = ResultFolder.open(path)
             folder.artifacts(), folder.gpu_records()
             catalogue.add(folder, is_local=True)
         except InputError as error:

@@ -24,7 +24,7 @@ def find_in_wheel(relative: str, tool: str) -> Path:
         path = Path(entry, "nvidia", relative)
         if path.exists():
             return path.absolute()
-    raise UndecidedError(f"{_DISTRIBUTIONS[tool]} is not installed; reinstall tltoolkit with its dependencies")
+    raise UndecidedError(f"{_DISTRIBUTIONS[tool]} is not installed; in a clone of tltoolkit, run: pip install .")
 
 
 @cache

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from math import inf
 
-from tltoolkit.hazards.analysis.cases import by_cases
+from tltoolkit.hazards.analysis.cases import MOST_CASES, any_up_to, by_cases
 from tltoolkit.hazards.analysis.conditions import Bounds, Condition
 from tltoolkit.hazards.analysis.integers import COMPARISONS, OPERATIONS, low_bits, wrap
 from tltoolkit.hazards.analysis.threads import ThreadSet, members
@@ -240,7 +240,7 @@ class Arithmetic:
         values, first, last = self.values, numbers[0], numbers[-1]
         if name == "cvt":
             return first
-        if name in ("mul", "and", "or") and first.constant is not None and last.constant is None:
+        if name in ("mul", "and", "or", "min") and first.constant is not None and last.constant is None:
             first, last = last, first
         constant = last.constant
         if constant is not None and name in ("mul", "shl"):
@@ -269,6 +269,8 @@ class Arithmetic:
         if name in ("shr", "div") and constant is not None and constant > 0 and a.low >= 0:
             divisor = 1 << min(constant, 64) if name == "shr" else constant
             return unknown([a], a.low // divisor, a.high // divisor if is_bounded else a.low + UNBOUNDED)
+        if name == "min" and constant and 0 < constant < MOST_CASES and not depends_on_thread(a):
+            return any_up_to(self.values, constant)  # often a loop's bound, which then ends where its array does
         if name in ("rem", "min") and b.low >= 0:
             return unknown([a, b], 0, max(b.high - 1 if name == "rem" else b.high, 0))
         return unknown([a, b])

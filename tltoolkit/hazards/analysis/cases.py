@@ -52,6 +52,11 @@ def by_cases(
     return [_merge(values, choice, cases) for cases in zip(*map(results.get, rows), strict=True)]
 
 
+def any_up_to(values: BlockValues, greatest: int) -> Number:
+    """A new unknown with a case for each number from 0 to `greatest`."""
+    return values.as_number(_merge(values, values.new_id(), list(map(Number, range(greatest + 1)))))
+
+
 def choose_by_cases(values: BlockValues, selector: Predicate, a: Value, b: Value) -> Value:
     """As `BlockValues.choose`, but case by case where that is possible."""
 
