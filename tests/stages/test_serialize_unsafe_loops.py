@@ -89,6 +89,19 @@ def test_parts_of_one_pool(start, stays):
     assert ("T.vectorized" in apply(SerializeUnsafeLoops(), func).script()) == stays
 
 
+def test_booleans_take_one_byte_each():
+    func = script("""
+        @T.prim_func(s_tir=True)
+        def main(X: T.Buffer((8,), "float32"), Mask: T.Buffer((8,), "bool")):
+            for t in T.thread_binding(2, "threadIdx.x"):
+                for i in T.vectorized(4):
+                    Mask[t * 4 + i] = X[t * 4 + i] > T.float32(2)
+    """)
+    values = np.arange(8, dtype=np.float32)
+    (_, mask), findings, _ = run_on_executor(func, [values, np.zeros(8, bool)])
+    assert (mask.tolist(), findings) == ((values > 2).tolist(), [])
+
+
 def test_a_stage_computed_inside_the_loop_is_not_shared_by_the_lanes():
     x = te.placeholder((8,), "float32", name="X")
     doubled = te.compute((8,), lambda i: x[i] * 2, name="Doubled")

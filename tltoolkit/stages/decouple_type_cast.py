@@ -119,9 +119,10 @@ def needs_decoupling(loop: VectorLoop, store: Any) -> bool:
 
 # %%
 def narrows_the_lane(value: Any, lane: Any) -> bool:
-    """Whether `value` is an integer of under 32 bits that is computed from the lane's number."""
+    """Whether `value` is computed from the lane's number, and is an integer of under 32 bits or a cast to bool."""
     dtype = dtype_of(value)
-    return "int" in str(dtype) and dtype.bits < 32 and any(each.same_as(lane) for each, _ in data_operands(value))
+    is_narrow = isinstance(value, tirx.Cast) if str(dtype) == "bool" else "int" in str(dtype) and dtype.bits < 32
+    return is_narrow and any(each.same_as(lane) for each, _ in data_operands(value))
 
 
 def cuda_can_print(value: Any, lane: Any, lanes: int) -> bool:
@@ -143,7 +144,10 @@ def cuda_can_print(value: Any, lane: Any, lanes: int) -> bool:
         parts = operands(each) if choice is None else choice if isinstance(each, tirx.Select) else choice[1:]
         return all(map(is_printable, parts))
 
-    if dtype_of(value).bits == 8:  # ZeroFillAsWords sees to these zeros
+    in_buffers = [value, *collect(value, tvm.ir.TensorLoad)]
+    if any(str(dtype_of(each)) == "bool" and mentions(each, {identity(lane)}) for each in in_buffers):
+        return False  # a vector gives each boolean two bytes, and a buffer one
+    if dtype_of(value).bits == 8 and str(dtype_of(value)) != "bool":  # ZeroFillAsWords sees to these zeros
         padded, _ = zero_filled(value)
         if is_zero(padded) or isinstance(padded, tvm.ir.TensorLoad):
             return is_cuda_vector(dtype_of(value), lanes) if is_zero(padded) else is_printable(padded)
