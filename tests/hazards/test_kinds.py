@@ -68,9 +68,13 @@ for (int tile = 0; tile < 128 && pool[768 + tile] > 0; ++tile)
 """
 BOUNDED = """
 pool[768 + T] = n; __syncthreads();
-if (T == 0) for (int i = 0; i < min(n, {most}); ++i)
+if (T == 0) _Pragma("unroll 4") for (int i = 0; i < min(n, {most}); ++i)
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 1024, [%2];"
-      :: "r"(SHARED(pool + 256 * i + 256)), "l"(in), "r"(SHARED(pool + 2048)) : "memory");
+      :: "r"(SHARED(pool + 256 * i)), "l"(in), "r"(SHARED(pool + 2048)) : "memory");
+"""
+TWICE = """
+COPY16(pool + 2048 + 4 * T, in + T);
+_Pragma("unroll 1") for (int i = 0; i < n; ++i) {{ out[T] += pool[1024 * ({slot}) + T]; __syncthreads(); }}
 """
 COUNTED = """
 unsigned char head = 0, tail = 0;
@@ -203,8 +207,10 @@ KERNELS = {
     "a table beside slots that a counter wraps through": (SLOTS.format(wrap="if (slot == 3) slot = 0;"), None),
     "a table beside slots that a remainder picks": (SLOTS.format(wrap="slot %= 3;"), None),
     "a counter that wraps too late": (SLOTS.format(wrap="if (slot == 4) slot = 0;"), "error proxy-fence"),
-    "a loop that a minimum keeps within its slots": (BOUNDED.format(most=2), None),
-    "a minimum that is too high": (BOUNDED.format(most=3), "error proxy-fence"),
+    "a minimum that is too high": (BOUNDED.format(most=8), "error proxy-fence"),
+    "a loop that a minimum keeps within its slots": (BOUNDED.format(most=3), None),
+    "a loop that is known elsewhere to run at most twice": (TWICE.format(slot="i"), None),
+    "a ring that has a slot too many": (TWICE.format(slot="i % 3"), "error async-wait"),
     "warps that look up their job": (
         'for (;;) { if (out[T / 32] > 0) { NAMED("barrier.sync 0") return; } NAMED("barrier.sync 1") }',
         None,

@@ -1,16 +1,22 @@
-"""Find the registers with which a loop of known trip count starts its last iterations."""
+"""How a loop leads from one iteration to the next: where it ends, and whether its addresses come round again."""
 
 from collections import deque
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
+from tltoolkit.hazards.analysis.events import ACCESSES
 from tltoolkit.hazards.analysis.registers import PathRegisters
 from tltoolkit.hazards.analysis.slicing import KernelSlice
 from tltoolkit.hazards.analysis.threads import ThreadSet
 from tltoolkit.hazards.analysis.values import Value
+from tltoolkit.isa.ordering import Effect
 from tltoolkit.ptx.flow import Block, Loop, blocks_in
 from tltoolkit.ptx.linking import Op
+from tltoolkit.ptx.operands import registers_in
 
 _MOST_EVALUATIONS = 20_000
+_LINEAR = ("add", "sub", "mad", "mul", "shl", "or", "mov", "cvt", "cvta")
 
 
 class LoopTail(NamedTuple):
@@ -25,6 +31,7 @@ class Recurrence:
     """The few instructions of a loop that lead from one iteration to the next: its counters and its exit tests."""
 
     def __init__(self, code: KernelSlice, loop: Loop) -> None:
+        self._code, self._loop = code, loop
         inside = {op for block in loop.blocks for op in block.ops}
         written = {register for op in inside & code.evaluated for register in op.writes}
         self.variables = {
@@ -42,6 +49,22 @@ class Recurrence:
         needed = code.feeding([*self.variables, *(each for op in exits for each in op.reads)], inside)
         self._ops: list[Op] = [op for block in always_run for op in block.ops if op in needed or op in exits]
         self._can_run_alone = bool(exits) and needed.issubset(self._ops)
+
+    @cached_property
+    def walks_away(self) -> bool:
+        """Whether some access moves on by a step in every iteration, with nothing that wraps it round as in a ring."""
+        ops = [op for block in self._loop.blocks for op in block.ops]
+        evaluated = [op for op in ops if op in self._code.evaluated]
+        moving = _spread(evaluated, set(self.variables), lambda op: False)
+
+        def wraps(op: Op) -> bool:
+            is_reset = moving.isdisjoint(op.reads) and not moving.isdisjoint(op.writes)
+            is_linear = op.mnemonic in _LINEAR and "hi" not in op.has and op.guard is None
+            return is_reset or not (is_linear or moving.isdisjoint(op.reads))
+
+        stepping = moving - _spread(evaluated, set(), wraps)
+        roles = (role for op in ops if (role := self._code.roles.get(op)) and role.kind in (*ACCESSES, Effect.WGMMA))
+        return any(not stepping.isdisjoint(registers_in(list(role.operands))) for role in roles)
 
     def fast_forward(self, registers: PathRegisters, threads: ThreadSet, last_iterations: int) -> LoopTail | None:
         """Run until the first of `threads` leaves, and return the state `last_iterations` before that.
@@ -63,6 +86,18 @@ class Recurrence:
                 if leaves.may_hold & threads:
                     return None if leaves.undecided & threads else LoopTail(recent[0], iteration >= last_iterations)
         return None
+
+
+def _spread(ops: list[Op], registers: set[str], starts_at: Callable[[Op], bool]) -> set[str]:
+    """`registers`, the results of the instructions that `starts_at` picks, and all that `ops` compute from those."""
+    registers.update(each for op in filter(starts_at, ops) for each in op.writes)
+    known = -1
+    while known < len(registers):
+        known = len(registers)
+        for op in ops:
+            if not registers.isdisjoint(op.reads):
+                registers.update(op.writes)
+    return registers
 
 
 def _always_run(loop: Loop) -> list[Block]:

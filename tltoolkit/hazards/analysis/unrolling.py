@@ -32,6 +32,7 @@ from tltoolkit.ptx.linking import Op
 FIRST_ITERATIONS = 3
 MOST_ITERATIONS = 16
 """A small loop gets more than `FIRST_ITERATIONS`, up to this many, while it has not been seen to end."""
+_SAFE_ITERATIONS = 2
 _SMALL_LOOP_WORK = 400
 _DEEPEST_PIPELINE = 8
 _WORK_PER_NODE = 5
@@ -222,7 +223,7 @@ class _Unroller:
                 self._walk(loop.body)
                 staying = _threads_on(self.queued.get(loop.header, []))
                 left = _threads_on(path for each in exits for path in self.queued.get(each, [])[queued_before[each] :])
-                if not staying or (staying & left and done >= enough):
+                if not staying or (staying & left and (done >= enough or self._may_overrun(loop, done))):
                     break
             return staying & ~left
 
@@ -241,6 +242,13 @@ class _Unroller:
         elif trapped:  # the loop was entered in its middle
             self._walk(loop.body)
         self.queued.pop(loop.header, None)
+
+    def _may_overrun(self, loop: Loop, iterations_done: int) -> bool:
+        """Whether a further iteration, which the kernel may never run, could step out of a buffer into the next.
+
+        A compiler that knows a loop to run at most twice drops the `% 2` from the index of a double buffer.
+        """
+        return iterations_done >= _SAFE_ITERATIONS and self._recurrence(loop).walks_away
 
     def _is_worth_a_visit(self, block: Block, loop_blocks: set[Block]) -> bool:
         """Whether a block that no iteration has reached could show a fault, or lead to one after the loop.
