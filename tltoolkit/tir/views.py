@@ -12,7 +12,7 @@ from tltoolkit.tir.ir import collect, identity, op_name, substitute
 
 def bindings_in(root: Any) -> dict[int, Any]:
     """The value of each variable that a `let` or a block's axis binds under `root`."""
-    values = {}
+    values: dict[int, Any] = {}
     for each in collect(root, (tirx.Bind, tirx.Let, s_tir.SBlockRealize)):
         if isinstance(each, s_tir.SBlockRealize):
             axes = (identity(axis.var) for axis in each.block.iter_vars)
@@ -65,7 +65,7 @@ class Views:
         """The `identity` of the buffer at whose pointer `offset` starts to count."""
         if (region := self._regions.get(identity(buffer))) is not None:
             return self.origin(region.source)
-        pointer = self._pointers.get(identity(buffer))
+        pointer = self._pointers.get(identity(buffer), buffer)
         return self.origin(pointer.args[0]) if op_name(pointer) == "buffer_data" else identity(buffer)
 
     def offset(self, buffer: Any, indices: Any) -> Any:
