@@ -204,8 +204,6 @@ KERNELS = {
         'if (T == 5) out[0] = 1; else if (T < 128) { out[T] = 2; NAMED("bar.sync 1, 128") out[T + 1] = 3; }',
         "error divergent-barrier",
     ),
-    "a table beside slots that a counter wraps through": (SLOTS.format(wrap="if (slot == 3) slot = 0;"), None),
-    "a table beside slots that a remainder picks": (SLOTS.format(wrap="slot %= 3;"), None),
     "a counter that wraps too late": (SLOTS.format(wrap="if (slot == 4) slot = 0;"), "error proxy-fence"),
     "a minimum that is too high": (BOUNDED.format(most=8), "error proxy-fence"),
     "a loop that a minimum keeps within its slots": (BOUNDED.format(most=3), None),
@@ -252,7 +250,7 @@ def test_a_finding_gives_both_source_lines():
 
 def examined(body, **options):
     source = f"{PRELUDE}{HELPERS}{HEADER.replace('__launch_bounds__(256)', '')} {{{body}}}"
-    result = examine(ptx.parse(compile_cuda(source, "sm_80")), **options)
+    result = examine(ptx.parse(compile_cuda(source, "sm_90")), **options)
     return [each.severity for each in result.findings], result.notes
 
 
@@ -282,6 +280,27 @@ def test_a_broadcast_or_a_vote_is_the_same_in_a_block_of_one_warp():
     for test in ("__shfl_sync(~0u, flag, 0)", "__any_sync(~0u, flag)", "__reduce_add_sync(~0u, flag)"):
         body = f"volatile int& flag = ((int*)out)[T]; while ({test}) __syncthreads(); out[T] = 1; __syncthreads();"
         assert [examined(body, usual_block=(each,))[0] for each in (32, 64)] == [[], ["warning"]]
+
+
+@pytest.mark.parametrize(
+    ("wrap", "notes"),
+    [
+        ("if (slot == 3) slot = 0;", 0),
+        ("slot %= 3;", 0),
+        ("if (slot == 3) slot = 0; slot = in[i].x > 0 ? slot : 0;", 0),
+        ("slot = (slot + blockIdx.x) % 3;", 1),
+    ],
+)
+def test_slots_beside_a_table_are_followed_or_noted(wrap, notes):
+    found, noted = examined(SLOTS.format(wrap=wrap), usual_block=(128,))
+    assert (found, len(noted)) == ([], notes)
+
+
+def test_a_count_that_cannot_be_followed_gets_a_note():
+    menu = " ".join(f'case {each}: PTX("cp.async.wait_group {each}"); break;' for each in range(9))
+    body = f"COPY16(pool + 4 * T, in); COMMIT switch (n) {{ {menu} }} out[T] = pool[4 * T];"
+    found, (note,) = examined(body, usual_block=(64,))
+    assert not found and "chosen at run time" in note
 
 
 def test_cuda_pipeline():

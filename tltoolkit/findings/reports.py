@@ -19,6 +19,8 @@ class Report(NamedTuple):
     """What could not be decided. With none, the fault is certain."""
     fault_keys: Sequence[Hashable] = ()
     """Anything that identifies the fault behind it. Reports that share a key become one finding."""
+    is_note: bool = False
+    """Whether it only says what a static rule had to take on trust. That makes no finding."""
 
 
 def doubt(overlap: bool | None = True, is_on_every_path: bool = True) -> str | None:

@@ -69,6 +69,7 @@ WRITES = (Effect.WRITE, Effect.ATOMIC, Effect.COPY, *MBARRIER_WRITES)
 QUEUE_STEPS = (Effect.COMMIT, *WAITS, Effect.COPY_SIGNAL)
 MEETINGS = (Effect.BARRIER, Effect.SIGNAL, Effect.AWAIT)
 FOLLOWED = (*ACCESSES, Effect.WGMMA, *QUEUE_STEPS, *MEETINGS, Effect.WARP_BARRIER, Marker.SKIPPED_ITERATIONS)
+PIPELINE_WAITS = 9
 WAIT_ON_MBARRIER = "wait on the copy's mbarrier before the read"
 
 
@@ -78,9 +79,19 @@ def check(kernel: UnrolledKernel) -> Iterator[Report]:
         return
     tracker = CopyTracker(kernel)
     walk: Walk[CopyState] = follow(kernel, FOLLOWED)
-    for event, outstanding in walk:
-        yield from tracker.visit(event, outstanding)
+    reports = [each for event, outstanding in walk for each in tracker.visit(event, outstanding)]
+    if any(each.doubt for each in reports) and (wait := computed_wait(kernel)):
+        reports = [each for each in reports if not each.doubt]
+        message = f"the count of {wait.name} is chosen at run time, and is taken to be right; `sim` can check it"
+        yield Report(wait, None, message, is_note=True)
+    yield from reports
     yield from never_awaited(kernel)
+
+
+def computed_wait(kernel: UnrolledKernel) -> Op | None:
+    """`cuda::pipeline` counts its open groups, and branches to one of nine waits. This is one, if all may be taken."""
+    waits = {each.groups_left_open: each.op for each in kernel.events() if each.kind is Effect.WAIT}
+    return waits[0] if waits.keys() >= set(range(PIPELINE_WAITS)) else None
 
 
 class CopyTracker:

@@ -17,7 +17,7 @@ from tltoolkit.isa.archs import MAX_BLOCK_THREADS
 from tltoolkit.isa.ordering import Effect
 from tltoolkit.ptx.calls import entry_points
 from tltoolkit.ptx.layout import shared_layout
-from tltoolkit.ptx.linking import LinkedKernel
+from tltoolkit.ptx.linking import LinkedKernel, Op
 from tltoolkit.ptx.model import Function, Module
 from tltoolkit.ptx.names import readable_name
 
@@ -44,7 +44,7 @@ class Examination(NamedTuple):
     undecided: list[str]
     """What was not understood, or was too much work. With any of it, the lack of a finding proves nothing."""
     notes: list[str]
-    """The guessed blocks on which a clean result rests."""
+    """What a clean result rests on, such as a guessed block."""
 
 
 def examine(
@@ -97,10 +97,11 @@ def _examine_kernel(code: KernelSlice, block: Sequence[int] | None, result: Exam
         reports += [(rule, each._replace(doubt=each.doubt or guess.doubt)) for rule, each in found]
         firm += found if guess.is_firm else []
     if other := _block_with_fewer_faults(space, guesses[-1].kernel, reports, firm):
-        reports = firm
+        reports = firm + [(rule, each) for rule, each in reports if each.is_note]
         result.notes.append(f"{name} is checked as if the block {in_words(other.block)}, {_OTHER_BLOCKS}")
+    result.notes.extend(dict.fromkeys(f"in {name}, {each.message}" for _, each in reports if each.is_note))
     for rule in _STATIC_RULES:
-        of_rule = [each for broken, each in reports if broken is rule]
+        of_rule = [each for broken, each in reports if broken is rule and not each.is_note]
         result.findings.extend(findings(rule, _doubting_across(gaps, of_rule, code), code.linked))
 
 
@@ -114,17 +115,21 @@ def _reports_in(kernel: UnrolledKernel) -> _Reports:
     return [(rule, report) for rule in _STATIC_RULES for report in _check_of(rule)(kernel)]
 
 
+def _faults(reports: _Reports) -> set[tuple[Rule, Op]]:
+    return {(rule, each.op) for rule, each in reports if not each.is_note}
+
+
 def _block_with_fewer_faults(
     space: BlockSpace, guess: UnrolledKernel, reports: _Reports, firm: _Reports
 ) -> UnrolledKernel | None:
     """A plausible block that has no faults but the `firm` ones, where the guessed block has more."""
-    settled = {(rule, each.op) for rule, each in firm}
-    if settled.issuperset((rule, each.op) for rule, each in reports):
+    settled = _faults(firm)
+    if _faults(reports) <= settled:
         return None
     from tltoolkit.hazards.analysis.plausibility import plausible_alternatives  # few kernels come this far
 
     for kernel in plausible_alternatives(space, guess):
-        if settled.issuperset((rule, each.op) for rule, each in _reports_in(kernel)):
+        if _faults(_reports_in(kernel)) <= settled:
             return kernel
     return None
 

@@ -91,6 +91,9 @@ def check(kernel: UnrolledKernel) -> Iterator[Report]:
             for item in outstanding.of(event.threads):
                 if item.event.kind in MEETINGS:
                     handovers.note_access(event, item.event, outstanding.node)
+                elif is_table_beside(kernel, item.event, event):
+                    trust = f"a bulk load to an unknown address is taken to miss what {item.event.op.name} wrote"
+                    yield Report(event.op, item.event.op, trust, is_note=True)
                 elif not item.state.in_flight:
                     yield from unfenced(item.event, event, item.is_certain, item.event in fenced_in_flight)
         if event.kind in SIGNALS:
@@ -122,6 +125,16 @@ def hand_on(meeting: Event, outstanding: OutstandingSet[WriteState]) -> None:
             outstanding.put(write.moved(WriteState(handed_to=meeting.threads), meeting.threads))
         elif have_fenced & meeting.threads:
             outstanding.resolve(write, meeting.threads)
+
+
+def is_table_beside(kernel: UnrolledKernel, write: Event, access: Event) -> bool:
+    """Whether to trust that a bulk load to an unknown slot keeps clear of `write`, which ordinary loads read."""
+    if access.kind is not Effect.BULK_LOAD or not access.footprint.address.unknown:
+        return False
+    if write.footprint.overlaps(write.threads, access.footprint, access.threads) is not None:
+        return False
+    reads = (each for each in kernel.events() if each.kind is Effect.READ)
+    return any(write.footprint.overlaps(write.threads, each.footprint, each.threads) for each in reads)
 
 
 def unfenced(write: Event, access: Event, is_certain: bool, was_fenced_in_flight: bool = False) -> Iterator[Report]:
@@ -214,5 +227,6 @@ if __name__ == "__main__":
 # ## Limits
 #
 # The size of a TMA box is in the tensor map, not in the PTX, so only the box's first bytes are certain. A write further
-# on is a warning, and goes unseen before a load into dynamic shared memory. Global memory and `st.async` are not
+# on is a warning, and goes unseen before a load into dynamic shared memory. A bulk load whose address is not
+# known is taken to keep clear of what ordinary loads read, and a note says so. Global memory and `st.async` are not
 # followed.

@@ -58,14 +58,14 @@ class BlockSpace:
             self._walked[block] = unroll(self.code, block)
         return self._walked[block]
 
-    def usual_blocks(self) -> Iterator[Dims]:
-        """Those that people choose, the most usual first. A kernel that reads `%tid.y` has several rows."""
+    def usual_blocks(self, guess: Dims) -> Iterator[Dims]:
+        """Those that people choose, those as wide as `guess` first. A kernel that reads `%tid.y` has several rows."""
         sizes = [self.limit] if self.limit else [each for each in _USUAL_THREADS if each % self.unit_threads == 0]
         if not self.has_rows:
             walked = [each for each in self._walked if each[0] < WARP_THREADS]
             yield from dict.fromkeys([*((each, 1, 1) for each in sizes), *walked])
             return
-        for width in _USUAL_WIDTHS:
+        for width in dict.fromkeys([guess[0], *_USUAL_WIDTHS]):
             yield from ((width, each // width, 1) for each in sizes[:5] if each % width == 0 and each > width)
 
 

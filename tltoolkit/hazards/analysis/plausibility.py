@@ -17,13 +17,13 @@ from tltoolkit.isa.ordering import Effect
 from tltoolkit.ptx.linking import Op
 
 _WRITES = (Effect.WRITE, Effect.ATOMIC, Effect.COPY, Effect.BULK_LOAD, Effect.ASYNC_STORE)
-_MOST_TRIES = 14
+_MOST_TRIES = 16
 
 
 def plausible_alternatives(space: BlockSpace, guess: UnrolledKernel) -> Iterator[UnrolledKernel]:
     """The kernel under each other plausible block, the most usual first."""
     allowed = set(_oddities(guess))
-    for block in islice((each for each in space.usual_blocks() if each != guess.block), _MOST_TRIES):
+    for block in islice((each for each in space.usual_blocks(guess.block) if each != guess.block), _MOST_TRIES):
         if allowed.issuperset(_oddities(kernel := space.unrolled(block))):
             yield kernel
 
