@@ -77,7 +77,7 @@ def inputs(seed=0):
 class _Writer:
     def __init__(self, rng):
         self.rng, self.names = rng, (f"v{number}" for number in range(1000))
-        self.oddness = rng.choice([0, 0.1, 0.3])
+        self.oddness = rng.choice([0, 0.3, 0.7, 0.7])
         """The chance of each thing that may keep a loop from being vectorised."""
 
     def is_odd(self):
@@ -135,9 +135,13 @@ class _Writer:
                 for opening in self.rng.choice([[branch], [branch, "else:"], [f"for {next(self.names)} in range(2):"]]):
                     lines += [opening, *("    " + line for line in self.statements(known, depth - 1))]
             else:
-                target = self.element(self.rng.choice(list(TYPES)))
+                buffer = self.rng.choice(list(TYPES))
+                target = self.element(buffer)
                 in_place = [target] if self.rng.random() < 0.3 else []
-                lines.append(f"{target[0]} = {self.value(target[1], known + in_place)}")
+                value = self.value(target[1], known + in_place)
+                if self.is_odd():  # from what another lane may write
+                    value = f"{value} + {converted(*self.element(buffer), target[1])}"
+                lines.append(f"{target[0]} = {value}")
         return lines
 
 

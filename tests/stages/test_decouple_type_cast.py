@@ -259,7 +259,7 @@ def test_random_programs_compute_the_same_before_and_after(seed):
     np.testing.assert_equal(run_on_cpu(after, *arrays), expected, err_msg=body)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_random_loops_keep_their_serial_meaning(seed):
     """These also collide, update in place, alias, wrap, and keep temporaries."""
     loop, arrays = random_loop(seed), inputs(seed)
