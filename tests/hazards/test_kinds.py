@@ -287,7 +287,7 @@ def test_a_broadcast_or_a_vote_is_the_same_in_a_block_of_one_warp():
     [
         ("if (slot == 3) slot = 0;", 0),
         ("slot %= 3;", 0),
-        ("if (slot == 3) slot = 0; slot = in[i].x > 0 ? slot : 0;", 0),
+        ("if (slot >= 3) slot -= 3;", 0),
         ("slot = (slot + blockIdx.x) % 3;", 1),
     ],
 )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from math import inf
 
-from tltoolkit.hazards.analysis.cases import MOST_CASES, any_up_to, by_cases, choose_by_cases
+from tltoolkit.hazards.analysis.cases import MOST_CASES, any_up_to, by_cases
 from tltoolkit.hazards.analysis.conditions import Bounds, Condition
 from tltoolkit.hazards.analysis.integers import COMPARISONS, OPERATIONS, low_bits, wrap
 from tltoolkit.hazards.analysis.threads import ThreadSet, members
@@ -60,8 +60,6 @@ class Arithmetic:
 
     def _exact(self, op: Op, arguments: tuple[Value, ...]) -> Sequence[Value]:
         """Case by case where that is possible. A copy or an added constant keeps the cases without that work."""
-        if op.mnemonic == "selp":
-            return [choose_by_cases(self.values, self.values.as_predicate(arguments[2]), *arguments[:2])]
         keeps_cases = op.opcode.endswith(("32", "64")) and (
             (op.mnemonic in ("mov", "cvta") and len(arguments) == len(op.writes))
             or (op.mnemonic == "add" and not all(isinstance(each, Number) and each.unknown for each in arguments))
@@ -117,6 +115,8 @@ class Arithmetic:
         values, types = self.values, types_in(op.modifiers)
         if (op.mnemonic == "mov" and len(arguments) == len(op.writes) == 1) or op.mnemonic == "cvta":
             return [values.as_predicate(arguments[0])] if types == ("pred",) else arguments
+        if op.mnemonic == "selp":
+            return [values.choose(values.as_predicate(arguments[2]), arguments[0], arguments[1])]
         if op.mnemonic == "setp":
             holds = self._compare(op.modifiers[0], types[0], *map(values.as_number, arguments[:2]))
             if len(arguments) > 2:  # as in setp.lt.and, which combines the result with a further predicate

@@ -63,12 +63,7 @@ def choose_by_cases(values: BlockValues, selector: Predicate, a: Value, b: Value
     def choose(row: tuple[Value, ...]) -> list[Value]:
         return [values.choose(values.as_predicate(row[0]), row[1], row[2])]
 
-    if chosen := by_cases(values, choose, (selector, a, b)):
-        return chosen[0]
-    if a != b and selector.undecided == values.everyone and not selector.varies:  # as if two paths met
-        if met := meet(values, Arrival({"": a}, frozenset()), Arrival({"": b}, frozenset()), [""]):
-            return met[""]
-    return values.choose(selector, a, b)
+    return (by_cases(values, choose, (selector, a, b)) or choose((selector, a, b)))[0]
 
 
 def meet(values: BlockValues, first: Arrival, second: Arrival, names: Sequence[str]) -> dict[str, Value]:
