@@ -38,7 +38,7 @@ def assert_ptx(
     wanted, unwanted = ([each] if isinstance(each, str) else list(each) for each in (expect, forbid))
     if not wanted and not unwanted:
         raise InputError("assert_ptx would assert nothing; give it expect or forbid")
-    _assert(kernel, arch, Checks(wanted, unwanted, hazards=False), strict=True)
+    _assert(kernel, arch, Checks(wanted, unwanted, hazards=False))
 
 
 def assert_no_hazards(
@@ -48,10 +48,10 @@ def assert_no_hazards(
 
     `block` gives the threads of a block, such as `128` or `(32, 4)`, where the kernel does not say.
     """
-    _assert(kernel, arch, Checks(hazards=True, block=None if block is None else block_dims(block)), strict=strict)
+    _assert(kernel, arch, Checks(hazards=True, block=None if block is None else block_dims(block), strict=strict))
 
 
-def _assert(kernel: object, arch: str, checks: Checks, *, strict: bool) -> None:
+def _assert(kernel: object, arch: str, checks: Checks) -> None:
     failures, errors, acceptances = [], [], Acceptances()
     for user_input in read_object(kernel, BuildOptions(parse_target(arch))):
         if isinstance(user_input, ToolkitError):
@@ -59,10 +59,12 @@ def _assert(kernel: object, arch: str, checks: Checks, *, strict: bool) -> None:
             continue
         checked = checks.apply(user_input)
         for finding in acceptances.sort(user_input.name, checked.findings).findings:
-            if strict or finding.severity is Severity.ERROR:
+            if checks.strict or finding.severity is Severity.ERROR:
                 failures.append(f"{user_input.name}: {finding}")
             else:
                 warnings.warn(f"{user_input.name}: {finding}", HazardWarning, stacklevel=3)
+        for note in user_input.notes if checks.hazards and not checks.strict else ():
+            warnings.warn(f"{user_input.name}: {note}", HazardWarning, stacklevel=3)
         errors += filter(None, [checked.undecided])
     if failures:
         raise AssertionError("\n".join([*failures, *map(str, errors)]))

@@ -101,6 +101,7 @@ def test_a_list_as_windows_saves_it(encoding):
         ("[tool.tltoolkit.accept]\nrule = 'x'", "start each with"),
         ("[[tool.tltoolkit.acept]]", "start each with"),
         ("[[accept]]", "start each"),
+        ("[[tool.tltookit.accept]]", "start each"),
         ("[[tool.tltoolkit", "not valid TOML"),
     ],
 )

@@ -34,6 +34,8 @@ template __global__ void swap<3>(float*);
         ([r"C:\\CUDA\\v12.9\\include\\mma.hpp", r"C:\\p\\k.cu"], [r"C:\\p\\k.cu"]),
         ([f"{PACKAGES}/triton/language/standard.py", f"{PACKAGES}/fla/ops.py"], [f"{PACKAGES}/fla/ops.py"]),
         (["copy_sm90.h", "kernels.py"], ["kernels.py"]),
+        (["/external/p/u.cuh", "/external/p/k.cu"], ["/external/p/u.cuh", "/external/p/k.cu"]),
+        (["/p/external/u.cuh", "/p/k.cu"], ["/p/k.cu"]),
         ([TOOLKIT, CUTE], [CUTE]),
     ],
 )

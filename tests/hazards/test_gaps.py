@@ -30,6 +30,8 @@ UNDECIDED = {
     "tcgen05": ("tcgen05.wait::ld.sync.aligned;", "", "uses tcgen05"),
     "a bulk fill": ("st.bulk.shared::cta [a], 64, 0;", "", "uses st.bulk"),
     "a call with no body": ("call f;", EXTERN, "calls f, whose body"),
+    "one named like the runtime's": ("call cudaLoadTile;", ".extern .func cudaLoadTile();\n", "calls cudaLoadTile"),
+    "one named like libdevice's": ("call __nv_my_sync;", ".extern .func __nv_my_sync();\n", "calls __nv_my_sync"),
     "a mangled one": ("call _ZN2ns4waitEv;", ".extern .func _ZN2ns4waitEv();\n", "calls ns::wait,"),
     "a pointer from elsewhere": (POINTER_CALL.format(""), "", "through a pointer"),
     "recursion with a barrier": ("call f0;", chain(0, 0, "bar.sync 0; call f0;"), "recurses into f0"),
@@ -70,9 +72,13 @@ def test_blackwell_is_undecided_and_can_still_be_counted():
     assert_ptx(file, expect="tcgen05.mma", forbid="mma.sync")
 
 
-def test_a_function_with_no_body_may_hold_what_is_forbidden():
-    with pytest.raises(UndecidedError, match="calls f"):
-        assert_ptx(ptx_kernel("call f;", before=EXTERN), forbid="mma")
+@pytest.mark.parametrize("call", ["call f;", POINTER_CALL.format("")])
+def test_a_function_with_no_body_may_hold_what_is_forbidden(call, tmp_path):
+    (tmp_path / "k.ptx").write_text(ptx_kernel(call, before=EXTERN))
+    with pytest.raises(UndecidedError, match="whose body is not there"):
+        assert_ptx(tmp_path / "k.ptx", forbid="mma")
+    (tmp_path / "page.md").write_text('```claim\nsource = "k.ptx"\nforbid = ["mma"]\n```\n')
+    assert run_command("verify", tmp_path / "page.md")[0] == 3
 
 
 def test_a_fault_is_certain_unless_what_is_unknown_stands_within_it():

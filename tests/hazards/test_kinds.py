@@ -76,6 +76,12 @@ TWICE = """
 COPY16(pool + 2048 + 4 * T, in + T);
 _Pragma("unroll 1") for (int i = 0; i < n; ++i) {{ out[T] += pool[1024 * ({slot}) + T]; __syncthreads(); }}
 """
+VOTED = "for (int i = __popc(__ballot_sync(~0u, in[{index}].x > 0)); i; --i) meet(); out[T] = 1; __syncthreads();"
+FLAGGED = """
+asm volatile("{{.reg .pred p; setp.ne.b32 p, %0, 0; @p cp.async.cg.shared.global [%1], [%2], 16;}}"
+    :: "r"((int)(T < {threads} && n > 0)), "r"(SHARED(pool + 4 * T)), "l"(in) : "memory");
+out[T] = pool[128 + T % 32];
+"""
 COUNTED = """
 unsigned char head = 0, tail = 0;
 auto fetch = [&] {{ COPY16(pool + 1024 * (head % 4) + 4 * T, in + T); COMMIT ++head; }};
@@ -209,6 +215,10 @@ KERNELS = {
     "a loop that a minimum keeps within its slots": (BOUNDED.format(most=3), None),
     "a loop that is known elsewhere to run at most twice": (TWICE.format(slot="i"), None),
     "a ring that has a slot too many": (TWICE.format(slot="i % 3"), "error async-wait"),
+    "a vote that is the same in every warp": (VOTED.format(index="T % 32"), None),
+    "a vote of each warp's own": (VOTED.format(index="T"), "warning divergent-barrier"),
+    "a guard that passes through a flag": (FLAGGED.format(threads=32), None),
+    "a flag that lets too many threads copy": (FLAGGED.format(threads=64), "error async-wait"),
     "warps that look up their job": (
         'for (;;) { if (out[T / 32] > 0) { NAMED("barrier.sync 0") return; } NAMED("barrier.sync 1") }',
         None,
@@ -347,6 +357,19 @@ WITHOUT_BOUNDS = {
         "__shared__ volatile float s[8][16]; s[threadIdx.y][T] = n; s[threadIdx.y][T + 8] = n;"
         "out[T] = s[threadIdx.y][T];",
         None,
+    ),
+    "a read of what no smaller block would write": (
+        "COPY16(pool + 4 * T, in + T); out[T] = pool[4 * (T + 32)];",
+        "warning async-wait",
+    ),
+    "a fault among the last of 1024 threads": (
+        "if (T >= 992) { pool[T - 992] = n; out[T] = pool[(T - 992) ^ 1]; }",
+        "warning warp-sync",
+    ),
+    "a fault in a later layer": ("if (threadIdx.z == 2) { pool[T] = n; out[T] = pool[T ^ 1]; }", "warning warp-sync"),
+    "rows that are read only to find the first thread": (
+        "if (T >= 128) { pool[T] = n; out[T] = pool[T ^ 1]; } if (!(T | threadIdx.y)) pool[999] = 1;",
+        "warning warp-sync",
     ),
     "a producer after two warpgroups": (
         'if (T >= 256) { pool[T - 256] = n; NAMED("bar.arrive 1, 384") }'

@@ -95,6 +95,9 @@ def test_which_ptx_stands_for_a_cubin(ptx_target, source_target, cubin_target, c
     result, _, unread = check_bytes(data)
     assert (result, f"kernel fill ({cubin_target}) is machine code" in unread) == (code, code == 3)
     assert bool(read_object(data, BuildOptions())[0].notes) == has_note
+    if has_note:
+        with pytest.raises(UndecidedError, match="judged by later PTX"):
+            assert_no_hazards(data, strict=True)
 
 
 def test_the_ptx_of_another_source_file_stands_for_nothing(check_bytes):

@@ -54,6 +54,8 @@ NAMED = {
     "made.h": lambda: {"made.h": BY_MACRO, "macro.h": MACRO},
     "jit.cpp": lambda: {"jit.cpp": f'auto source = R"({RACY})";'},
     "k.py": lambda: {"k.py": "@triton.jit\ndef k(): raise SystemExit"},
+    "k.rs": lambda: {"k.rs": b'const PTX: &str = r#"' + ptx(RACY) + b'"#;'},
+    "k.fatbin.c": lambda: {"k.fatbin.c": "unsigned char image[] = { 0x50, 0xed, 0x55, 0xba, 0x01 };"},
     "k.ltoir": lambda: {"k.ltoir": "?"},
     "k.ptx.gz": lambda: {"k.ptx.gz": gzip.compress(ptx(RACY))},
     "venv": lambda: {"venv/pyvenv.cfg": "", "venv/k.ptx": ptx(RACY)},

@@ -61,6 +61,15 @@ def test_inlined_code_keeps_the_chain_of_its_callers():
     assert module.functions[0].instructions[-1].source == (3, 7, (2, 5, (1, 9, (1, 30, None))))
 
 
+def test_a_callee_keeps_its_callers_when_the_compiler_comes_back_to_it():
+    def through_wrapper(line, callee):
+        return f".loc 1 {line} 1\n.loc 2 5 1, function_name $w, inlined_at 1 {line} 1\n{in_callee(callee)}"
+
+    in_callee = ".loc 3 9 1, function_name {}, inlined_at 2 5 1\nret;\n".format
+    module = kernel(through_wrapper(10, "$a") + through_wrapper(20, "$b") + in_callee("$a"))
+    assert [each.source.inlined_at.inlined_at.line for each in module.instructions()] == [10, 20, 10]
+
+
 def test_declarations():
     module = ptx.parse(
         HEADER + ".extern .shared .align 1024 .b8 dyn[];\n.const .v2 .u32 t[2][3] = {{1,2},{3}};\n"

@@ -48,6 +48,11 @@ def test_an_example_is_no_claim(text, tmp_path):
     assert blocks(tmp_path, text) == []
 
 
+@pytest.mark.parametrize("text", ["```cli|tltoolkit check k.ptx|```", "```python|B|```"])
+def test_other_languages_are_no_claim(text, tmp_path):
+    assert blocks(tmp_path, text) == []
+
+
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
@@ -66,6 +71,9 @@ def test_an_example_is_no_claim(text, tmp_path):
         ("````python|1||```claim|B|```", "1: .*never closed"),
         ("~~~python|1||```claim|B|```||~~~sh|ls|~~~", "1: .*never closed"),
         ("~~~python|1||```claim|B|```||~~~|ls|~~~", "11: .*never closed"),
+        ("```|claim|B|```", "1: .*looks like a claim"),
+        ('```cliam title="example"|B|```', "1: .*opens with"),
+        ('```claim source = "k.ptx" expect = ["mma"]```', "1: .*on one line"),
         ("``claim|B|``", "2: .*in no block"),
         ("See: ```claim|B|```", "2: .*in no block"),
     ],

@@ -37,7 +37,8 @@ def command(
 
     INPUT is as for inspect. I is a mnemonic and further dotted parts in any order, such as mma.sync.m16n8k16.
     """
-    checks = Checks(expect, forbid, hazards=True, block=None if block is None else block_dims(sizes(block, "block")))
+    threads = None if block is None else block_dims(sizes(block, "block"))
+    checks = Checks(expect, forbid, hazards=True, block=threads, strict=strict)
     ledger, batch = Ledger(config, sarif), user_inputs.Batch(inputs, arch, includes, defines)
 
     def check(user_input: Input) -> dict[str, Any]:

@@ -30,6 +30,10 @@ class Ledger:
     """The findings of one command, file by file."""
 
     def __init__(self, config: Path | None, sarif: Path | None) -> None:
+        if str(sarif) == "-":
+            raise InputError(
+                "--sarif needs a file, since standard output holds the report; give a name such as out.sarif"
+            )
         if sarif and _holds_something_else(sarif):
             raise InputError(f"--sarif would overwrite {sarif}, which is no SARIF; give it a name such as out.sarif")
         self._acceptances, self._sarif = Acceptances(config), sarif

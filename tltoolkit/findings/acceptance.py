@@ -109,7 +109,8 @@ def _read(path: Path, *, is_named: bool) -> list[Acceptance] | None:
     tools = document.get("tool")
     settings = tools.get("tltoolkit") if isinstance(tools, dict) else None
     if settings is None:
-        if is_named and document.keys() & {"accept", "tltoolkit"}:
+        tables = [document, *document.values(), *(tools.values() if isinstance(tools, dict) else ())]
+        if is_named and any(isinstance(each, dict) and "accept" in each for each in tables):
             raise InputError(f"{path}: start each accepted finding with {_TABLE}, as in a pyproject.toml")
         return None
     entries = settings.get("accept", []) if isinstance(settings, dict) and settings.keys() <= {"accept"} else None

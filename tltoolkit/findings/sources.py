@@ -1,5 +1,6 @@
 """Choose the source line that a finding shows, from the chain of calls through which its instruction was inlined."""
 
+import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
@@ -9,14 +10,14 @@ from tltoolkit.ptx.model import SourceLocation
 
 # Both are searched in a path with forward slashes and a slash in front.
 _WRAPPERS = (
-    r"/usr/include/|/cuda[-_\d.]*/(?:bin/\.\./)?include/|/targets/[\w-]+/include/|/nvidia/\w+/include/|/CUDA/v[\d.]+/"
-    r"|/include/(?:cccl|crt|cub|cuda|thrust)/|/cooperative_groups[./]|/(?:cuda|sm_\d+|device)_\w+\.hpp$"
-    r"|/cute/|/cutlass/(?:arch|pipeline)/|/tl_templates/|/triton/(?:experimental/gluon/)?language/"
+    r"/usr/include/|/(?:(?:local|opt)/cuda|cuda-[\d.]+)/include/|/targets/[\w-]+/include/|/nvidia/\w+/include/"
+    r"|/CUDA/v[\d.]+/|/include/(?:cccl|crt|cub|cuda|thrust)/|/cooperative_groups[./]|/(?:cuda|sm_\d+|device)_\w+\.hpp$"
+    r"|/cute/|/cutlass/(?:arch|pipeline)/|/tl_templates/|(?i:kittens)/include/"
+    r"|/triton/(?:experimental/gluon/)?language/"
 )
 _LIBRARIES = (
     r"/(?:site-packages|dist-packages|3rdparty|third[-_]?party|vendor|external|_deps)/"
-    r"|(?:/include|^/\.?)/?cutlass/|(?i:kittens)/include/"
-    r"|^/[^/]*\.h(?:pp)?$"  # a header that is known by no path, as NVRTC's built-in ones are
+    r"|(?:/include/|^/)cutlass/"
 )
 
 
@@ -30,14 +31,21 @@ class _Owner(IntEnum):
     """Thin layers over single instructions, such as the CUDA toolkit's headers. Every use shares their lines."""
 
 
+def _normal(file: str) -> str:
+    return posixpath.normpath("/" + file.replace("\\", "/").lstrip("/"))
+
+
 @lru_cache(maxsize=1024)
-def _owner_of(file: str) -> _Owner:
-    path = "/" + re.sub(r"[\\/]+", "/", file).lstrip("/")
+def _owner_of(file: str, project: str | None) -> _Owner:
+    """`project` is a `.cu` file of the module. The folders that a file shares with it make no library of that file."""
+    path = _normal(file)
     if path.endswith(".cu"):
         return _Owner.USER
-    return (
-        _Owner.WRAPPER if re.search(_WRAPPERS, path) else _Owner.LIBRARY if re.search(_LIBRARIES, path) else _Owner.USER
-    )
+    if re.search(_WRAPPERS, path):
+        return _Owner.WRAPPER
+    shared = posixpath.commonpath([path, _normal(project)]).rstrip("/") if project else ""
+    is_bare_header = re.fullmatch(r"[^/\\]*\.h(?:pp)?", file)  # as NVRTC's built-in ones are
+    return _Owner.LIBRARY if is_bare_header or re.search(_LIBRARIES, path.removeprefix(shared)) else _Owner.USER
 
 
 def telling_lines(places: Iterable[SourceLocation | None], files: Mapping[int, str]) -> list[str]:
@@ -52,6 +60,7 @@ def telling_lines(places: Iterable[SourceLocation | None], files: Mapping[int, s
             if place.line:
                 frames.append((files.get(place.file, "?"), place.line))
             place = place.inlined_at
-    best = min((_owner_of(file) for file, _ in frames), default=_Owner.USER)
-    lines = [f"{file}:{line}" for file, line in dict.fromkeys(frames) if _owner_of(file) is best]
+    project = next((each for each in files.values() if each.endswith(".cu")), None)
+    best = min((_owner_of(file, project) for file, _ in frames), default=_Owner.USER)
+    lines = [f"{file}:{line}" for file, line in dict.fromkeys(frames) if _owner_of(file, project) is best]
     return {_Owner.USER: lines, _Owner.LIBRARY: lines[:1], _Owner.WRAPPER: lines[-1:]}[best]

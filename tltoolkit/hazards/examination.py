@@ -9,7 +9,14 @@ from typing import NamedTuple
 from tltoolkit.errors import UndecidedError
 from tltoolkit.findings import Finding, Rule
 from tltoolkit.findings.reports import Report, findings
-from tltoolkit.hazards.analysis.blocks import BlockSpace, in_words, unroll_for_likely_blocks
+from tltoolkit.hazards.analysis.blocks import (
+    BlockSpace,
+    blocks_that_reach_more,
+    hidden_code,
+    in_words,
+    stated_block,
+    unroll_for_likely_blocks,
+)
 from tltoolkit.hazards.analysis.graph import UnrolledKernel
 from tltoolkit.hazards.analysis.slicing import KernelSlice
 from tltoolkit.hazards.gaps import Gap, gaps_in
@@ -36,7 +43,6 @@ RULES = tuple(map(str, _STATIC_RULES))
 """The names of the static rules, such as `proxy-fence`."""
 
 _Reports = list[tuple[Rule, Report]]
-_OTHER_BLOCKS = "which is a guess. Some other blocks would break a rule; --block gives the real one"
 
 
 class Examination(NamedTuple):
@@ -58,6 +64,10 @@ def examine(
     result = Examination([], [], [])
     for function in entry_points(module):
         block = (blocks or {}).get(function.name) or _if_allowed(usual_block, function)
+        if usual_block and not block and "reqntid" not in function.directives:
+            result.notes.append(
+                f"{readable_name(function.name)} allows fewer threads than --block gives, so that is not used"
+            )
         try:
             _examine_kernel(KernelSlice(LinkedKernel(module, function)), block, result)
         except UndecidedError as error:
@@ -89,16 +99,11 @@ def _examine_kernel(code: KernelSlice, block: Sequence[int] | None, result: Exam
     if not _has_work_for_the_rules(code):
         return
     space = BlockSpace(code)
-    guesses = list(unroll_for_likely_blocks(space, block))
-    reports: _Reports = []
-    firm: _Reports = []
-    for guess in guesses:
-        found = _reports_in(guess.kernel)
-        reports += [(rule, each._replace(doubt=each.doubt or guess.doubt)) for rule, each in found]
-        firm += found if guess.is_firm else []
-    if other := _block_with_fewer_faults(space, guesses[-1].kernel, reports, firm):
-        reports = firm + [(rule, each) for rule, each in reports if each.is_note]
-        result.notes.append(f"{name} is checked as if the block {in_words(other.block)}, {_OTHER_BLOCKS}")
+    if stated := stated_block(code, block):
+        reports = _reports_in(space.unrolled(stated))
+    else:
+        reports, notes = _reports_under_guesses(space)
+        result.notes.extend(f"{name} {each}; --block gives the real block" for each in notes)
     result.notes.extend(dict.fromkeys(f"in {name}, {each.message}" for _, each in reports if each.is_note))
     for rule in _STATIC_RULES:
         of_rule = [each for broken, each in reports if broken is rule and not each.is_note]
@@ -113,6 +118,27 @@ def _has_work_for_the_rules(code: KernelSlice) -> bool:
 
 def _reports_in(kernel: UnrolledKernel) -> _Reports:
     return [(rule, report) for rule in _STATIC_RULES for report in _check_of(rule)(kernel)]
+
+
+def _reports_under_guesses(space: BlockSpace) -> tuple[_Reports, list[str]]:
+    """The reports for a kernel whose block is not known, and what the guessing leaves open."""
+    guesses, notes = list(unroll_for_likely_blocks(space)), []
+    guesses += blocks_that_reach_more(space, list(guesses))
+    if hidden := hidden_code(space, guesses):
+        first = min(hidden, key=lambda op: op.line)
+        notes.append(f"has code that no thread of a guessed block comes to, such as {first.name}")
+    reports: _Reports = []
+    firm: _Reports = []
+    for guess in guesses:
+        found = _reports_in(guess.kernel)
+        reports += [(rule, each._replace(doubt=each.doubt or guess.doubt)) for rule, each in found]
+        firm += found if guess.is_firm else []
+    if other := _block_with_fewer_faults(space, guesses[-1].kernel, reports, firm):
+        reports = firm + [(rule, each) for rule, each in reports if each.is_note]
+        notes.append(
+            f"is checked as if the block {in_words(other.block)}, a guess, and would break a rule in some others"
+        )
+    return reports, notes
 
 
 def _faults(reports: _Reports) -> set[tuple[Rule, Op]]:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tltoolkit.hazards.analysis.slicing import KernelSlice
+from tltoolkit.isa.library import is_library_function
 from tltoolkit.isa.ordering import Effect, effect_of
 from tltoolkit.isa.vocabulary import is_known
-from tltoolkit.ptx.calls import Call, is_library_function
+from tltoolkit.ptx.calls import Call
 from tltoolkit.ptx.linking import MAX_CALL_DEPTH, LinkedKernel, Op
 from tltoolkit.ptx.model import Function
 from tltoolkit.ptx.names import readable_name

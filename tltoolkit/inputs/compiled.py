@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tltoolkit.toolchain.cubin import Cubin
 
 
-class NoKernelError(InputError):
+class NoDeviceCodeError(InputError):
     """The file was read, and there is no device code in it."""
 
 
@@ -25,7 +25,7 @@ def from_ptx(text: str, name: str, origin: Origin = Origin.PTX, machine_code: by
     modules = ptx.parse_modules(text, name if origin is Origin.PTX else f"{name}, its PTX")
     if not any(module.functions for module in modules):
         if origin is not Origin.PTX:
-            raise NoKernelError(f"{name} compiles to no kernel; instantiate its templates, or check -D and --arch")
+            raise NoDeviceCodeError(f"{name} compiles to no kernel; instantiate its templates, or check -D and --arch")
         raise ptx.PtxSyntaxError(
             name, text.rstrip().count("\n") + 1, "the file ends before any function; is it cut off?"
         )

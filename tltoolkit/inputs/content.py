@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tltoolkit.errors import InputError, ToolkitError
 from tltoolkit.files import decode_text
-from tltoolkit.inputs.compiled import NoKernelError, from_ptx, with_neighbours
-from tltoolkit.inputs.formats import Format, format_by_magic
+from tltoolkit.inputs.compiled import NoDeviceCodeError, from_ptx, with_neighbours
+from tltoolkit.inputs.formats import FileKind, format_by_magic
 from tltoolkit.inputs.model import BuildOptions, Input
 
 _PTX_START = re.compile(r"^[ \t]*\.version\s", re.MULTILINE)
@@ -19,13 +19,13 @@ def read_content(data: bytes, name: str, options: BuildOptions, path: Path | Non
     A name without a known suffix leaves it to the content. `path` is where its headers and its launch lie.
     """
     known = format_by_magic(data)
-    if known is Format.PACKED:
+    if known is FileKind.PACKED:
         raise InputError(f"{name} is a tar file or a compressed file; unpack it")
     text, suffix = "" if known else decode_text(data), Path(name).suffix.lower()
     is_ptx = suffix == ".ptx" or _PTX_START.search(text.partition("\0")[0])
     if known or ("\0" in text and not is_ptx):
         if not (found := read_binary(data, name, path)):
-            raise NoKernelError(f"{name} is neither text nor a cubin, and holds no kernel; was it built by nvcc?")
+            raise NoDeviceCodeError(f"{name} is neither text nor a cubin, and holds no kernel; was it built by nvcc?")
         yield from found
     elif suffix in (".cu", ".cuh") or ("__global__" in text and not is_ptx):
         from tltoolkit.inputs.sources import from_cuda  # the compilers take longer to load than PTX to check

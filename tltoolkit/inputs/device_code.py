@@ -9,9 +9,10 @@ from itertools import chain
 from tltoolkit.errors import InputError, ToolkitError, UndecidedError
 from tltoolkit.files import MAX_FILE_BYTES
 from tltoolkit.inputs.model import MAX_UNPACKED_BYTES
+from tltoolkit.isa.archs import includes
 from tltoolkit.toolchain.cubin import Cubin, is_cubin, read_cubin
 from tltoolkit.toolchain.elf import ELF_MAGIC, Elf, has_sections
-from tltoolkit.toolchain.fatbin import FATBIN_MAGIC, FATBIN_START, Entry, Kind, read_fatbin
+from tltoolkit.toolchain.fatbin import FATBIN_MAGIC, FATBIN_START, FatbinEntry, Kind, read_fatbin
 
 _ARCHIVE_MAGIC, _THIN_ARCHIVE_MAGIC = b"!<arch>\n", b"!<thin>\n"
 _MEMBER = re.compile(rb"(.{16}).{32}(\d[\d ]{9})`\n", re.DOTALL)
@@ -31,7 +32,7 @@ class Unit:
     name: str
     is_relocatable: bool = False
     """Built with `-rdc`. Its linked machine code is a unit of its own, with no PTX."""
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[FatbinEntry] = field(default_factory=list)
     ptx: list[str] = field(default_factory=list)
     cubins: list[Cubin] = field(default_factory=list)
 
@@ -152,7 +153,7 @@ def _places(data: bytes, mark: bytes) -> Iterator[int]:
         yield place
 
 
-def _unpack(entry: Entry, unit: Unit) -> None:
+def _unpack(entry: FatbinEntry, unit: Unit) -> None:
     """Add the entry's PTX or cubin to the unit."""
     name = f"{unit.name}: the entry for sm_{entry.sm}{entry.suffix}"
     if entry.kind == Kind.PTX:
@@ -166,7 +167,7 @@ def _unpack(entry: Entry, unit: Unit) -> None:
         raise UndecidedError(f"{name} is LTO-IR without its PTX; add code=compute_{entry.sm}{entry.suffix} to -gencode")
 
 
-def _stands_for(entry: Entry, lto: Entry) -> bool:
+def _stands_for(entry: FatbinEntry, lto: FatbinEntry) -> bool:
     """Whether it is PTX that covers the LTO-IR, as it would a cubin."""
-    covers = (entry.sm, entry.suffix) == (lto.sm, lto.suffix) if lto.suffix else entry.sm >= lto.sm
+    covers = (entry.sm, entry.suffix) == (lto.sm, lto.suffix) or includes(entry.sm, lto.sm, lto.suffix)
     return entry.kind == Kind.PTX and covers

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tltoolkit.errors import InputError, ToolkitError, UndecidedError
 from tltoolkit.files import decode_text, read_bytes
-from tltoolkit.inputs.compiled import NoKernelError
+from tltoolkit.inputs.compiled import NoDeviceCodeError
 from tltoolkit.inputs.model import BuildOptions, Input
 from tltoolkit.inputs.same_code import code_of
 from tltoolkit.inputs.source_text import defines_kernel, may_compile_to_kernel
@@ -21,7 +21,7 @@ _TILELANG_SOURCES = ("device_kernel.cu", "host_kernel.cu", "kernel.py")
 _TILELANG_BUILDS = ("executable.so", "kernel_lib.so", "kernel.cubin")
 
 
-class Sources:
+class FolderSources:
     def __init__(self, options: BuildOptions) -> None:
         self._options = options
         self._compiled = set[str]()
@@ -43,7 +43,7 @@ class Sources:
             if isinstance(outcome, Input) and code_of([outcome]) <= known:
                 return None
         outcome = outcomes[self._options.target]
-        if isinstance(outcome, NoKernelError) and not defines_kernel(path, self._options):
+        if isinstance(outcome, NoDeviceCodeError) and not defines_kernel(path, self._options):
             return None
         if isinstance(outcome, ToolkitError) and builds:
             return UndecidedError(f"{name} is not shown to be the source of {builds[0].name}: {outcome}")

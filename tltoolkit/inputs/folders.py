@@ -12,8 +12,8 @@ from pathlib import Path
 from tltoolkit.errors import InputError, ToolkitError, UndecidedError
 from tltoolkit.files import MAX_FILE_BYTES, read_bytes
 from tltoolkit.inputs.content import read_binary, read_content
-from tltoolkit.inputs.folder_sources import Sources, is_source_in_tilelang_cache
-from tltoolkit.inputs.formats import SUFFIXES, Format, format_by_magic, format_in_folder
+from tltoolkit.inputs.folder_sources import FolderSources, is_source_in_tilelang_cache
+from tltoolkit.inputs.formats import SUFFIXES, FileKind, format_by_magic, format_in_folder
 from tltoolkit.inputs.model import BuildOptions, Input
 from tltoolkit.inputs.same_code import code_of
 from tltoolkit.inputs.source_text import why_unread
@@ -58,7 +58,7 @@ class _Walk:
         self._cubins = set[int]()
         self._code = set[int]()
         """The hashes of the cubins, and the fingerprints of the PTX, in the binaries read so far."""
-        self._sources = Sources(options)
+        self._sources = FolderSources(options)
         self._texts: list[Path] = []
         """Judged last, because a header counts as read once any .cu file has built it."""
 
@@ -91,7 +91,7 @@ class _Walk:
                     files.append((path, kind))
             except ToolkitError as error:
                 yield error
-        order = [Format.PTX, Format.BINARY, Format.ZIP, Format.CUDA, Format.TEXT]
+        order = [FileKind.PTX, FileKind.BINARY, FileKind.ZIP, FileKind.CUDA, FileKind.TEXT]
         beside: dict[Path, Input | None] = {}
         for path, kind in sorted(files, key=lambda each: order.index(each[1])):
             try:
@@ -99,7 +99,7 @@ class _Walk:
             except ToolkitError as error:
                 yield error
 
-    def _format(self, path: Path) -> Format | None:
+    def _format(self, path: Path) -> FileKind | None:
         """None if it holds no kernel. Raises if it may, and cannot be read."""
         suffixes = [each.lower() for each in path.suffixes]
         is_code = not SUFFIXES.keys().isdisjoint(suffixes)
@@ -118,29 +118,29 @@ class _Walk:
         except OSError as error:
             raise self._unreadable(path, error) from None
         kind = format_in_folder(head, path.name)
-        is_data = not is_code and not _DATA_SUFFIXES.isdisjoint(suffixes[-2 if kind is Format.PACKED else -1 :])
-        if head.startswith(_MACOS_ATTRIBUTES) or (is_data and kind is not Format.PTX):
+        is_data = not is_code and not _DATA_SUFFIXES.isdisjoint(suffixes[-2 if kind is FileKind.PACKED else -1 :])
+        if head.startswith(_MACOS_ATTRIBUTES) or (is_data and kind is not FileKind.PTX):
             return None
         if is_code and head.startswith(_GIT_LFS_POINTER):
             raise InputError(f"{self._name(path)} is only a pointer of Git LFS; run git lfs pull")
-        if kind is Format.PACKED or (kind is Format.ZIP and self._is_in_zip):
+        if kind is FileKind.PACKED or (kind is FileKind.ZIP and self._is_in_zip):
             raise self._skipped(path, "is an archive that is not searched; unpack it")
-        if status.st_size > MAX_FILE_BYTES and kind is not Format.TEXT:
+        if status.st_size > MAX_FILE_BYTES and kind is not FileKind.TEXT:
             raise InputError(f"{self._name(path)} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
         return kind
 
-    def _read_file(self, path: Path, kind: Format, beside: dict[Path, Input | None]) -> Results:
+    def _read_file(self, path: Path, kind: FileKind, beside: dict[Path, Input | None]) -> Results:
         """`beside` gains the input that the file gives, also where that is left out as a copy."""
         name = self._name(path)
         if is_source_in_tilelang_cache(path, beside):
             return
-        if kind is Format.TEXT:
+        if kind is FileKind.TEXT:
             self._texts.append(path)
-        elif kind is Format.ZIP:
+        elif kind is FileKind.ZIP:
             yield from _read_zip(read_bytes(path), name, self._options)
-        elif kind is Format.CUDA:
+        elif kind is FileKind.CUDA:
             yield from filter(None, [self._sources.read(path, name, beside)])
-        elif kind is Format.BINARY:
+        elif kind is FileKind.BINARY:
             yield from self._read_binary(path, beside)
         else:
             for each in read_content(read_bytes(path), name, self._options, path):

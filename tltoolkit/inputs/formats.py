@@ -13,7 +13,7 @@ _TAR_MAGIC_AT = 257
 _LINKER_SCRIPT = rb"\A[^\0]*\b(?:GROUP|INPUT)\s*\("
 
 
-class Format(Enum):
+class FileKind(Enum):
     PTX = auto()
     CUDA = auto()
     BINARY = auto()
@@ -24,32 +24,32 @@ class Format(Enum):
 
 
 SUFFIXES = {
-    ".ptx": Format.PTX,
-    ".cu": Format.CUDA,
-    **dict.fromkeys((".cubin", ".fatbin", ".o", ".a", ".so"), Format.BINARY),
-    **dict.fromkeys((".whl", ".zip"), Format.ZIP),
+    ".ptx": FileKind.PTX,
+    ".cu": FileKind.CUDA,
+    **dict.fromkeys((".cubin", ".fatbin", ".o", ".a", ".so"), FileKind.BINARY),
+    **dict.fromkeys((".whl", ".zip"), FileKind.ZIP),
 }
 """What a file claims to be. If it is not, it may be a damaged one."""
 
 
-def format_by_magic(data: bytes) -> Format | None:
+def format_by_magic(data: bytes) -> FileKind | None:
     if data.startswith(_BINARY_MAGICS):
-        return Format.BINARY
+        return FileKind.BINARY
     if data.startswith(_ZIP_MAGICS):
-        return Format.ZIP
+        return FileKind.ZIP
     if data.startswith(_COMPRESSED_MAGICS) or data.startswith((b"ustar\0", b"ustar  \0"), _TAR_MAGIC_AT):
-        return Format.PACKED
+        return FileKind.PACKED
     return None
 
 
-def format_in_folder(head: bytes, name: str) -> Format:
+def format_in_folder(head: bytes, name: str) -> FileKind:
     """Stricter than for a file that is named: a page that quotes PTX is not PTX."""
     if known := format_by_magic(head):
         return known
     if known := SUFFIXES.get(PurePath(name).suffix.lower()):
-        return Format.TEXT if known is Format.BINARY and re.search(_LINKER_SCRIPT, head) else known
+        return FileKind.TEXT if known is FileKind.BINARY and re.search(_LINKER_SCRIPT, head) else known
     opening = r"(?:\s|//[^\n]*+|/\*.*?\*/)*+(?:\.version\s+\d|(?:member [^\n]*\s+)?Fatbin \w+ code:\n.*\n\.version\s)"
     if re.match(opening, decode_text(head), re.DOTALL):
-        return Format.PTX
+        return FileKind.PTX
     is_wide_text = head.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return Format.BINARY if b"\0" in head and not is_wide_text else Format.TEXT
+    return FileKind.BINARY if b"\0" in head and not is_wide_text else FileKind.TEXT

@@ -7,7 +7,7 @@ from pathlib import Path
 from tltoolkit.errors import InputError, ToolkitError
 from tltoolkit.files import read_bytes
 from tltoolkit.inputs.content import read_content
-from tltoolkit.inputs.formats import Format, format_by_magic
+from tltoolkit.inputs.formats import FileKind, format_by_magic
 from tltoolkit.inputs.model import BuildOptions, Input
 
 
@@ -24,7 +24,7 @@ def read_data(
     data: bytes, name: str, options: BuildOptions, path: Path | None = None
 ) -> Iterator[Input | ToolkitError]:
     """The bytes of any file, a wheel too. Raises if there is nothing to read."""
-    if format_by_magic(data) is Format.ZIP:
+    if format_by_magic(data) is FileKind.ZIP:
         from tltoolkit.inputs.folders import read_zip
 
         return read_zip(data, name, options)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 
 from tltoolkit.inputs.model import Input
-from tltoolkit.isa.archs import sm_of
+from tltoolkit.isa.archs import includes, sm_of
 from tltoolkit.toolchain.cubin import Cubin
 
 # Kept apart, each begins with a literal, which makes the search several times as fast.
@@ -47,4 +47,4 @@ def kinship(ptx_target: str, cubin: Cubin) -> Kinship:
     sm, suffix = sm_of(ptx_target), ptx_target[-1] if ptx_target.endswith(("a", "f")) else ""
     if sm == cubin.source_sm and (suffix == cubin.suffix or (suffix == "f" and cubin.suffix != "a")):
         return Kinship.SOURCE
-    return Kinship.LATER if sm >= cubin.source_sm and not cubin.suffix else Kinship.NOTHING
+    return Kinship.LATER if includes(sm, cubin.source_sm, cubin.suffix) else Kinship.NOTHING

@@ -25,6 +25,7 @@ _CPP_SUFFIXES = {
     ".tpp",
 }
 _SCRIPT_SUFFIXES = {".py", ".pyx", ".ipynb"}
+_DOCUMENT_SUFFIXES = {".html", ".md", ".rst"}
 _IR_SUFFIXES = {".ltoir", ".nvvm", ".optixir"}
 
 _COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
@@ -33,6 +34,9 @@ _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(.*)", re.MULTILINE)
 _KERNEL_WORD = re.compile(r"\b__global__\b|\(\(global\)\)")
 _KERNEL_BODY = re.compile(rf"(?:{_KERNEL_WORD.pattern})[^;{{}}]{{0,4096}}+\{{")
 _PTX_KERNEL = re.compile(r"\.entry\s+[\w$]+\s*\(")
+_EMBEDDED_CODE = re.compile(
+    rb"(?s)\.version\s+\d\.\d.{0,200}?\.target\s+sm_|0x50, ?0xed, ?0x55, ?0xba|0x[0-9a-f]{0,8}ba55ed50", re.IGNORECASE
+)
 _PYTHON_KERNEL = re.compile(r"\bprim_func\b|\b(?:triton|gluon|tilelang|cuda|cute)\.(?:jit|kernel)\b")
 # The headers of C, C++, POSIX and the CUDA runtime define no kernel. Those of Thrust or CUTLASS do.
 _PLAIN_HEADER = re.compile(
@@ -59,6 +63,8 @@ def why_unread(path: Path, options: BuildOptions) -> str | None:
         return "defines kernels that no .cu file here builds; name it, or a .cu file that instantiates them"
     elif suffixes & _IR_SUFFIXES or (".ll" in suffixes and b'triple = "nvptx' in read_bytes(path)):
         return "is a compiler's IR, which is not read; give its PTX"
+    elif path.suffix.lower() not in _DOCUMENT_SUFFIXES and _EMBEDDED_CODE.search(read_bytes(path)):
+        return "holds PTX or a fatbin inside other text; save that as a file of its own"
     return None
 
 

@@ -12,7 +12,7 @@ from tltoolkit.errors import InputError, UndecidedError
 from tltoolkit.findings import Finding, Rule, Site
 from tltoolkit.inputs import Input
 from tltoolkit.isa.launch_sizes import Dims
-from tltoolkit.ptx.calls import Call, calls_in, is_library_function
+from tltoolkit.ptx.calls import absent_bodies
 from tltoolkit.ptx.expectations import matches, nearest, require_instruction, require_pattern
 from tltoolkit.ptx.names import readable_name
 
@@ -35,10 +35,19 @@ class Checked(NamedTuple):
 
 
 class Checks:
-    """What to hold inputs to. `block` is for kernels whose input does not give theirs."""
+    """What to hold inputs to. `block` is for kernels whose input does not give theirs.
+
+    Machine code for older GPUs may differ from the later PTX beside it. That leaves `forbid` and `strict` undecided.
+    """
 
     def __init__(
-        self, expect: Sequence[str] = (), forbid: Sequence[str] = (), *, hazards: bool, block: Dims | None = None
+        self,
+        expect: Sequence[str] = (),
+        forbid: Sequence[str] = (),
+        *,
+        hazards: bool,
+        block: Dims | None = None,
+        strict: bool = False,
     ) -> None:
         for pattern in expect:
             require_pattern(pattern)
@@ -47,7 +56,7 @@ class Checks:
         for pattern in forbid:
             require_instruction(pattern)
         self.expect, self.forbid = list(dict.fromkeys(expect)), list(dict.fromkeys(forbid))
-        self.hazards, self.block = hazards, block
+        self.hazards, self.block, self.strict = hazards, block, strict
 
     def apply(self, user_input: Input) -> Checked:
         """Each of `expect` stands somewhere in the input, none of `forbid` anywhere, and no rule is broken."""
@@ -56,11 +65,13 @@ class Checks:
         open_questions = user_input.unchecked if missing or self.forbid or self.hazards else []
         if not open_questions:
             found += [_missing(user_input, pattern) for pattern in missing]
-        result = Checked(user_input.name, found, list(open_questions), list(user_input.notes))
+        result = Checked(user_input.name, found, list(open_questions), [])
+        (result.open_questions if self.strict or self.forbid else result.notes).extend(user_input.notes)
         if self.hazards:
             self._apply_rules(user_input, result)
         elif self.forbid:
-            result.open_questions.extend(_absent_bodies(user_input))
+            absent = absent_bodies(user_input.modules)
+            result.open_questions.extend(f"it calls {each}, whose body is not there" for each in absent)
         return result
 
     def _apply_rules(self, user_input: Input, result: Checked) -> None:
@@ -74,15 +85,6 @@ class Checks:
             result.findings.extend(examination.findings)
             result.open_questions.extend(examination.undecided)
             result.notes.extend(examination.notes)
-
-
-def _absent_bodies(user_input: Input) -> Iterator[str]:
-    """A function that is only declared may hold any instruction."""
-    functions = [each for module in user_input.modules for each in module.functions]
-    callees = {call.callee for each in functions for call in map(Call.of, calls_in(each)) if not call.is_indirect}
-    for name in sorted(callees - {each.name for each in functions}):
-        if not is_library_function(name):
-            yield f"it calls {readable_name(name)}, whose body is not there"
 
 
 def _forbidden(user_input: Input, pattern: str) -> Iterator[Finding]:

@@ -101,6 +101,11 @@ def sm_of(target: str) -> int:
     return int(number[1]) if number else 0
 
 
+def includes(sm: int, older_sm: int, older_suffix: str) -> bool:
+    """Whether the architecture numbered `sm` has all of another target. One with a suffix has what later ones lack."""
+    return sm >= older_sm and not older_suffix
+
+
 def find_arch(target: str) -> Arch | None:
     """The architecture of any target that a file names, or None if it has no row here."""
     return next((arch for arch in ARCHS if arch.sm == sm_of(target)), None)

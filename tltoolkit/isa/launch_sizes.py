@@ -10,6 +10,8 @@ from tltoolkit.isa.archs import MAX_BLOCK_THREADS
 
 Dims = tuple[int, int, int]
 
+_MOST_LAYERS = 64
+
 
 def sizes(text: str, name: str) -> list[int]:
     parts = re.split(r"\s*[xX\u00d7,]\s*", text.strip())
@@ -33,4 +35,6 @@ def block_dims(given: int | Sequence[int]) -> Dims:
     block = dims("block", given)
     if prod(block) > MAX_BLOCK_THREADS:
         raise InputError(f"a block of {prod(block)} threads is over the limit of {MAX_BLOCK_THREADS}")
+    if block[2] > _MOST_LAYERS:
+        raise InputError(f"a block can be at most {_MOST_LAYERS} threads deep, not {block[2]}")
     return block

@@ -1,25 +1,17 @@
 """Which functions a call can reach, and how large a kernel becomes once they are all inlined."""
 
 import re
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from tltoolkit.isa.library import is_library_function
 from tltoolkit.ptx.model import Function, Instruction, Module
+from tltoolkit.ptx.names import readable_name
 from tltoolkit.ptx.operands import split
 from tltoolkit.ptx.scanner import NAME
 
 _NAME = re.compile(NAME)
-
-# Functions of the CUDA runtime and of libdevice, which the driver links in. None synchronises or has shared memory.
-_LIBRARY = (
-    r"vprintf|malloc|free|__assertfail|__assert_fail|__cxa_pure_virtual|__nv_(?!memcpy_async)\w+"
-    r"|cuda(?!CGSync)[A-Z]\w+|__cudaCDP2\w+"
-)
-
-
-def is_library_function(name: str) -> bool:
-    return re.fullmatch(_LIBRARY, name) is not None
 
 
 class Call(NamedTuple):
@@ -31,14 +23,19 @@ class Call(NamedTuple):
     arguments: int
     results: int
 
-    @classmethod
-    def of(cls, instruction: Instruction) -> "Call":
-        pieces = split(instruction.operands)
-        results = pieces.pop(0) if pieces and pieces[0].startswith("(") else "()"
-        callee, *rest = pieces or [""]
-        arguments = rest.pop(0) if rest and rest[0].startswith("(") else "()"
-        # An indirect call ends in its prototype, or in its list of targets.
-        return cls(callee, bool(rest), len(split(arguments[1:-1])), len(split(results[1:-1])))
+    @staticmethod
+    def of(instruction: Instruction) -> "Call":
+        return _read_call(instruction.operands)
+
+
+@lru_cache(maxsize=1024)
+def _read_call(operands: str) -> Call:
+    pieces = split(operands)
+    results = pieces.pop(0) if pieces and pieces[0].startswith("(") else "()"
+    callee, *rest = pieces or [""]
+    arguments = rest.pop(0) if rest and rest[0].startswith("(") else "()"
+    # An indirect call ends in its prototype, or in its list of targets.
+    return Call(callee, bool(rest), len(split(arguments[1:-1])), len(split(results[1:-1])))
 
 
 class CallGraph:
@@ -97,6 +94,19 @@ class CallGraph:
 
 def calls_in(function: Function) -> list[Instruction]:
     return [each for each in function.instructions if each.opcode.startswith("call") and each.mnemonic == "call"]
+
+
+def absent_bodies(modules: Sequence[Module]) -> list[str]:
+    """What the modules call and do not hold, in words. Such code may have any instruction."""
+    defined, absent = {each.name for module in modules for each in module.functions}, set[str]()
+    for module in modules:
+        graph = CallGraph(module)
+        for call in (Call.of(each) for function in module.functions for each in calls_in(function)):
+            if call.is_indirect and not graph.targets(call):
+                absent.add("a function behind a pointer")
+            elif not (call.is_indirect or call.callee in defined or is_library_function(call.callee)):
+                absent.add(readable_name(call.callee))
+    return sorted(absent)
 
 
 def entry_points(module: Module) -> list[Function]:

@@ -104,6 +104,7 @@ class LinkedKernel:
         if self.calls.inlines_to_more_than(MAX_OPERATIONS, kernel, recursion, MAX_CALL_DEPTH):
             raise UndecidedError(_TOO_LARGE)
         self._open_calls: tuple[Instruction, ...] = ()
+        self._ops_with_calls = 0
         self._globals = {variable.name: variable for variable in module.variables}
         self.parameters = [self._symbol(each.name, each) for each in kernel.parameters]
         self._inline(kernel, {each.name: each for each in self.parameters}, ())
@@ -174,7 +175,7 @@ class LinkedKernel:
         callee, arguments = operands[0] if operands else "", operands[1] if len(operands) > 1 else []
         assert isinstance(results, list)
         arguments = arguments if isinstance(arguments, list) else []
-        call = Call.of(instruction)._replace(arguments=len(arguments), results=len(results))
+        call = Call(*Call.of(instruction)[:2], len(arguments), len(results))
         candidates = [
             each
             for each in self.calls.targets(call)
@@ -221,13 +222,17 @@ class LinkedKernel:
                 operands = [actual, place] if is_result else [place, actual]
                 copies[is_result].append(Op(call, f"{opcode}.{formal.dtype}", operands, None))
         self.ops += copies[0]
-        first, outer_calls = len(self.ops), self._open_calls
-        self._open_calls = (call, *outer_calls)
+        outer_calls = self._open_calls
+        self._go_on_in((call, *outer_calls))
         self._inline(callee, bound, callers)
-        for op in self.ops[first:]:
-            op.calls = op.calls or self._open_calls
-        self._open_calls = outer_calls
+        self._go_on_in(outer_calls)
         self.ops += copies[1]
+
+    def _go_on_in(self, calls: tuple[Instruction, ...]) -> None:
+        """The operations so far get the calls that were open, and those from here on will get `calls`."""
+        for op in self.ops[self._ops_with_calls :]:
+            op.calls = self._open_calls
+        self._open_calls, self._ops_with_calls = calls, len(self.ops)
 
 
 def _find_label(function: Function, instruction: Instruction, label: str) -> int:

@@ -5,13 +5,13 @@ from functools import lru_cache
 
 from tltoolkit.errors import InputError
 from tltoolkit.ptx.declarations import SPACE, read_header, read_variables
-from tltoolkit.ptx.model import Function, Instruction, Module, SourceLocation
+from tltoolkit.ptx.locations import LOC, Locations
+from tltoolkit.ptx.model import Function, Instruction, Module
 from tltoolkit.ptx.scanner import NAME, STRING, PtxSyntaxError, Scanner
 
 __all__ = ["PtxSyntaxError", "parse", "parse_modules"]
 
 MAX_NESTING = 1000
-_DEEPEST_INLINING = 200
 
 _VERSION = re.compile(r"\.version\s+(\d+\.\d+)")
 _TARGET = re.compile(r"\.target\s+(\w+(?:\s*,\s*\w+)*)")
@@ -20,8 +20,6 @@ _BANNER = re.compile(
 )
 _ADDRESS_SIZE = re.compile(r"\.address_size\s+\d+")
 _FILE = re.compile(rf"\.file\s+(\d{{1,9}})\s+({STRING})(?:[ \t]+({STRING}))?(?:\s*,\s*\d+)*")
-_PLACE = r"\s+(\d{1,9})\s+(\d{1,9})\s+(\d+)"
-_LOC = re.compile(rf"\.loc{_PLACE}(?:\s*,\s*(?:function_name\s+[\w$.%]+(?:\s*\+\s*\d+)?|inlined_at{_PLACE}))*")
 _SECTION = re.compile(r"\.section\s+[\w.$]+\s*\{[^{}]*+\}|@@DWARF[^\n]*")
 _LINKAGE = re.compile(r"(?:\.(?:visible|extern|weak|common)\b\s*)*")
 _FUNCTION = re.compile(r"\.(entry|func)\b")
@@ -100,12 +98,12 @@ def _unquote(string: str) -> str:
 
 def _read_body(scanner: Scanner, module: Module, function: Function) -> None:
     scopes, source = [0], None
-    places: dict[tuple[str, ...], tuple[SourceLocation, int]] = {}
+    locations = Locations()
     while scopes:
         line, first = scanner.line, scanner.peek()
         if first == ".":
-            if loc := scanner.take(_LOC):
-                source = _location(loc, places)
+            if loc := scanner.take(LOC):
+                source = locations.read(loc, len(function.instructions))
             elif SPACE.match(scanner.text, scanner.position):
                 function.variables += read_variables(scanner, scopes[-1])
                 scanner.expect(_SEMICOLON, "';'")
@@ -138,21 +136,6 @@ def _read_body(scanner: Scanner, module: Module, function: Function) -> None:
             function.labels[scopes[-1], match[1]] = len(function.instructions)
         elif not scanner.skip(";"):
             raise scanner.unexpected(f"a statement, or the '}}' that closes {function.name}")
-
-
-def _location(loc: re.Match[str], places: dict[tuple[str, ...], tuple[SourceLocation, int]]) -> SourceLocation:
-    """`inlined_at` names one caller. That one's own callers are in the latest `.loc` of its place.
-
-    `places` holds those, each with the length of its chain.
-    """
-    caller, depth = None, 0
-    if loc[4]:
-        caller, depth = places.get(loc.group(4, 5, 6), (None, _DEEPEST_INLINING))
-        if depth >= _DEEPEST_INLINING:
-            caller, depth = SourceLocation(int(loc[4]), int(loc[5])), 1
-    source = SourceLocation(int(loc[1]), int(loc[2]), caller)
-    places[loc.group(1, 2, 3)] = source, depth + 1
-    return source
 
 
 def _require_labels(scanner: Scanner, function: Function) -> None:

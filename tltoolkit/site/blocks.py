@@ -27,7 +27,8 @@ _SUBJECT_KEY = re.compile(r"""^[ \t>]*(arch|source) *= *["'\d]""", re.MULTILINE)
 _ASSERTION_KEY = re.compile(
     r"""^[ \t>]*(((expect|forbid)\w*|order|rejected) *= *["'\[]|count *= *\{|\[count\])""", re.MULTILINE
 )
-_LEAST_LIKENESS = 0.75
+_ON_ONE_LINE = re.compile(r"^[ \t>]*```[ \t]*claim\b[^`\n]*=[^`\n]*```", re.MULTILINE)
+_LEAST_LIKENESS = 0.8
 _SUFFIXES = (".md", ".markdown", ".py")
 
 
@@ -84,6 +85,14 @@ def _is_toml(text: str) -> bool:
     return True
 
 
+def _holds_claim(fence: _Fence) -> bool:
+    """A claim's TOML is valid Python too. In a fence with no language, the word `claim` may have slipped inside."""
+    language = _language(fence.info)
+    if not _has_claim_keys(fence.text) or language.startswith("py"):
+        return False
+    return _is_toml(fence.text) or not (language or _opens_claim(fence.text))
+
+
 def _fences(lines: Sequence[str]) -> list[_Fence]:
     return [
         _Fence(token.map[0] + 1, token.map[1], token.markup, token.info.strip(), token.content)
@@ -100,9 +109,7 @@ def blocks_in(file: Path, lines: Sequence[str]) -> Iterator[ClaimBlock]:
     for fence in fences:
         if _language(fence.info) == "claim":
             yield ClaimBlock(file, fence.line, fence.last_line, fence.text.removesuffix("\n"))
-        elif "example" in fence.info:
-            continue
-        elif _resembles_claim(fence.info) or (_has_claim_keys(fence.text) and _is_toml(fence.text)):
+        elif "example" not in fence.info.split() and (_resembles_claim(fence.info) or _holds_claim(fence)):
             raise InputError(
                 f"{file}:{fence.line}: this block looks like a claim, but opens with {fence.marks}{fence.info}; "
                 f"open it with {fence.marks}claim, or add the word example if it is not to be checked"
@@ -124,6 +131,9 @@ def _require_fenced(file: Path, lines: Sequence[str], fences: Sequence[_Fence]) 
     starts, ends = [0, *(each.last_line for each in fences)], [*(each.line - 1 for each in fences), len(lines)]
     for start, end in zip(starts, ends, strict=True):
         between = "\n".join(lines[start:end])
+        if squeezed := _ON_ONE_LINE.search(between):
+            line = start + between.count("\n", 0, squeezed.start()) + 1
+            raise InputError(f"{file}:{line}: this claim is on one line; give ```claim, each key and ``` a line each")
         if (subject := _SUBJECT_KEY.search(between)) and _ASSERTION_KEY.search(between):
             line = start + between.count("\n", 0, subject.start()) + 1
             raise InputError(f"{file}:{line}: this looks like a claim, but is in no block; put ```claim above it")

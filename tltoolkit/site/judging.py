@@ -8,6 +8,7 @@ from tltoolkit import ptx
 from tltoolkit.errors import InputError
 from tltoolkit.evidence import folder
 from tltoolkit.evidence.record import Line
+from tltoolkit.ptx.calls import absent_bodies
 from tltoolkit.ptx.expectations import matches, nearest
 from tltoolkit.site.claims import Claim
 from tltoolkit.site.subjects import LLVM, Subject
@@ -64,6 +65,8 @@ def _findings(claim: Claim, subject: Subject) -> Iterator[Assertion]:
     yield from (_counted(folder.PTX, instructions, pattern, None) for pattern in claim.expect)
     yield from (_counted(folder.PTX, instructions, pattern, count) for pattern, count in claim.count.items())
     yield from (_counted(folder.PTX, instructions, pattern, 0) for pattern in claim.forbid)
+    if (claim.forbid or claim.count) and (absent := absent_bodies([module])):
+        yield Assertion("all the code that is called", f"no body for {', '.join(absent)}", None)
     if claim.order:
         yield _order(module, claim.order)
 

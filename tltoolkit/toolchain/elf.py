@@ -14,7 +14,7 @@ _NAMES_ELSEWHERE = 0xFFFF
 _LONGEST_NAME = 2**16
 
 
-class Section(NamedTuple):
+class ElfSection(NamedTuple):
     name: int
     kind: int
     offset: int
@@ -32,8 +32,8 @@ class Elf:
         if entry_bytes != _SECTION.size or start + table > len(data):
             raise ValueError("no section table")
 
-        def section(index: int) -> Section:
-            return Section(*_SECTION.unpack_from(data, start + table + index * entry_bytes))
+        def section(index: int) -> ElfSection:
+            return ElfSection(*_SECTION.unpack_from(data, start + table + index * entry_bytes))
 
         # What does not fit the header's 16 bits stands in the first section.
         self.sections = [section(index) for index in range(count or section(0).size)]
@@ -52,7 +52,7 @@ class Elf:
             return b""
         return self.data[section.offset : section.offset + section.size]
 
-    def string(self, strings: Section, offset: int) -> str:
+    def string(self, strings: ElfSection, offset: int) -> str:
         first = min(strings.offset + offset, len(self.data))
         return self.data[first : self.data.index(0, first, first + _LONGEST_NAME)].decode(errors="replace")
 

@@ -27,7 +27,7 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True)
-class Entry:
+class FatbinEntry:
     kind: int
     """One of `Kind`, or a number that we do not know."""
     sm: int
@@ -61,7 +61,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Fatbin:
-    entries: list[Entry]
+    entries: list[FatbinEntry]
     end: int
     """Where the last whole entry ends."""
     is_whole: bool
@@ -82,7 +82,7 @@ def read_fatbin(data: bytes, start: int) -> Fatbin:
             break
         stored_bytes, unpacked_bytes = (packed_bytes, claimed) if flags & _ANY_COMPRESSION else (padded_bytes,) * 2
         entries.append(
-            Entry(kind, sm, flags, bool(key), memoryview(data)[first : first + stored_bytes], unpacked_bytes)
+            FatbinEntry(kind, sm, flags, bool(key), memoryview(data)[first : first + stored_bytes], unpacked_bytes)
         )
         position = first + padded_bytes
     return Fatbin(entries, position, is_whole=position == end)

@@ -37,8 +37,9 @@ class Arithmetic:
     Results are held as signed numbers. Arithmetic on an unknown is taken not to overflow.
     """
 
-    def __init__(self, values: BlockValues) -> None:
-        self.values = values
+    def __init__(self, values: BlockValues, warps_agree: Callable[[Op], bool]) -> None:
+        """`warps_agree` tells whether every warp gives an instruction the same operands, lane by lane."""
+        self.values, self._warps_agree = values, warps_agree
         self._results: dict[tuple[str, int, tuple[Value, ...]], Sequence[Value]] = {}
 
     def results(self, op: Op, arguments: tuple[Value, ...], threads: ThreadSet) -> Sequence[Value]:
@@ -78,8 +79,8 @@ class Arithmetic:
             return [values.unknown(), Predicate(elected, values.everyone & ~elected)]
         if op.mnemonic == "shfl":
             return self._shuffle(op, arguments)
-        if op.mnemonic in ("vote", "redux") and values.size <= WARP_THREADS and not depends_on_thread(arguments[-1]):
-            return [values.unknown()]  # the same in all lanes, and the block has no other warp
+        if op.mnemonic in ("vote", "redux") and not depends_on_thread(arguments[-1]) and self._warps_agree(op):
+            return [values.unknown()]  # the same in all lanes
         if op.mnemonic == "ld" and "local" not in op.has:
             dtype = op.modifiers[-1]
             is_short_and_unsigned = type_bits(dtype) < 32 and dtype[0] != "s"
@@ -104,7 +105,7 @@ class Arithmetic:
         if "idx" not in op.has or arguments[2] != Number(WARP_THREADS - 1) or depends_on_thread(lane):
             return []
         if source.varies or lane.constant is None:
-            return [values.unknown([source])._replace(varies=values.size > WARP_THREADS)]
+            return [values.unknown([source])._replace(varies=not self._warps_agree(op))]
         held, last_thread = values.to_list(source), values.size - 1
         warp_starts = (thread - thread % WARP_THREADS for thread in range(values.size))
         received = [held[min(start + lane.offset % WARP_THREADS, last_thread)] for start in warp_starts]
@@ -152,6 +153,12 @@ class Arithmetic:
             if a.per_thread or b.per_thread:
                 return values.where(map(compare, values.to_list(a), values.to_list(b)))
             return values.as_predicate(Number(compare(a.offset, b.offset)))
+        if compare and not b.unknown and (selection := values.selections.get(a.unknown)):
+            selector, *options = selection
+            known = (Number(a.offset + each, a.per_thread) for each in options)
+            return values.as_predicate(
+                values.choose(selector, *(self._compare(name, dtype, each, b) for each in known))
+            )
         condition = self._condition(compare, a, b) if compare else values.id_of((name, a, b))
         return Predicate(values.everyone, values.everyone, condition, depends_on_thread(a) or depends_on_thread(b))
 

@@ -1,13 +1,12 @@
 """How a loop leads from one iteration to the next: where it ends, and whether its addresses come round again."""
 
 from collections import deque
-from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 from tltoolkit.hazards.analysis.events import ACCESSES
 from tltoolkit.hazards.analysis.registers import PathRegisters
-from tltoolkit.hazards.analysis.slicing import KernelSlice
+from tltoolkit.hazards.analysis.slicing import KernelSlice, computed_from
 from tltoolkit.hazards.analysis.threads import ThreadSet
 from tltoolkit.hazards.analysis.values import Value
 from tltoolkit.isa.ordering import Effect
@@ -55,14 +54,14 @@ class Recurrence:
         """Whether some access moves on by a step in every iteration, with nothing that wraps it round as in a ring."""
         ops = [op for block in self._loop.blocks for op in block.ops]
         evaluated = [op for op in ops if op in self._code.evaluated]
-        moving = _spread(evaluated, set(self.variables), lambda op: False)
+        moving = computed_from(self.variables, evaluated)
 
         def wraps(op: Op) -> bool:
             is_reset = moving.isdisjoint(op.reads) and not moving.isdisjoint(op.writes)
             is_linear = op.mnemonic in _LINEAR and "hi" not in op.has and op.guard is None
             return is_reset or not (is_linear or moving.isdisjoint(op.reads))
 
-        stepping = moving - _spread(evaluated, set(), wraps)
+        stepping = moving - computed_from((each for op in filter(wraps, evaluated) for each in op.writes), evaluated)
         roles = (role for op in ops if (role := self._code.roles.get(op)) and role.kind in (*ACCESSES, Effect.WGMMA))
         return any(not stepping.isdisjoint(registers_in(list(role.operands))) for role in roles)
 
@@ -86,18 +85,6 @@ class Recurrence:
                 if leaves.may_hold & threads:
                     return None if leaves.undecided & threads else LoopTail(recent[0], iteration >= last_iterations)
         return None
-
-
-def _spread(ops: list[Op], registers: set[str], starts_at: Callable[[Op], bool]) -> set[str]:
-    """`registers`, the results of the instructions that `starts_at` picks, and all that `ops` compute from those."""
-    registers.update(each for op in filter(starts_at, ops) for each in op.writes)
-    known = -1
-    while known < len(registers):
-        known = len(registers)
-        for op in ops:
-            if not registers.isdisjoint(op.reads):
-                registers.update(op.writes)
-    return registers
 
 
 def _always_run(loop: Loop) -> list[Block]:

@@ -47,6 +47,8 @@ def _oddities(kernel: UnrolledKernel) -> Iterator[Hashable]:
                 yield "outside its array", event.op
             if event.kind not in _WRITES and reached & ~written:
                 yield "reads what nobody writes", event.op
+                if not reached & written:
+                    yield "reads nothing else", event.op
             if event.kind in (Effect.WRITE, Effect.COPY) and _writes_twice(event):
                 yield "threads write to one place", event.op
 

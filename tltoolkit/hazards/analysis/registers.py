@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tltoolkit.hazards.analysis.arithmetic import Arithmetic
 from tltoolkit.hazards.analysis.cases import choose_by_cases
 from tltoolkit.hazards.analysis.slicing import KernelSlice
-from tltoolkit.hazards.analysis.threads import ThreadSet
+from tltoolkit.hazards.analysis.threads import ThreadSet, contains
 from tltoolkit.hazards.analysis.values import BlockValues, Number, Predicate, Value
 from tltoolkit.isa.archs import WARP_THREADS
 from tltoolkit.ptx.layout import SharedArray
@@ -29,7 +29,7 @@ class PathRegisters:
         self.code, self.block, self.values, self.arrays = code, block, values, arrays
         self.on_path: dict[str, Value] = {}
         self._on_all_paths: dict[str, Value] = {}
-        self._arithmetic = Arithmetic(values)
+        self._arithmetic = Arithmetic(values, self._warps_agree)
 
     def value(self, operand: Operand) -> Value:
         """The value of any operand. That of `[base+offset]` is the address."""
@@ -68,6 +68,24 @@ class PathRegisters:
                 self.on_path[register] = choose_by_cases(self.values, guard, result, before)
             else:
                 self.on_path[register] = result
+
+    def _warps_agree(self, op: Op) -> bool:
+        """Whether the operands depend on nothing of the thread's number but its lane."""
+        pending, seen = list(op.reads), set(op.reads)
+        while pending and self.values.size > WARP_THREADS:
+            register = pending.pop()
+            value, writers = self.value(register), self.code.definitions.get(register, ())
+            if isinstance(value, Number):
+                known = self.values.to_list(value)
+            else:
+                known = [contains(value.may_hold, thread) for thread in range(self.values.size)]
+            if known[WARP_THREADS:] != known[:-WARP_THREADS] or any(each.mnemonic == "atom" for each in writers):
+                return False
+            if value.varies:
+                sources = {each for writer in writers for each in writer.reads} - seen
+                seen |= sources
+                pending += sources
+        return True
 
     def _unwritten(self, name: str) -> Value:
         """A special register, the address of something that is not shared, or a register read before it is set."""

@@ -122,6 +122,17 @@ class KernelSlice:
         return sum({self.wgmma_bits.get(register, 0) for register in registers})
 
 
+def computed_from(registers: Iterable[str], ops: Sequence[Op]) -> set[str]:
+    """`registers`, and all that `ops` compute from them."""
+    found, known = set(registers), -1
+    while known < len(found):
+        known = len(found)
+        for op in ops:
+            if not found.isdisjoint(op.reads):
+                found.update(op.writes)
+    return found
+
+
 def _is_wgmma_instruction(role: Role) -> bool:
     """A wgmma, or its fence, commit or wait."""
     return role.kind is Effect.WGMMA_FENCE or (role.ordering is not None and role.ordering.queue is Queue.WGMMA)

@@ -83,6 +83,14 @@ class Table(NamedTuple):
     cases: tuple[Value, ...]
 
 
+class Pick(NamedTuple):
+    """An unknown is `if_holds` where `selector` holds, and else `if_fails`. So a flag can become a predicate again."""
+
+    selector: Predicate
+    if_holds: int
+    if_fails: int
+
+
 def depends_on_thread(value: Value) -> bool:
     """Whether two threads of the block can have different values."""
     if isinstance(value, Number):
@@ -99,6 +107,8 @@ class BlockValues:
         self.conditions = Conditions()
         self.tables: dict[int | Predicate, Table] = {}
         """For the unknowns and the undecided predicates that have few cases."""
+        self.selections: dict[int, Pick] = {}
+        """For the unknowns that a predicate picks from two constants."""
         self._new_ids = count(1)
         self._ids: dict[Hashable, int] = {}
         self._patterns: dict[tuple[int, ...], ThreadOffsets] = {}
@@ -224,5 +234,8 @@ class BlockValues:
         if a.per_thread is b.per_thread:  # the pattern across threads survives, and only its start is unknown
             low, high = min(a.offset, b.offset), max(a.offset + a.spread, b.offset + b.spread)
             varies = a.varies or b.varies or depends_on_thread(selector)
-            return Number(low, a.per_thread, self.new_id(), min(high - low, UNBOUNDED), varies, array)
+            unknown = self.new_id()
+            if not (a.unknown or b.unknown):
+                self.selections[unknown] = Pick(selector, a.offset - low, b.offset - low)
+            return Number(low, a.per_thread, unknown, min(high - low, UNBOUNDED), varies, array)
         return self.unknown([selector, a, b], min(a.low, b.low), max(a.high, b.high))._replace(array=array)
