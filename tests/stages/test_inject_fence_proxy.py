@@ -179,6 +179,30 @@ PROGRAMS |= {
 }
 
 
+def inline(code):
+    return f'T.cuda.func_call("f", S.ptr_to([tx]), source_code={f"void f(float* p) {{ {code};}}"!r})'
+
+
+MAPPED = 'Q = T.alloc_local((1,), "uint32"); T.ptx["mapa.shared::cluster.u32"](Q[0], T.uint32(0), T.uint32(1))'
+CLUSTER_STORE = 'T.ptx["st.shared::cluster.f32"](Q[0], G[tx])'
+TO_ANOTHER_BLOCK = {
+    "st": f"{MAPPED}; {CLUSTER_STORE}",
+    "red": f'{MAPPED}; T.ptx["red.shared::cluster.add.u32"](Q[0], T.uint32(1))',
+    "st in assembly": inline('asm("st.shared::cluster.u32 [%0], 1;" :: "l"(p))'),
+    "mapa in assembly": inline('asm("mapa.u64 %0, %0, 1;" : "+l"(p));*p = 1'),
+    "mapa, then an atomic": inline('asm("mapa.u64 %0, %0, 1;" : "+l"(p));atomicAdd(p, 1)'),
+    "CUDA's own mapping": inline("*(float*)__cluster_map_shared_rank(p, 1) = 1"),
+}
+PROGRAMS |= {
+    f"remote {name}": f"{each}; WIDE_FENCE; cluster_sync; bulk_store" for name, each in TO_ANOTHER_BLOCK.items()
+}
+PROGRAMS |= {
+    f"a promise that is {promised}": f'{MAPPED}\nwith T.attr({{"tltoolkit.no_remote_async": {promised}}}):\n'
+    f"    {CLUSTER_STORE}\n{fence}; cluster_sync; bulk_store"
+    for promised, fence in ((True, "FENCE"), (False, "WIDE_FENCE"))
+}
+
+
 def function(program, *, fenced):
     lines = []
     for line in program.split("\n"):

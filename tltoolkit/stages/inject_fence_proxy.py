@@ -32,7 +32,7 @@ from tvm import tirx
 from tvm.script import tirx as T
 
 from tltoolkit.isa.features import Feature
-from tltoolkit.tir.addresses import REMOTE, Allocations, may_overlap
+from tltoolkit.tir.addresses import NO_REMOTE_ASYNC, REMOTE, Allocations, may_overlap
 from tltoolkit.tir.events import TirEffect
 from tltoolkit.tir.flow import Flow, FlowNode, Point
 from tltoolkit.tir.ir import may_have, target_of
@@ -73,8 +73,9 @@ def writes(flow: Flow) -> list[tuple[Point, Allocations]]:
     found: dict[Point, set[Allocations]] = {point: set() for point in flow.events}
     for point in flow.events:
         if point.event and point.has(TirEffect.WRITE, TirEffect.COPY):
+            memory = point.event.memory - REMOTE if point.node.is_under(NO_REMOTE_ASYNC) else point.event.memory
             for landing in completions(point, flow) if point.has(TirEffect.COPY) else [point]:
-                found[landing].add(point.event.memory)
+                found[landing].add(memory)
     return [(point, memory) for point, memories in found.items() for memory in memories]
 
 
@@ -185,9 +186,15 @@ def place_fences(flow: Flow) -> set[Point]:
 # %% [markdown]
 # ## Writes to another block
 #
-# `fence.proxy.async.shared::cta` covers only the memory of the block that executes it. After a write through a `mapa`
-# pointer, the writer's fence has to say `shared::cluster`. ptxas puts a GPU-wide memory barrier in that one, so we
-# use it only where the receiving block passes no fence of its own between the barrier and the access.
+# `fence.proxy.async.shared::cta` covers only the memory of the block that executes it. After a write to another's,
+# the writer's fence has to say `shared::cluster`. Such a write is one through a `mapa` pointer, any `st`, `red` or
+# `atom` that says `shared::cluster`, and any in inline code that holds `mapa` or `map_shared_rank`. ptxas puts a
+# GPU-wide memory barrier in that fence, so we use it only where the receiving block passes no fence of its own between
+# the barrier and the access.
+#
+# If the receiver only ever reads those bytes with ordinary loads, and gives TMA other bytes of the same allocation,
+# the pass cannot see that. Say so with `with T.attr({"tltoolkit.no_remote_async": True}):` around the stores, as our
+# split-K kernel does. They then count as writes to the block's own memory. The pass does not check that promise.
 
 
 # %%
@@ -286,6 +293,3 @@ if __name__ == "__main__":
 # conditions, so a fence under `if thread == 0` does not excuse a store under another `if thread == 0`.
 # It cannot see a write or an access inside an extern function that is handed no shared memory. Before TIRx's
 # tile primitives are lowered, it knows only which buffers they touch.
-#
-# An instruction that names its state space, such as `st.shared::cluster`, gets only the `shared::cta` fence. If the
-# receiving block hands those bytes to wgmma or TMA, give it a fence of its own after the cluster's barrier.

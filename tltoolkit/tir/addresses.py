@@ -1,5 +1,6 @@
 """Which shared-memory allocations an expression may point into."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -15,6 +16,8 @@ UNKNOWN: Allocations = frozenset({-1})
 """The origin of a value that was not made from an allocation's address. As an address, it may point anywhere."""
 REMOTE: Allocations = frozenset({-2})
 """Marks allocations that may be those of another block of the cluster."""
+NO_REMOTE_ASYNC = "tltoolkit.no_remote_async"
+"""An attribute that promises: what its body writes in another block, no wgmma or bulk copy touches afterwards."""
 _DYNAMIC = 0
 """All `shared.dyn` buffers are one allocation: CUDA has a single dynamic block, and TVM reuses its bytes."""
 
@@ -26,10 +29,16 @@ _CONVERSIONS = {
     "tvm_builtin_pointer_offset",
 }
 _ARITHMETIC = {"add", "and", "cvt", "cvta", "mad", "mapa", "mov", "or", "shl", "shr", "sub", "xor"}
+_MAPPING = re.compile(r"mapa\.|map_shared_rank")
 
 
 def may_overlap(left: Allocations, right: Allocations) -> bool:
     return bool((left & right) - REMOTE) or left | right >= UNKNOWN
+
+
+def maps_to_other_blocks(call: Any) -> bool:
+    """Whether it is inline code that makes an address in another block, in assembly or in CUDA C++."""
+    return op_name(call) == "cuda.func_call" and bool(_MAPPING.search(call.args[-1].value))
 
 
 def ptx_operands(call: Any) -> list[tuple[ptx_table.OperandSlot, Any]]:
@@ -131,7 +140,7 @@ class SharedAddresses:
             return self._loaded_from(arguments[0]) | UNKNOWN
         if arguments and (name in _CONVERSIONS or (is_pure(call) and not name.startswith("call_"))):
             return self._made_from(arguments)
-        return self._any_of(arguments) | UNKNOWN
+        return self._any_of(arguments) | UNKNOWN | (REMOTE if maps_to_other_blocks(call) else set())
 
     def _any_of(self, values: Iterable[Any]) -> set[int]:
         return set().union(*map(self._origins, values))

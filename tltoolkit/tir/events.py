@@ -10,7 +10,7 @@ import tvm
 from tvm import tirx
 
 from tltoolkit.isa.ordering import ASYNC_PROXY, MNEMONICS, Effect, Queue, ordering_of
-from tltoolkit.tir.addresses import REMOTE, UNKNOWN, Allocations, SharedAddresses, ptx_operands
+from tltoolkit.tir.addresses import REMOTE, UNKNOWN, Allocations, SharedAddresses, maps_to_other_blocks, ptx_operands
 from tltoolkit.tir.ir import collect, is_pure, is_shared, op_name
 
 
@@ -160,7 +160,7 @@ class EventReader:
                 events = [event for event in events if event.effect is not TirEffect.PROXY_FENCE]
             explained = call.args[0].value in _READERS or any(map(_TAKES_SHARED_ADDRESS.search, opcodes))
             if _STORE.search(cpp):
-                return self._write(self._destination(call)) + events
+                return self._write(self._destination(call), by=call) + events
             return events if explained else self._handed(call) + events
         if opcodes:
             return events
@@ -177,9 +177,9 @@ class EventReader:
             events.append(TirEvent(TirEffect.BARRIER))
         return events + self._handed(call)
 
-    def _write(self, memory: Allocations) -> list[TirEvent]:
-        """Through an address that may be to another block's memory, if it is unknown."""
-        if memory >= UNKNOWN and self._meets_other_blocks:
+    def _write(self, memory: Allocations, by: Any = None) -> list[TirEvent]:
+        """Through an address that may be to another block's memory, if it is unknown or the call `by` maps it."""
+        if (memory >= UNKNOWN and self._meets_other_blocks) or (memory and maps_to_other_blocks(by)):
             memory |= REMOTE
         return [TirEvent(TirEffect.WRITE, memory)] if memory else []
 
@@ -192,7 +192,7 @@ class EventReader:
 
     def _handed(self, call: Any) -> list[TirEvent]:
         """Unknown code is ordinary: never asynchronous, and a write only to what it is handed that may be shared."""
-        return self._write(self._addresses.among(call.args, writable=True))
+        return self._write(self._addresses.among(call.args, writable=True), by=call)
 
     def _of_instruction(self, call: Any, opcode: str) -> list[TirEvent]:
         effects = _effects_of(opcode)
@@ -205,8 +205,9 @@ class EventReader:
         if effects == (TirEffect.WRITE,):
             memory = self._destination(call)
             if "shared" not in opcode and not opcode.startswith("stmatrix"):
-                return self._write(memory)
-            return [TirEvent(TirEffect.WRITE, (memory or UNKNOWN) - REMOTE)]
+                return self._write(memory, by=call)
+            memory = memory or UNKNOWN
+            return [TirEvent(TirEffect.WRITE, memory | REMOTE if "shared::cluster" in opcode else memory - REMOTE)]
         return [self._event(call, effect) for effect in effects]
 
     def _event(self, call: Any, effect: TirEffect) -> TirEvent:

@@ -70,6 +70,10 @@ class FlowNode:
             for node in body:
                 yield from node.descendants()
 
+    def is_under(self, attribute: str) -> bool:
+        around = (node.stmt for node in self.ancestors() if isinstance(node.stmt, tirx.AttrStmt))
+        return any(each.attr_key == attribute and constant(each.value) != 0 for each in around)
+
     def enclosing_loop(self) -> "FlowNode | None":
         return next((node for node in self.ancestors() if isinstance(node.stmt, tirx.For | tirx.While)), None)
 

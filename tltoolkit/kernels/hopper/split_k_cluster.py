@@ -12,6 +12,7 @@ from tvm.script import tirx as T
 
 from tltoolkit.isa.archs import VECTOR_BYTES, WARP_THREADS
 from tltoolkit.kernels.wgmma import neighbours
+from tltoolkit.tir.addresses import NO_REMOTE_ASYNC
 from tltoolkit.tir.compat.decorators import inline
 
 _WORDS = VECTOR_BYTES // 4
@@ -35,10 +36,12 @@ def define_reduction(splits: int, registers: int, dtype: str) -> Callable[..., N
         T.ptx["mapa.shared::cluster.u32"](remote[0], stages, T.cast(owner(warp, splits), "uint32"))
         T.cuda.cluster_sync()  # no block reads its stages any more
         if rank != owner(warp, splits):
-            for vector in T.serial(vectors, unroll=True):
-                T.ptx["st.shared::cluster.v4.b32"](
-                    place(remote[0], rank, warp, vector, lane), *neighbours(acc, vector * _WORDS, _WORDS)
-                )
+            # Only `ld.shared` reads the sums: a block of a split has no next tile, and TMA stores C from other bytes.
+            with T.attr({NO_REMOTE_ASYNC: True}):
+                for vector in T.serial(vectors, unroll=True):
+                    T.ptx["st.shared::cluster.v4.b32"](
+                        place(remote[0], rank, warp, vector, lane), *neighbours(acc, vector * _WORDS, _WORDS)
+                    )
         T.cuda.cluster_sync()  # publishes the sums to their owners
         if rank == owner(warp, splits):
             sent = T.alloc_local((_WORDS,), dtype)
