@@ -98,6 +98,11 @@ HARMLESS = {
     "a sum across threads": lambda: block(k=threads(6)),
     "a wider domain": lambda: block(domain=8),
     "a hint": lambda: block(statement='T.sblock_attr({"schedule_rule": "None"})'),
+    "a software pipeline": lambda: block(
+        k='T.serial(6, annotations={"software_pipeline_stage": [0, 0], "software_pipeline_order": [0, 1]})'
+    ),
+    "MetaSchedule's marks": lambda: block(statement='T.sblock_attr({"meta_schedule.auto_tensorize": "x"})'),
+    "a double buffer": lambda: block(statement='T.sblock_attr({"double_buffer_scope": 0})'),
     "a target": lambda: loops(attributes='{"target": T.target({"kind": "cuda", "arch": "sm_90"})}'),
 }
 
@@ -137,6 +142,9 @@ REFUSED = {
     "does not count from 0": lambda: loops(k="range(0, 6, 2)"),
     "sum over k run at once": lambda: loops(k=threads(6)),
     "sum over z run at once": lambda: block(k="T.parallel(6)"),
+    "over z run at once": lambda: block(k='T.thread_binding(6, "blockIdx.x")'),
+    "z run at once": lambda: block(k='T.thread_binding(6, "vthread.x")'),
+    "is not of the form": lambda: loops(LOOPS.replace("PRODUCT", PRODUCT.replace("*", "/"))),
     "are both threadIdx.x": lambda: loops(i=threads(4), j=threads(5)),
     "block sum has the annotation new": lambda: block(statement='T.sblock_attr({"new": 1})'),
     "makes V a view of A": lambda: block(statement='V = T.match_buffer(A[i, k], (), "float16")'),

@@ -56,9 +56,11 @@ _HINTS = {
     *("disable_unroll", "pragma_unroll", "pragma_auto_unroll_max_step", "pragma_unroll_explicit"),
     *("pragma_loop_partition_hint", "tirx.volatile", "tirx.script_parsing_detect_access", "buffer_dim_align"),
     *("schedule_rule", "workload", "layout_free_placeholders", "meta_schedule_original_shape"),
-    *("meta_schedule.tiling_structure", "meta_schedule.inline_rule", "meta_schedule.parallel"),
-    *("meta_schedule.vectorize", "meta_schedule.unroll_explicit", "meta_schedule.unroll_implicit"),
+    *("software_pipeline_stage", "software_pipeline_order", "software_pipeline_async_stages", "double_buffer_scope"),
+    *("pragma_vectorize", "auto_copy", "vector_bytes", "local_stage", "tirx.manifest_shared_memory_local_stage"),
+    *("warp_execution", "explicit_read_region", "explicit_write_region"),
 }
+_HINT_NAMESPACE = "meta_schedule."
 # A function attribute outside TVM's namespaces is a label, such as a user's own, and the new function keeps it.
 _TVM_NAMESPACES = ("tirx.", "s_tir.", "relax.")
 _KEPT_ATTRIBUTES = {"tirx.noalias", "tirx.is_scheduled", "tirx.is_entry_func"}
@@ -120,7 +122,7 @@ def _objections(node: Any, func: tirx.PrimFunc) -> Iterator[str]:
 
 
 def _to_annotations(node: Any, owner: str) -> Iterator[str]:
-    for key in (each for each in node.annotations if each not in _HINTS):
+    for key in (each for each in node.annotations if each not in _HINTS and not each.startswith(_HINT_NAMESPACE)):
         yield f"{owner} has the annotation {key}, which tensorize does not know; remove it"
 
 
@@ -172,11 +174,11 @@ def _to_intermediate(buffer: Any) -> Iterator[str]:
 def _to_loop(loop: Any) -> Iterator[str]:
     name = loop.loop_var.name
     yield from _to_annotations(loop, f"the loop over {name}")
-    if (tag := _thread_tag(loop)) and tag in map(_thread_tag, collect(loop.body, tirx.For)):
+    if (tag := thread_tag(loop)) and tag in map(thread_tag, collect(loop.body, tirx.For)):
         yield f"the loop over {name} and one inside it are both {tag}, so they run as one; bind only one of them"
 
 
-def _thread_tag(loop: Any) -> str | None:
+def thread_tag(loop: Any) -> str | None:
     return None if loop.thread_binding is None else str(loop.thread_binding.thread_tag)
 
 

@@ -7,7 +7,7 @@ import tvm
 import tvm_ffi
 from tvm import s_tir, tirx
 
-from tltoolkit.compiler.declarations import require_known_declarations
+from tltoolkit.compiler.declarations import require_known_declarations, thread_tag
 from tltoolkit.errors import InputError
 from tltoolkit.gemm import Gemm, Shape
 from tltoolkit.isa.dtypes import ACCUMULATOR_TYPES, INPUT_TYPES, OUTPUT_TYPES, DType
@@ -284,9 +284,9 @@ def _summed_loops(update: _Store) -> list[Any]:
 
 
 def _require_ordered_sum(update: _Store, zero: _Store) -> None:
-    """Steps that run at once lose each other's terms, unless they are threads and a block's `init` tells TVM."""
+    """Steps that run at once lose each other's terms, unless they are `threadIdx` and an `init` tells TVM."""
     for loop in _summed_loops(update):
-        is_reduced_by_tvm = loop.thread_binding is not None and zero.is_init
+        is_reduced_by_tvm = (thread_tag(loop) or "").startswith("threadIdx.") and zero.is_init
         if loop.kind not in (tirx.ForKind.SERIAL, tirx.ForKind.UNROLLED) and not is_reduced_by_tvm:
             raise NotAMatmulError(f"the steps of the sum over {loop.loop_var.name} run at once; make that loop serial")
 

@@ -77,9 +77,12 @@ def _terms(value: Any) -> Iterator[Any]:
 
 
 def _multiplied(term: Any) -> Iterator[Any]:
+    """The factors of a term. A divisor comes as its reciprocal."""
     for each in _unwrapped(term):
-        if isinstance(each, tirx.Mul | tirx.Div):
+        if isinstance(each, tirx.Mul):
             yield from (*_multiplied(each.a), *_multiplied(each.b))
+        elif isinstance(each, tirx.Div):
+            yield from (*_multiplied(each.a), tirx.Div(tirx.const(1, str(each.ty.dtype)), each.b))
         else:
             yield each
 
@@ -96,8 +99,9 @@ def _products(store: Any) -> list[list[Any]]:
 
 
 def _pairs(factors: list[Any]) -> Iterator[tuple[Any, Any]]:
-    """Loads from two of the factors. A factor may hold several, as one that is decoded does."""
-    loads = [[load for load in collect(factor, tvm.ir.TensorLoad) if load.indices] for factor in factors]
+    """Loads from two of the factors. A factor may hold several, as one that is decoded does. A divisor only scales."""
+    multiplied = [factor for factor in factors if not isinstance(factor, tirx.Div)]
+    loads = [[load for load in collect(factor, tvm.ir.TensorLoad) if load.indices] for factor in multiplied]
     for lefts, rights in combinations(loads, 2):
         yield from product(lefts, rights)
 
