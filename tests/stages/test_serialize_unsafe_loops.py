@@ -24,6 +24,13 @@ LOOPS = {
     "a view that lags": Loop(4, "FlatF[t * 48 + i + 1] = F[t, i]"),
     "a view of another type": Loop(16, 'SignedU[t * 48 + i] = B[t, i]\nW[t, i] = T.cast(U[t, 15 - i], "int32")'),
     "an unaligned store": Loop(4, "W[t, i + 1] = Index[t, i]"),
+    "a wide gather": Loop(8, "H[0, t * 8 + i] = H[1, 2 * i] + H[1, 47 - i] * H[1, i // 2]"),
+    "a wide load in reverse": Loop(8, "W[t, i] = Index[t, 7 - i]"),
+    "a wide unaligned load": Loop(8, "H[t, i] = H[t, i + 9]"),
+    "a wide swizzled store": Loop(8, "W[t, (8 + i) ^ (t * 8)] = Index[t, i]"),
+    "a wide store to one place": Loop(8, "W[t, 0] = Index[t, i]"),
+    "a wide store at a stride": Loop(8, "W[t, 2 * i] = Index[t, i]"),
+    "a wide load at a binding": Loop(8, "x: T.let = Index[t, 0] % 2 * 8\nH[t, i] = H[t, 16 + x + i]"),
     "the lane's number": Loop(16, 'B[t, i] = T.cast(t * 200 + i, "int8")\nU[t, i] = T.cast(i * 20, "uint8")'),
     "a zero point": Loop(16, 'H[t, i] = T.cast(B[t, i] - B[t, 47], "float16")'),
     "a zero point with no cast": Loop(4, "U[t, i] = U[t, i] - U[t, 47]"),
@@ -56,10 +63,17 @@ SAFE = {
     "another part": "F[t, i] = F[t, i + 4]",
     "interleaved": "F[t, i * 2] = F[t, i * 2 + 1]",
     "a row that is loaded": "W[Index[t, 0] % 2, i] = W[Index[t, 0] % 2, i] + 1",
+    "one element beyond the lanes": "F[t, i] = F[t, i] * F[t, 4]",
+    "another part at a stride": "F[t, i] = F[t, 8]\nF[t, 9 + 2 * i] = F[t, 8]",
+    "from both ends": "F[t, i] = F[t, 8]\nF[t, 7 - i] = F[t, 8]",
+    "beyond, by an outer loop's range": "F[0, i] = F[0, 4 + t]",
     "a scatter": "W[t, Index[t, i]] = i",
     "an inner loop": "for k in range(3):\n    F[t, k * 4 + i] = F[t, k * 4 + i] + F[t, i]",
 }
 UNSAFE = {
+    "the last lane's element": "F[t, i] = F[t, i] * F[t, 3]",
+    "ends that meet": "F[t, i] = F[t, 8]\nF[t, 5 - i] = F[t, 9]",
+    "a row that runs into the next": "F[1, i] = F[0, 47 + i]",
     "an overlap of one": "F[t, i] = F[t, i + 3]",
     "an inner loop": "for k in range(3):\n    F[t, k + i] = T.float32(k)",
     "a call with effects": 'T.evaluate(T.call_extern("int32", "count"))',
@@ -74,6 +88,48 @@ UNSAFE = {
 )
 def test_which_loops_stay_vectorised(body, stays):
     assert ("T.vectorized" in apply(SerializeUnsafeLoops(), Loop(4, body).function()).script()) == stays
+
+
+@pytest.mark.parametrize(
+    ("declaration", "body", "stays"),
+    [
+        ("", "M[i, t] = M[i, t] + 1", True),
+        ("", "M[i + 1, t] = M[i, t]", False),
+        ("strides=(n - 1, 1)", "M[i, t] = M[i, t] + 1", False),
+    ],
+)
+def test_rows_of_symbolic_length(declaration, body, stays):
+    func = script(f"""
+        @T.prim_func
+        def main(m: T.handle, t: T.int32):
+            n = T.int32()
+            M = T.match_buffer(m, (8, n), "int32", {declaration})
+            for i in T.vectorized(4):
+                {body}
+    """)
+    assert ("T.vectorized" in apply(SerializeUnsafeLoops(), func).script()) == stays
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "stays"),
+    [
+        ("r: T.let = W[0] * 4", "F[r + i] = F[r + i + 4]", True),
+        ("r: T.let = W[0] * 2", "F[r + i] = 1", False),
+        ("r: T.let = W[0] * 4; W[0] = 1; s: T.let = W[0] * 4", "F[r + i] = F[s + i + 5]", False),
+        ("r = W[0] * 4; r += 8", "F[r + i] = 1", True),
+        ("r = W[0] * 4; r += 1", "F[r + i] = 1", False),
+        ('r = W[0] * 4; T.call_extern("int32", "set", T.address_of(r))', "F[r + i] = 1", False),
+    ],
+)
+def test_an_offset_that_was_loaded_earlier(before, body, stays):
+    func = script(f"""
+        @T.prim_func
+        def main(F: T.Buffer((64,), "float32"), W: T.Buffer((1,), "int32")):
+            {before}
+            for i in T.vectorized(4):
+                {body}
+    """)
+    assert ("T.vectorized" in apply(SerializeUnsafeLoops(), func).script()) == stays
 
 
 @pytest.mark.parametrize(("start", "stays"), [(128, True), (2, False)])

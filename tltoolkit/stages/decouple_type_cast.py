@@ -166,9 +166,9 @@ def compute_lanes(loop: VectorLoop, value: Any) -> int:
     return lanes if cuda_can_print(value, loop.lane, lanes) else 1
 
 
-def access_lanes(loop: VectorLoop, buffer: Any, indices: Any) -> int:
+def access_lanes(loop: VectorLoop, buffer: Any, offset: Any) -> int:
     """The widest vector in which the lanes of an access can move."""
-    alignment = consecutive_alignment(loop.views.offset(buffer, indices), loop.lane, loop.extent)
+    alignment = consecutive_alignment(offset, loop.lane, loop.extent)
     if alignment is None or not loop.has_vectors_of(str(buffer.dtype)):
         return 1
     return gcd(VECTOR_BYTES * 8 // tvm.DataType(str(buffer.dtype)).bits, alignment)
@@ -177,8 +177,8 @@ def access_lanes(loop: VectorLoop, buffer: Any, indices: Any) -> int:
 def emit(loop: VectorLoop, guards: tuple[Any, ...], store: Any, most_lanes: int) -> Any:
     """One store as a loop over all lanes, in vectors as wide as all its accesses allow."""
     loads = [load for load in collect(store, tvm.ir.TensorLoad) if loop.varies(load)]
-    accesses = [(store.buffer, store.indices), *((load.source, load.indices) for load in loads)]
-    widths = [access_lanes(loop, *access) for access in accesses]
+    widths = [access_lanes(loop, load.source, loop.views.load_offset(load)) for load in loads]
+    widths.append(access_lanes(loop, store.buffer, loop.views.store_offset(store)))
     lanes, dtype = gcd(loop.extent, most_lanes, *widths), str(loop.lane.ty.dtype)
     for guard in reversed(guards):
         store = tirx.IfThenElse(guard, store, None)

@@ -302,6 +302,7 @@ if __name__ == "__main__":
 # No AMD card has run this code: the evidence is the LLVM IR alone. LLVM's guide to AMDGPU says that barriers order
 # execution and not memory, so its memory model asks for a wavefront-scope `fence` on each side. TIR cannot express
 # one, and TVM's own `s.barrier` has none either. We rely on the optimiser moving no access across the intrinsic,
-# which a test holds for the LLVM that TVM ships.
+# which a test holds for the LLVM that TVM ships. Without an AMD card TVM warns that it cannot detect the ROCm
+# version or the maximum number of threads. It asks the device for both, whatever the target says.
 #
 # Targets other than CUDA and ROCm are left unchanged.

@@ -87,6 +87,23 @@ if __name__ == "__main__":
         show(title, cuda[cuda.rindex('extern "C"') :])
 
 # %% [markdown]
+# ## The proof
+#
+# A kernel that uses one buffer under two types has one parameter. From stock TVM it has two.
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/wrong_code.py:buffer_and_view"
+# count = { "ld.param" = 1 }
+# ```
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/wrong_code.py:buffer_and_view"
+# pipeline = "s_tir"
+# count = { "ld.param" = 2 }
+# ```
+#
 # ## Limits
 #
 # A view that the host makes from an element's address stays a parameter of its own.

@@ -21,8 +21,13 @@ from tvm import s_tir, tirx
 
 from tltoolkit.stages.decouple_type_cast import cuda_can_print
 from tltoolkit.tir.ir import collect, identity, may_be_cuda, mentions, op_name
-from tltoolkit.tir.lanes import consecutive_alignment, lanes_are_independent
+from tltoolkit.tir.lanes import consecutive_alignment, lane_stride, lanes_are_independent
+from tltoolkit.tir.vectors import is_zero
 from tltoolkit.tir.views import Views, bindings_in, expand
+
+_MOST_INDEX_LANES = 4
+"""CUDA computes with vectors of indices up to this long."""
+_MOST_STRIDED_LANES = 8
 
 # %% [markdown]
 # ## On every target
@@ -70,20 +75,51 @@ def loses_a_binding(loop: Any) -> bool:
 # ## On CUDA
 #
 # TVM's codegen checks the alignment of a vector load, but not that of a store, which then traps. It also has vectors
-# of only some types and lengths.
+# of only some types and lengths. That holds for indices too, which it keeps in a vector unless the lanes are
+# consecutive and aligned. So it can gather or scatter only four lanes, or store eight at a fixed stride.
 
 
 # %%
+def can_load(offset: Any, lane: Any, lanes: int) -> bool:
+    if lanes <= _MOST_INDEX_LANES or not mentions(offset, {identity(lane)}):
+        return True
+    alignment = consecutive_alignment(offset, lane, lanes)
+    return alignment is not None and alignment % lanes == 0
+
+
+def can_store(offset: Any, lane: Any, lanes: int) -> bool:
+    if (alignment := consecutive_alignment(offset, lane, lanes)) is not None:
+        return alignment % lanes == 0
+    if lanes <= _MOST_INDEX_LANES:
+        return True
+    stride = lane_stride(offset, lane, lanes)
+    return lanes <= _MOST_STRIDED_LANES and stride is not None and not is_zero(stride)
+
+
 def suits_cuda(loop: Any, views: Views) -> bool:
     if not isinstance(loop.extent, tirx.IntImm):
         return False
-    lanes, lane = int(loop.extent), tirx.Var("lane", loop.loop_var.ty)
+    lanes, lane, analyzer = int(loop.extent), tirx.Var("lane", loop.loop_var.ty), tvm.sym.Analyzer()
+    analyzer.bind(lane, tvm.ir.Range(loop.extent))
     values = bindings_in(loop) | {identity(loop.loop_var): loop.min + lane}
-    for store in collect(loop, tirx.BufferStore):
-        alignment = consecutive_alignment(expand(views.offset(store.buffer, store.indices), values), lane, lanes)
-        if (alignment or 0) % lanes or not cuda_can_print(expand(store.value, values), lane, lanes):
+    stores, loads = collect(loop, tirx.BufferStore), collect(loop, tvm.ir.TensorLoad)
+    # A binding that loads stays a variable, and codegen does not look into it.
+    kept = {identity(each.var) for each in collect(loop, tirx.Bind) if collect(each.value, tvm.ir.TensorLoad)}
+    inlined = {key: value for key, value in values.items() if key not in kept}
+    vectors = {key for key in kept if mentions(expand(values[key], values), {identity(lane)})}
+    if lanes > _MOST_INDEX_LANES and mentions(expand([each.indices for each in (*stores, *loads)], inlined), vectors):
+        return False
+
+    def simplified(load: Any) -> Any:
+        return tirx.BufferLoad(load.source, [analyzer.simplify(index) for index in load.indices])
+
+    for store in stores:
+        value = tvm_ffi.structural_map(expand(store.value, values), (tvm.ir.TensorLoad, simplified))
+        if not (
+            can_store(expand(views.store_offset(store), values), lane, lanes) and cuda_can_print(value, lane, lanes)
+        ):
             return False
-    return True
+    return all(can_load(analyzer.simplify(expand(views.load_offset(each), inlined)), lane, lanes) for each in loads)
 
 
 # %% [markdown]
@@ -139,8 +175,25 @@ if __name__ == "__main__":
     show_pass(example, SerializeUnsafeLoops())
 
 # %% [markdown]
+# ## The proof
+#
+# Four floats go to an address that is 4 bytes past a multiple of 16. Stock TVM stores them as one vector.
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/wrong_code.py:unaligned_store"
+# count = { "st.global" = 4, "st.global.v4" = 0 }
+# ```
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/wrong_code.py:unaligned_store"
+# pipeline = "s_tir"
+# expect = ["st.global.v4"]
+# ```
+#
 # ## Limits
 #
-# Two parameters count as different memory, even if the caller passes one array for both. Alignment is judged by a
-# buffer's declared shape, before lowering trims it to the part that is used. A loop becomes serial with no warning;
-# `tltoolkit trace` shows it as this pass's diff.
+# Two parameters count as different memory, even if the caller passes one array for both. An index whose range is
+# unknown is taken to stay within its axis. Alignment is judged by a buffer's declared shape, before lowering trims it
+# to the part that is used. A loop becomes serial with no warning; `tltoolkit trace` shows it as this pass's diff.

@@ -55,3 +55,21 @@ if __name__ == "__main__":
         Target[0] = T.cast(Source[0] - Source[1], "float32")
 
     show_pass(example, WrapNarrowIntegers())
+
+# %% [markdown]
+# ## The proof
+#
+# The difference of two int8 values is cast to int32. We extend its sign from 8 bits; stock TVM extends the operands'.
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/wrong_code.py:narrow_difference"
+# order = ["sub", "cvt.s32.s8", "st.global"]
+# ```
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/wrong_code.py:narrow_difference"
+# pipeline = "s_tir"
+# order = ["cvt.s32.s8", "sub.s32", "st.global"]
+# ```

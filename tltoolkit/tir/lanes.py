@@ -14,18 +14,21 @@ from tvm import s_tir, tirx
 
 from tltoolkit.tir.ir import collect, identity, is_pure, mentions, substitute
 from tltoolkit.tir.vectors import dtype_of, known_divisor
-from tltoolkit.tir.views import Views, bindings_in, element_bits, expand
+from tltoolkit.tir.views import Views, bindings_in, constant_range, element_bits, expand
 
 _UNDERSTOOD = (
     *(tirx.BufferStore, tirx.Bind, tirx.Evaluate, tirx.AllocBuffer, tirx.DeclBuffer),
     *(tirx.SeqStmt, tirx.IfThenElse, tirx.For, tirx.AttrStmt, s_tir.SBlock, s_tir.SBlockRealize),
 )
+_UNBOUNDED = 2**30
+"""A bound that is this large comes from the type of an index, and not from its value."""
 
 
 @dataclass(frozen=True)
 class _Access:
     buffer: Any
     offset: Any
+    indices: list[Any]
 
 
 def lanes_are_independent(loop: Any, views: Views) -> bool:
@@ -46,7 +49,8 @@ def lanes_are_independent(loop: Any, views: Views) -> bool:
     handed_out = [each for each in collect(expand(pointers, values), tvm.ir.Var) if hasattr(each.ty, "storage_scope")]
 
     def located(buffer: Any, indices: Any) -> _Access:
-        return _Access(buffer, expand(views.offset(buffer, indices), values))
+        offset, *axes = (expand(each, values) for each in (views.offset(buffer, indices), *map(views.value, indices)))
+        return _Access(buffer, offset, axes)
 
     for number, store in enumerate(stores):
         storage = views.storage(store.buffer)
@@ -72,31 +76,75 @@ def _never_meet(loop: Any, inner_loops: list[Any], views: Views, write: _Access,
     if not is_scalar or not isinstance(loop.extent, tirx.IntImm):
         return False
 
-    analyzer, apart = tvm.sym.Analyzer(), tirx.Var("apart", loop.loop_var.ty)
-    other_lane = {identity(loop.loop_var): loop.loop_var + apart}
+    analyzer, lanes = views.analyzer([write.offset, other.offset]), int(loop.extent)
+    lane, apart = (tirx.Var(name, loop.loop_var.ty) for name in ("lane", "apart"))
+    this_lane, other_lane = ({identity(loop.loop_var): views.value(loop.min) + each} for each in (lane, lane + apart))
     for inner in inner_loops:
         trip = other_lane[identity(inner.loop_var)] = tirx.Var("trip", inner.loop_var.ty)
-        if isinstance(inner.min, tirx.IntImm) and isinstance(inner.extent, tirx.IntImm):
-            for each in (inner.loop_var, trip):
-                analyzer.bind(each, tvm.ir.Range.from_min_extent(inner.min, inner.extent))
+        if (trips := constant_range(inner)) is not None:
+            analyzer.bind(trip, trips)
+
+    def distance(start: Any, end: Any) -> Any:
+        return analyzer.simplify(substitute(end, other_lane) - substitute(start, this_lane))
+
     unit_bits = gcd(element_bits(write.buffer), element_bits(other.buffer))
     write_size, other_size = (element_bits(each.buffer) // unit_bits for each in (write, other))
-    distance = analyzer.simplify(substitute(other.offset, other_lane) * other_size - write.offset * write_size)
+    distances = [(distance(write.offset * write_size, other.offset * other_size), write_size, other_size)]
+    # With a symbolic stride the offsets prove nothing. But two elements of a dense buffer differ if one index does.
+    if write.buffer.same_as(other.buffer) and views.is_dense(write.buffer):
+        if not (_overruns_a_row(analyzer, write) or _overruns_a_row(analyzer, other)):
+            distances += [(distance(*pair), 1, 1) for pair in zip(write.indices, other.indices, strict=True)]
 
     def misses(lanes_apart: int) -> bool:
-        gap = analyzer.simplify(substitute(distance, {identity(apart): tirx.const(lanes_apart, str(apart.ty.dtype))}))
-        bound, residues = analyzer.const_int_bound(gap), analyzer.modular_set(gap)
-        is_beyond = bound.min_value >= write_size or bound.max_value <= -other_size
-        return bool(is_beyond or write_size <= residues.base <= residues.coeff - other_size)
+        first, count, step = (
+            tirx.const(each, str(lane.ty.dtype))
+            for each in (max(0, -lanes_apart), lanes - abs(lanes_apart), lanes_apart)
+        )
+        # Only these lanes have another at that distance.
+        values = {identity(lane): first + (writer := tirx.Var("writer", lane.ty)), identity(apart): step}
+        analyzer.bind(writer, tvm.ir.Range(count))
+        return any(_lies_outside(analyzer, substitute(gap, values), *sizes) for gap, *sizes in distances)
 
-    return all(misses(each) and misses(-each) for each in range(1, int(loop.extent)))
+    return all(misses(each) and misses(-each) for each in range(1, lanes))
+
+
+def _lies_outside(analyzer: tvm.sym.Analyzer, distance: Any, first_size: int, second_size: int) -> bool:
+    """Whether two pieces cannot overlap, if the second starts that far after the first."""
+    gap = analyzer.simplify(distance)
+    bound, residues = analyzer.const_int_bound(gap), analyzer.modular_set(gap)
+    is_beyond = bound.min_value >= first_size or bound.max_value <= -second_size
+    return bool(is_beyond or first_size <= residues.base <= residues.coeff - second_size)
+
+
+def _overruns_a_row(analyzer: tvm.sym.Analyzer, access: _Access) -> bool:
+    """Whether the known range of an inner index leaves its axis. An index of unknown range is trusted to stay in it."""
+    for index, extent in list(zip(access.indices, access.buffer.shape, strict=True))[1:]:
+        bound, most = analyzer.const_int_bound(index), analyzer.const_int_bound(extent).max_value
+        if -_UNBOUNDED < bound.min_value < 0 or most <= bound.max_value < _UNBOUNDED:
+            return True
+    return False
+
+
+def lane_stride(offset: Any, lane: Any, extent: int) -> Any:
+    """The distance between the offsets of neighbours among lanes 0 to `extent`; None unless it is the same for all."""
+    if dtype_of(offset).lanes > 1:
+        return None
+    analyzer = tvm.sym.Analyzer()
+    analyzer.bind(lane, tvm.ir.Range(tirx.const(extent, str(lane.ty.dtype))))
+    first, second = (_at_lane(offset, lane, number) for number in (0, 1))
+    stride = analyzer.simplify(second - first)
+    return stride if analyzer.can_prove_equal(offset, first + lane * stride) else None
 
 
 def consecutive_alignment(offset: Any, lane: Any, extent: int) -> int | None:
     """If lanes 0 to `extent` have consecutive offsets, the `known_divisor` of the first; else None."""
     if not mentions(offset, {identity(lane)}) or dtype_of(offset).lanes > 1:
         return None
-    analyzer, zero = tvm.sym.Analyzer(), tirx.const(0, str(lane.ty.dtype))
-    analyzer.bind(lane, tvm.ir.Range(zero, extent))
-    start = analyzer.simplify(substitute(offset, {identity(lane): zero}))
+    analyzer = tvm.sym.Analyzer()
+    analyzer.bind(lane, tvm.ir.Range(tirx.const(extent, str(lane.ty.dtype))))
+    start = analyzer.simplify(_at_lane(offset, lane, 0))
     return known_divisor(analyzer, start) if analyzer.can_prove_equal(offset, start + lane) else None
+
+
+def _at_lane(offset: Any, lane: Any, number: int) -> Any:
+    return substitute(offset, {identity(lane): tirx.const(number, str(lane.ty.dtype))})
