@@ -182,7 +182,8 @@ if __name__ == "__main__":
 # ```claim
 # arch = "sm_89"
 # source = "../../docs/examples/wrong_code.py:unaligned_store"
-# count = { "st.global" = 4, "st.global.v4" = 0 }
+# count = { "st.global" = 4 }
+# forbid = ["st.global.v4"]
 # ```
 #
 # ```claim
