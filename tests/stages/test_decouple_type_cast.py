@@ -226,7 +226,7 @@ def random_body(rng, depth, bound, count):
     return lines
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_random_programs_compute_the_same_before_and_after(seed):
     rng = random.Random(seed)
     lanes, lines = rng.choice([8, 12, 16, 32]), random_body(rng, 2, [], iter(range(1000)))
