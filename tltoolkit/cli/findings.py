@@ -2,9 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -13,12 +13,10 @@ from tltoolkit.errors import InputError
 from tltoolkit.findings import Finding, Severity
 from tltoolkit.findings.acceptance import Acceptances, Sorted
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow"}
 
 
-def options(command: Command) -> Command:
+def options(command: output.Command) -> output.Command:
     """The parameters `config` and `sarif`."""
     nearest = "Take the accepted findings from FILE, not from the nearest pyproject.toml."
     command = output.single_option("--config", metavar="FILE", type=output.PATH, help=nearest)(command)

@@ -78,6 +78,12 @@ def one_line(error: ToolkitError) -> str:
     return printable(" ".join(str(error).split()))
 
 
+def error_fields(errors: Iterable[ToolkitError]) -> dict[str, Any]:
+    """The JSON keys of a command that goes on after an error. Empty if there was none."""
+    messages = list(map(one_line, errors))
+    return {"error": messages[0], "errors": messages} if messages else {}
+
+
 def exit_code(statuses: Iterable[str]) -> int:
     """1 if anything failed, else 3 if anything is undecided, else 0."""
     present = set(statuses)

@@ -98,9 +98,7 @@ def command(
     ]
     ledger.write_sarif([output.one_line(each) for each in (*broken, *undecided)])
     if as_json:
-        messages = list(map(output.one_line, broken))
-        errors = {"error": messages[0], "errors": messages} if broken else {}
-        output.print_json(**ledger.json_fields(), results=results, **errors)
+        output.print_json(**ledger.json_fields(), results=results, **output.error_fields(broken))
     else:
         for result, found in zip(results, ledger.files, strict=True):
             print_findings(found.file, found.findings)

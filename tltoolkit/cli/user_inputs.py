@@ -10,11 +10,10 @@ from tltoolkit.errors import ToolkitError
 from tltoolkit.inputs import BuildOptions, Input, read_inputs
 from tltoolkit.isa.archs import DEFAULT_TARGET, parse_target
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
 
-def options(command: Command) -> Command:
+def options(command: output.Command) -> output.Command:
     """The parameters `inputs`, `arch`, `includes` and `defines`."""
     for option in (
         click.option("-D", "defines", metavar="NAME[=VALUE]", multiple=True, help="A macro, for .cu. Repeatable."),
@@ -52,8 +51,7 @@ class Batch:
         output.fail(error, as_json=False)
 
     def json_fields(self) -> dict[str, Any]:
-        messages = [output.one_line(error) for error in self.errors]
-        return {"error": messages[0], "errors": messages} if messages else {}
+        return output.error_fields(self.errors)
 
     def exit_code(self, verdict: int = 0) -> int:
         """Bad input comes before a failure, and a failure before what could not be decided."""

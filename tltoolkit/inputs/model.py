@@ -50,9 +50,9 @@ class Input:
     texts: tuple[str, ...] = ()
     """The PTX that its modules were parsed from."""
     gaps: tuple[str, ...] = ()
-    """See `unchecked`."""
+    """A phrase for each thing in the input whose PTX is not at hand. A check that it could change is undecided."""
     notes: tuple[str, ...] = ()
-    """What a check should say of its reach, and that does not keep it from passing."""
+    """What a check should say of its reach. Only `strict` and `forbid` are left undecided by it."""
     dynamic_shared_bytes: Mapping[str, int] = field(default_factory=dict)
     blocks: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """Both by kernel, where the launch is on record."""
@@ -65,8 +65,3 @@ class Input:
     @property
     def cubins(self) -> "list[Cubin]":
         return [part.cubin for part in self.parts if part.cubin]
-
-    @property
-    def unchecked(self) -> list[str]:
-        """A phrase for each thing in the input whose PTX is not at hand. With any, a check cannot pass."""
-        return list(self.gaps)

@@ -62,7 +62,7 @@ class Checks:
         """Each of `expect` stands somewhere in the input, none of `forbid` anywhere, and no rule is broken."""
         found = [each for pattern in self.forbid for each in _forbidden(user_input, pattern)]
         missing = [each for each in self.expect if not any(ptx.find(module, each) for module in user_input.modules)]
-        open_questions = user_input.unchecked if missing or self.forbid or self.hazards else []
+        open_questions = user_input.gaps if missing or self.forbid or self.hazards else ()
         if not open_questions:
             found += [_missing(user_input, pattern) for pattern in missing]
         result = Checked(user_input.name, found, list(open_questions), [])
