@@ -1,0 +1,49 @@
+# Builds the executor's core. `pip install .` runs this through scikit-build-core.
+cmake_minimum_required(VERSION 3.18)
+project(tltoolkit LANGUAGES CXX)
+
+option(TLTOOLKIT_SANITIZE "Build one library, with AddressSanitizer and UBSan" OFF)
+
+set(core "${PROJECT_SOURCE_DIR}/tltoolkit/sim/core")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${core}/*.cc")
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS "${core}/*.h")
+
+# sim/native.py computes the same digest, and refuses a library that was built from other sources.
+set(digests "")
+foreach(file IN LISTS sources headers)
+  file(SHA256 "${file}" digest)
+  list(APPEND digests "${digest}")
+endforeach()
+list(SORT digests)
+string(SHA256 digest "${digests}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources} ${headers})
+
+function(add_core name)
+  add_library(${name} MODULE ${sources})
+  target_compile_features(${name} PRIVATE cxx_std_20)
+  target_compile_definitions(${name} PRIVATE "TLT_SOURCES_DIGEST=\"${digest}\"")
+  # No multiply and add may fuse unless the source says so. The two -fno flags let loops vectorise and change no value.
+  target_compile_options(${name} PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd ${ARGN})
+  # One translation unit reads the headers once, and lets calls between files inline.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 PREFIX "" CXX_VISIBILITY_PRESET hidden)
+  # Not inside the package, so that it is found when a checkout shadows the installed package.
+  install(TARGETS ${name} DESTINATION _tltoolkit_core)
+endfunction()
+
+if(TLTOOLKIT_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_core(plain -O1 -g1 -D_GLIBCXX_ASSERTIONS ${sanitizers})
+  target_link_options(plain PRIVATE ${sanitizers})
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # sim/native.py loads the last of these that the processor can run. Few need the first, so it gets less build time.
+  add_core(plain -O2)
+  add_core(x86-64-v3 -march=x86-64-v3)
+  add_core(x86-64-v4 -march=x86-64-v4 -mprefer-vector-width=512)
+else()
+  add_core(plain)
+endif()
+
+if(SKBUILD_STATE STREQUAL "editable")
+  file(WRITE "${PROJECT_BINARY_DIR}/tltoolkit.pth" "${PROJECT_SOURCE_DIR}\n")
+  install(FILES "${PROJECT_BINARY_DIR}/tltoolkit.pth" DESTINATION .)
+endif()

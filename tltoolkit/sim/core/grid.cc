@@ -1,0 +1,102 @@
+#include "grid.h"
+
+#include <chrono>
+
+namespace tlt {
+
+Grid::Grid(const tlt_launch& config) : launch(config), total_(config.clusters) {}
+
+bool Grid::advance() {
+    using Clock = std::chrono::steady_clock;
+    constexpr auto kSlice = std::chrono::milliseconds(50);
+    constexpr u64 kStepsBetweenLooks = 512;
+
+    if (current == nullptr && total_ != 0) {
+        choose_next();
+    }
+    launch.wants_pause = false;
+    const auto deadline = Clock::now() + kSlice;
+    while (finished < total_ && !launch.wants_pause && Clock::now() < deadline) {
+        if (const Turn turn = current->run(kStepsBetweenLooks); turn != Turn::paused) {
+            end_turn(turn);
+        }
+    }
+    return finished == total_;
+}
+
+void Grid::end_turn(Turn turn) {
+    Resident& resident = residents_[current->slot];
+    resident.is_live = turn != Turn::finished;
+    // A lone cluster that spins can only be waiting for the host or another stream, so it runs on.
+    const bool spins = !current->scheduler.ready.empty() || !current->scheduler.resting.empty();
+    resident.is_stuck = turn == Turn::stuck && (total_ > 1 || !spins);
+    resident.changes_seen = launch.global.changes;
+    if (resident.is_live) {
+        current->spin.watch_polled_words();
+    }
+    finished += turn == Turn::finished ? 1 : 0;
+    if (finished < total_) {
+        choose_next();
+    }
+}
+
+void Grid::choose_next() {
+    if (start_another() || resume_another(false) || resume_another(true)) {
+        return;
+    }
+    current = std::ranges::min_element(residents_, {}, [](const Resident& each) {
+                  return std::pair(!each.is_live, each.cluster->number);
+              })->cluster.get();
+    current->report_waits();
+    launch.events.stop("hang", {{"resident", started_ - finished}, {"unstarted", total_ - started_}});
+}
+
+bool Grid::start_another() {
+    if (started_ == total_ || started_ - finished == launch.config.resident_clusters) {
+        return false;
+    }
+    // Only the cluster that has just finished can have left a slot free.
+    if (current == nullptr || residents_[current->slot].is_live) {
+        residents_.push_back({std::make_unique<Cluster>(launch, static_cast<int>(residents_.size()))});
+        current = residents_.back().cluster.get();
+    }
+    residents_[current->slot].is_live = true;
+    const tlt_words& samples = launch.config.samples;
+    current->start(samples.count != 0 ? samples.data[started_] : started_);
+    ++started_;
+    return true;
+}
+
+// Sweeps up and down the slots, so that a chain of blocks that wait for their neighbours ends in one pass either way.
+bool Grid::resume_another(bool must_wait) {
+    const int count = static_cast<int>(residents_.size());
+    int slot = current->slot;
+    int direction = direction_;
+    for (int tried = 0; tried < 2 * count; ++tried) {
+        if (slot + direction < 0 || slot + direction == count) {
+            direction = -direction;
+        } else {
+            slot += direction;
+        }
+        const Resident& resident = residents_[slot];
+        const bool may_go_on = !resident.is_stuck || resident.changes_seen != launch.global.changes;
+        if (resident.is_live && (must_wait ? may_go_on : resident.cluster->spin.has_news())) {
+            direction_ = direction;
+            current = resident.cluster.get();
+            current->resume(must_wait);
+            return true;
+        }
+    }
+    return false;
+}
+
+void Grid::abandon() {
+    for (const Resident& resident : residents_) {
+        if (resident.is_live) {
+            launch.events.cluster = resident.cluster->number;
+            resident.cluster->tell(&Observer::stopped);
+        }
+    }
+}
+
+} // namespace tlt

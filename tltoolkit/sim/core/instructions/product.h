@@ -1,0 +1,62 @@
+// The one matrix multiply behind every Tensor Core instruction. It sums in double precision and rounds once.
+//
+// The core knows no fragment layout. A fragment's values are numbered 32 x (place in the lane) + lane, and the decoder
+// gives tables from the elements of a matrix, row by row, to those numbers.
+#pragma once
+
+#include "../cluster.h"
+
+namespace tlt {
+
+// A matrix in the registers of a warp. In an operation's numbers it is its element, its count of rows, a length of 1 or
+// 4, and its table after its count. An entry of the table stands for that length of neighbours on both sides. The table
+// of a result goes the other way.
+struct Fragment {
+    Fragment(Cursor& numbers, Cursor& all_rows)
+        : element(numbers.next<Element>()), rows(all_rows.take(numbers.next())), run(numbers.next()),
+          table(numbers.counted()) {}
+
+    size_t size() const { return table.size() * run; }
+
+    // `scratch` is overwritten.
+    double* read(const Registers& registers, int warp, Aligned<double>& matrix, Aligned<double>& scratch) const;
+    void write(Registers& registers, int warp, const double* matrix, bool saturates, Aligned<double>& scratch) const;
+
+    Element element;
+    Words rows;
+    size_t run;
+    Words table;
+};
+
+// Decodes elements to doubles, in the order in which they lie in memory.
+void decode_in_order(Element element, std::span<const u8> bytes, double* values);
+
+// Which row of B each element of a sparse A meets. In an operation's numbers it is two tables after their lengths:
+// for each element, 32 x lane + bit of its two-bit index in the metadata; for each column, the row for each index.
+struct Sparsity {
+    Sparsity(Cursor& numbers, Cursor& rows)
+        : metadata(rows.next()), places(numbers.counted()), choices(numbers.counted()) {}
+
+    // Empty for a dense A.
+    std::span<const u32> read(const Registers& registers, int warp, std::vector<u32>& rows_of_b) const;
+
+    s32 metadata;
+    Words places;
+    Words choices;
+};
+
+// A is m x k, after any zeros are left out, and B has rows of n. m and n are multiples of 8.
+struct Product {
+    explicit Product(Cursor& numbers)
+        : m(numbers.next()), n(numbers.next()), k(numbers.next()), saturates(numbers.next<bool>()) {}
+
+    // D += A B. With `is_exact`, a double holds each product.
+    void add(const double* a, std::span<const u32> rows_of_b, const double* b, double* d, bool is_exact) const;
+
+    size_t m;
+    size_t n;
+    size_t k;
+    bool saturates;
+};
+
+} // namespace tlt

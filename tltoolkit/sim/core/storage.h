@@ -1,0 +1,68 @@
+// Arrays for the inner loop.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "lanes.h"
+
+namespace tlt {
+
+// Starts at a cache line, so that no vector load spans two.
+template <typename T> class Aligned {
+  public:
+    T* resize(size_t count) {
+        lines_.resize(std::max(lines_.size(), count / kPerLine + 1));
+        return data();
+    }
+    T* data() { return reinterpret_cast<T*>(lines_.data()); }
+
+  private:
+    static constexpr size_t kLineBytes = 64;
+    static constexpr size_t kPerLine = kLineBytes / sizeof(T);
+    struct alignas(kLineBytes) Line {
+        std::array<T, kPerLine> values;
+    };
+    std::vector<Line> lines_;
+};
+
+// An array that is filled a page at a time, when the page is first used, so that what is not used costs nothing.
+template <typename T, size_t kPage> class Paged {
+  public:
+    Paged(size_t count, T blank)
+        : values_(std::make_unique_for_overwrite<T[]>(count + kPage)), is_ready_(count / kPage + 1), blank_(blank) {}
+
+    void reset() {
+        for (const size_t page : ready_) {
+            is_ready_[page] = 0;
+        }
+        ready_.clear();
+    }
+
+    // Must come before any use of the elements from `first` to `last`.
+    void prepare(size_t first, size_t last) {
+        for (size_t page = first / kPage; page <= last / kPage; ++page) {
+            if (is_ready_[page] == 0) [[unlikely]] {
+                fill(page);
+            }
+        }
+    }
+
+    T* data() { return values_.get(); }
+    T& operator[](size_t index) { return values_[index]; }
+
+  private:
+    [[gnu::noinline]] void fill(size_t page) {
+        std::fill_n(&values_[page * kPage], kPage, blank_);
+        is_ready_[page] = 1;
+        ready_.push_back(page);
+    }
+
+    std::unique_ptr<T[]> values_;
+    std::vector<u8> is_ready_;
+    std::vector<size_t> ready_;
+    T blank_;
+};
+
+} // namespace tlt
