@@ -91,3 +91,4 @@ nav:
       - result-folders.md
       - API: api/index.html
       - development.md
+      - executor.md

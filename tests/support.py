@@ -45,3 +45,12 @@ def run_json(*arguments):
 def ptx_kernel(body, target="sm_80", before=""):
     """A module with one kernel, `k`."""
     return f".version 8.0\n.target {target}\n.address_size 64\n{before}.visible .entry k() {{\n{body}\n}}\n"
+
+
+def cuda_kernel(parameters, body, before="", target="sm_90a"):
+    """The PTX of a kernel, `k`, in CUDA C++."""
+    from tltoolkit.toolchain.nvrtc import compile_cuda
+
+    return compile_cuda(
+        f'{before}\n#define T threadIdx.x\nextern "C" __global__ void k({parameters}) {{ {body} }}', target
+    )

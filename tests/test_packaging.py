@@ -1,5 +1,6 @@
 import json
 import os
+import sysconfig
 import tomllib
 
 import pytest
@@ -10,15 +11,21 @@ from tltoolkit.tir.compat import versions
 
 
 def test_the_wheel_runs_outside_the_checkout(tmp_path):
-    built = python("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=ROOT)
+    """It is built without its core, which takes a minute. The installed one serves, if the wheel has its sources."""
+    build = f"from scikit_build_core import build; build.build_wheel({str(tmp_path)!r}, {{'wheel.cmake': 'false'}})"
+    built = python("-c", build, cwd=ROOT)
     assert built.returncode == 0, built.stderr
     site = tmp_path / "site"
     assert python("-m", "zipfile", "--extract", *tmp_path.glob("*.whl"), site).returncode == 0
     assert (site / "tltoolkit" / "py.typed").exists()
 
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site), "PATH": ""}}
-    assert python("-c", "import tltoolkit; print(tltoolkit.__file__)", **options).stdout.startswith(str(site))
-    done = python("-m", "tltoolkit.mre", "--arch", "sm_89", "--shape", "16", "--no-cache", "--json", **options)
+    # With -S no editable install can stand in for the wheel.
+    options = {
+        "cwd": tmp_path,
+        "env": os.environ | {"PYTHONPATH": f"{site}:{sysconfig.get_path('platlib')}", "PATH": ""},
+    }
+    assert python("-S", "-c", "import tltoolkit; print(tltoolkit.__file__)", **options).stdout.startswith(str(site))
+    done = python("-S", "-m", "tltoolkit.mre", "--arch", "sm_89", "--shape", "16", "--no-cache", "--json", **options)
     assert [each["status"] for each in json.loads(done.stdout)["results"]] == ["pass", "pass"]
     assert (tmp_path / "evidence" / "index.html").exists()
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tltoolkit.compiler.kernel import Kernel
     from tltoolkit.compiler.tensorize import tensorize
     from tltoolkit.findings import Finding
-    from tltoolkit.inspection.simulating import simulate
+    from tltoolkit.inspection.simulating import Device, simulate
     from tltoolkit.sim.launch import TensorMap
     from tltoolkit.sim.running import Simulation
     from tltoolkit.stages.alloc_var import alloc_var
@@ -26,6 +26,7 @@ __version__ = "0.1.0"
 __all__ = [
     "CompileError",
     "DecoupleTypeCast",
+    "Device",
     "Finding",
     "InjectFenceProxy",
     "InjectWarpSync",
@@ -52,6 +53,7 @@ _HOMES = {
     "Simulation": "sim.running",
     "TensorMap": "sim.launch",
     "simulate": "inspection.simulating",
+    "Device": "inspection.simulating",
     "build": "compiler.build",
     "pipeline": "stages.pipeline",
     "tensorize": "compiler.tensorize",

@@ -22,6 +22,20 @@ jobs:
         with:
           path: site
 
+  wheels:
+    strategy:
+      matrix:
+        runner: [ubuntu-latest, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: pypa/cibuildwheel@v3.1.4
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ runner.arch }}
+          path: wheelhouse/*.whl
+
   publish:
     if: github.event_name == 'push'
     needs: check

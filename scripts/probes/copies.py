@@ -11,32 +11,32 @@ from probes.probe import Probe, move_pool, noise
 from tltoolkit.evidence.launch import TensorMapSpec
 from tltoolkit.isa.arrays import Array
 
-_POOL_BYTES = 2048
-_MBARRIER = f"[%pool+{_POOL_BYTES}]"
-_SIGNALLED = "mbarrier::complete_tx::bytes"
-_FINISH_STORE = "@%first cp.async.bulk.commit_group;\n@%first cp.async.bulk.wait_group 0;"
+POOL_BYTES = 2048
+MBARRIER = f"[%pool+{POOL_BYTES}]"
+SIGNALLED = "mbarrier::complete_tx::bytes"
+FINISH_STORE = "@%first cp.async.bulk.commit_group;\n@%first cp.async.bulk.wait_group 0;"
 
 
-def _counting(count: int, element_bytes: int) -> Array:
+def counting(count: int, element_bytes: int) -> Array:
     """Each element says where it came from."""
     return (np.arange(count) % 251 + 1 if element_bytes == 1 else np.arange(1, count + 1)).astype(f"u{element_bytes}")
 
 
-def _loading(copy: str, size: int, blocks: int = 1) -> str:
+def loading(copy: str, size: int, blocks: int = 1) -> str:
     """The wait is bounded, so that a wrong byte count cannot hang the card."""
     meet = "barrier.cluster.arrive;\nbarrier.cluster.wait;\n" * (blocks > 1)
-    return f"""@%first mbarrier.init.shared.b64 {_MBARRIER}, 1;
-{move_pool("clear", _POOL_BYTES, 32)}@%first mbarrier.arrive.expect_tx.shared.b64 _, {_MBARRIER}, {size};
+    return f"""@%first mbarrier.init.shared.b64 {MBARRIER}, 1;
+{move_pool("clear", POOL_BYTES, 32)}@%first mbarrier.arrive.expect_tx.shared.b64 _, {MBARRIER}, {size};
 {meet}mov.u32 %r0, %cluster_ctarank;
 setp.eq.and.u32 %p1, %r0, 0, %first;
-mad.wide.u32 %out, %r0, {_POOL_BYTES}, %out;
+mad.wide.u32 %out, %r0, {POOL_BYTES}, %out;
 @%p1 {copy};
 mov.u32 %r1, 0;
-wait: mbarrier.test_wait.parity.shared.b64 %p0, {_MBARRIER}, 0;
+wait: mbarrier.test_wait.parity.shared.b64 %p0, {MBARRIER}, 0;
 add.u32 %r1, %r1, 1;
 setp.lt.and.u32 %p0, %r1, 100000, !%p0;
 @%p0 bra wait;
-{move_pool("dump", _POOL_BYTES, 32)}{meet}"""
+{move_pool("dump", POOL_BYTES, 32)}{meet}"""
 
 
 def _tensor(
@@ -50,18 +50,18 @@ def _tensor(
     if mode in ("load", "multicast"):
         blocks, size = 1 + (mode == "multicast"), prod(box) * element_bytes
         modifier, mask = (".multicast::cluster", ", 3") if blocks > 1 else ("", "")
-        copy = f"cp.async.bulk.tensor.{rank}.shared::cluster.global.{_SIGNALLED}{modifier}"
-        body = _loading(f"{copy} [%pool+{offset}], {tensor}, {_MBARRIER}{mask}", size, blocks)
-        spec, source = TensorMapSpec("source", dims, strides, box, swizzle, 0), _counting(prod(dims), element_bytes)
-        return Probe(name, start + body, source, _POOL_BYTES * blocks, 32, _POOL_BYTES + 8, blocks, spec)
+        copy = f"cp.async.bulk.tensor.{rank}.shared::cluster.global.{SIGNALLED}{modifier}"
+        body = loading(f"{copy} [%pool+{offset}], {tensor}, {MBARRIER}{mask}", size, blocks)
+        spec, source = TensorMapSpec("source", dims, strides, box, swizzle, 0), counting(prod(dims), element_bytes)
+        return Probe(name, start + body, source, POOL_BYTES * blocks, 32, POOL_BYTES + 8, blocks, spec)
     form = f"async.bulk.tensor.{rank}.global.shared::cta"
     opcode = f"cp.reduce.{form}.add.bulk_group" if mode == "add" else f"cp.{form}.bulk_group"
-    body = f"{move_pool('fill', _POOL_BYTES, 32)}@%first {opcode} {tensor}, [%pool+{offset}];\n{_FINISH_STORE}"
+    body = f"{move_pool('fill', POOL_BYTES, 32)}@%first {opcode} {tensor}, [%pool+{offset}];\n{FINISH_STORE}"
     spec, source = (
         TensorMapSpec("target", dims, strides, box, swizzle, 0),
-        _counting(_POOL_BYTES // element_bytes, element_bytes),
+        counting(POOL_BYTES // element_bytes, element_bytes),
     )
-    return Probe(name, start + body, source, prod(dims) * element_bytes, 32, _POOL_BYTES, 1, spec)
+    return Probe(name, start + body, source, prod(dims) * element_bytes, 32, POOL_BYTES, 1, spec)
 
 
 def probes() -> Iterator[Probe]:
@@ -77,15 +77,15 @@ def probes() -> Iterator[Probe]:
     yield _tensor("multicast", 2, (64, 8), 128, (64, 2))
     yield _tensor("add", 4, (32, 8), 128, (8, 6))
 
-    source = _counting(_POOL_BYTES // 2, 2)
-    copy = f"cp.async.bulk.shared::cluster.global.{_SIGNALLED} [%pool+48], [%in+16], 400, {_MBARRIER}"
-    yield Probe("bulk load", _loading(copy, 400), source, _POOL_BYTES, shared_bytes=_POOL_BYTES + 8)
+    source = counting(POOL_BYTES // 2, 2)
+    copy = f"cp.async.bulk.shared::cluster.global.{SIGNALLED} [%pool+48], [%in+16], 400, {MBARRIER}"
+    yield Probe("bulk load", loading(copy, 400), source, POOL_BYTES, shared_bytes=POOL_BYTES + 8)
     for opcode in (
         "cp.async.bulk.global.shared::cta.bulk_group",
         "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32",
     ):
-        body = f"{move_pool('fill', _POOL_BYTES, 32)}@%first {opcode} [%out+32], [%pool+16], 208;\n{_FINISH_STORE}"
-        yield Probe(opcode, body, source, 256, shared_bytes=_POOL_BYTES)
+        body = f"{move_pool('fill', POOL_BYTES, 32)}@%first {opcode} [%out+32], [%pool+16], 208;\n{FINISH_STORE}"
+        yield Probe(opcode, body, source, 256, shared_bytes=POOL_BYTES)
     for (cache, size), rest in product((("ca", 4), ("ca", 8), ("ca", 16), ("cg", 16)), ("", ", %r1", ", %p1")):
         name = f"cp.async.{cache} of {size}{rest}"
         body = f"""{move_pool("fill", 512, 32)}rem.u32 %r1, %t, {size + 1}; setp.lt.u32 %p1, %r1, 2;

@@ -1,11 +1,12 @@
-"""Every form of mma, wmma and wgmma in the table, and ldmatrix and stmatrix."""
+"""Every form of mma, wmma and wgmma in the table, their sparse forms, and ldmatrix and stmatrix."""
 
 from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
-from probes.probe import Probe, move_pool, move_registers, noise, small, vector
+from probes.probe import Probe, bits_of, expand, move_pool, move_registers, noise, small, vector
+from tltoolkit.isa.arrays import Array
 from tltoolkit.isa.instructions import INSTRUCTIONS, TensorInstruction, TensorPath
 from tltoolkit.isa.layouts import Layout
 
@@ -94,6 +95,64 @@ mad.wide.u32 %at, %t, 16, %out; st.global.v2.b64 [%at], {{%d4, %d5}};"""
     yield Probe(opcode, body, small(opcode, 1024, "f64"), 512)
 
 
+def _metadata(name: str, threads: int, type_name: str) -> Array:
+    """Each nibble names two of four places in rising order, or for tf32 one of two."""
+    valid = np.array([4, 14] if type_name == "tf32" else [4, 8, 9, 12, 13, 14], np.uint8)
+    nibbles = valid[noise(f"{name} metadata", 8 * threads) % len(valid)]
+    return np.asarray(nibbles[0::2] | nibbles[1::2] << 4)
+
+
+def _factors(seed: str, size_bytes: int, type_name: str) -> Array:
+    return noise(seed, size_bytes) if type_name.endswith("4") else small(seed, size_bytes, type_name)
+
+
+def _sparse_mma() -> Iterator[Probe]:
+    forms = "{16,32}.{f32.f16,f16.f16,f32.bf16} {8,16}.f32.tf32 {32,64}.s32.{s8,u8} {64,128}.s32.s4 64.f32.{e4m3,e5m2}"
+    for form, variant in product(expand(forms), ("sp::ordered_metadata", "sp")):
+        k, acc, dtype = form.split(".")
+        a, c = int(k) * bits_of(dtype) // 128, bits_of(acc) // 8
+        opcode = f"mma.{variant}.sync.aligned.m16n8k{k}.row.col.{acc}.{dtype}.{dtype}.{acc}"
+        selectors = 4 // (a if bits_of(dtype) < 16 else a // 2)
+        for selector in range(selectors) if "::" in variant else [selectors - 1]:
+            name = f"{opcode} {selector}"
+            source = [_factors(name, 256 * a, dtype), small(f"{name}c", 128 * c, acc), _metadata(name, 32, dtype)]
+            operands = (
+                f"{vector(100, c)}, {vector(0, a)}, {vector(a, a)}, {vector(2 * a, c)}, %r{2 * a + c}, {selector}"
+            )
+            body = (
+                f"{move_registers('ld', 0, 2 * a + c + 1, 32)}{opcode} {operands};\n{move_registers('st', 100, c, 32)}"
+            )
+            yield Probe(name, body, np.concatenate(source), 128 * c)
+
+
+def _sparse_wgmma() -> Iterator[Probe]:
+    for form in expand("{f32.f16,f16.f16,f32.bf16,f32.tf32,f32.e4m3,s32.s8}"):
+        acc, dtype = form.split(".")
+        bits, c = bits_of(dtype), bits_of(acc) // 4
+        opcode = f"wgmma.mma_async.sp.sync.aligned.m64n16k{512 // bits}.{acc}.{dtype}.{dtype}"
+        variants = [(128, "with A in registers", int(bits > 8)), (64, "", 0)]
+        if form == "f32.f16":
+            variants += product(_SWIZZLE_CODES, ("", "transposed"), [1])
+        for swizzle, variant, selector in variants:
+            name, pitch = f"{opcode} swizzle {swizzle} {variant} {selector}", 8 * (swizzle or 16)
+            fields = 5 * pitch >> 4 << 16 | 2 * pitch >> 4 << 32 | _SWIZZLE_CODES[swizzle] << 62
+            source = [
+                small(name, _POOL_BYTES + 512 * 4, dtype),
+                small(f"{name}c", 512 * c, acc),
+                _metadata(name, 128, dtype),
+            ]
+            is_held = "registers" in variant
+            flags = ", 1, 1" * (acc != "s32") + f", {int(variant == 'transposed')}" * (bits == 16) * (2 - is_held)
+            body = f"""{move_pool("fill", _POOL_BYTES, 128)}{move_registers("ld", 0, 5 + c, 128, _POOL_BYTES)}
+bfe.u32 %i, %pool, 4, 14; cvt.u64.u32 %d1, %i; or.b64 %d1, %d1, {fields:#x}; add.u64 %d0, %d1, 64;
+wgmma.fence.sync.aligned;
+{opcode} {vector(4, c)}, {vector(0, 4) if is_held else "%d0"}, %d1, %r{4 + c}, {selector}, 1{flags};
+wgmma.commit_group.sync.aligned;
+wgmma.wait_group.sync.aligned 0;
+{move_registers("st", 4, c, 128)}"""
+            yield Probe(name, body, np.concatenate(source), 512 * c, 128, _POOL_BYTES)
+
+
 def probes() -> Iterator[Probe]:
     for each in INSTRUCTIONS:
         if each.path is TensorPath.WMMA:
@@ -115,5 +174,7 @@ def probes() -> Iterator[Probe]:
             swizzles = _SWIZZLE_CODES if each.n == 128 else [64] if each.n == 256 else [128]
             yield from (_wgmma(each, swizzle, variant) for swizzle, variant in product(swizzles, variants[each.n]))
     yield from _untabled()
+    yield from _sparse_mma()
+    yield from _sparse_wgmma()
     for mnemonic, count, transposition in product(("ldmatrix", "stmatrix"), (1, 2, 4), ("", ".trans")):
         yield _core_matrices(mnemonic, count, transposition)

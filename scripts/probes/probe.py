@@ -2,7 +2,11 @@
 
 import hashlib
 import json
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -45,10 +49,14 @@ class Probe:
     tensor_map: TensorMapSpec | None = None
     float_result: str | None = None
     """The output's type, if it may hold NaNs, whose bits are not compared."""
+    map_arguments: Mapping[str, Any] | None = None
+    """A tensor map that a plan cannot describe: `buffer`, and the rest as `Device` encodes them."""
+    may_be_optimised: bool = True
 
     @property
     def ptx(self) -> str:
-        return _FRAME.format(map=", .param .align 64 .b8 map[128]" if self.tensor_map else "", body=self.body)
+        has_map = self.tensor_map or self.map_arguments
+        return _FRAME.format(map=", .param .align 64 .b8 map[128]" if has_map else "", body=self.body)
 
     @property
     def plan(self) -> LaunchPlan:
@@ -68,7 +76,7 @@ class Probe:
 
     @property
     def fingerprint(self) -> str:
-        launch = json.dumps(self.plan.to_json())
+        launch = json.dumps(self.plan.to_json()) + (json.dumps(self.map_arguments) if self.map_arguments else "")
         return hashlib.sha256(f"{self.ptx}{launch}".encode() + self.source.tobytes()).hexdigest()[:16]
 
 
@@ -113,3 +121,14 @@ setp.lt.u32 %more, %i, {size_bytes};
 fence.proxy.async;
 bar.sync 0;
 """
+
+
+def expand(patterns: str) -> list[str]:
+    """`a.{b,c}` is `a.b` and `a.c`."""
+    choices = ([each.split(",") for each in re.split("[{}]", pattern)] for pattern in patterns.split())
+    return ["".join(parts) for each in choices for parts in product(*each)]
+
+
+def bits_of(name: str) -> int:
+    digits = 8 if name.startswith("e") else int(re.findall(r"\d+", name)[0])
+    return digits * (2 if name.endswith("x2") else 1)

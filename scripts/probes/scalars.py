@@ -1,12 +1,11 @@
 """Arithmetic, conversions and warp operations, on awkward values."""
 
-import re
 from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
-from probes.probe import STORAGE, Probe, noise
+from probes.probe import STORAGE, Probe, bits_of, expand, noise
 from tltoolkit.isa.arrays import Array, numpy_dtype
 
 THREADS = 128
@@ -34,24 +33,13 @@ _FLOATS = [
 ]
 
 
-def _expand(patterns: str) -> list[str]:
-    """`a.{b,c}` is `a.b` and `a.c`."""
-    choices = ([each.split(",") for each in re.split("[{}]", pattern)] for pattern in patterns.split())
-    return ["".join(parts) for each in choices for parts in product(*each)]
-
-
-def _bits(name: str) -> int:
-    digits = 8 if name.startswith("e") else int(re.findall(r"\d+", name)[0])
-    return digits * (2 if name.endswith("x2") else 1)
-
-
 def _values(seed: str, name: str) -> Array:
     """Eight bytes for each thread. `n` is a small count, and `p` a predicate."""
     raw, scalar = noise(seed, THREADS, "uint64"), name.removesuffix("x2")
     if name in ("n", "p"):
         return np.asarray(raw % (70 if name == "n" else 2))
     if scalar not in STORAGE or scalar[0] in "su":
-        edges = np.array([1, 2, 255, -1, -2, 1 << _bits(name) - 1 >> 1, -(1 << _bits(name) - 1), 32767]).astype(
+        edges = np.array([1, 2, 255, -1, -2, 1 << bits_of(name) - 1 >> 1, -(1 << bits_of(name) - 1), 32767]).astype(
             np.uint64
         )
         return np.asarray(np.where(raw % 4 == 0, edges[raw // 4 % len(edges)], raw >> raw // 4 % 8 * (raw % 2) * 8 | 1))
@@ -67,7 +55,7 @@ def _register(name: str, number: int) -> str:
     return (
         f"%p{number}"
         if name == "p"
-        else "%" + {8: "h", 16: "h", 32: "r", 64: "d"}[32 if name == "n" else _bits(name)] + str(number)
+        else "%" + {8: "h", 16: "h", 32: "r", 64: "d"}[32 if name == "n" else bits_of(name)] + str(number)
     )
 
 
@@ -75,7 +63,7 @@ def _probe(opcode: str, result: str, *sources: str, tail: str = "") -> Probe:
     lines = ["mad.wide.u32 %at, %t, 8, %in;"]
     for number, name in enumerate(sources, 1):
         place, register = f"[%at+{8 * THREADS * (number - 1)}]", _register(name, number)
-        load = f"ld.global.b{32 if name in 'np' else _bits(name)}"
+        load = f"ld.global.b{32 if name in 'np' else bits_of(name)}"
         lines.append(
             f"{load} %i, {place}; setp.ne.u32 {register}, %i, 0;" if name == "p" else f"{load} {register}, {place};"
         )
@@ -86,7 +74,8 @@ def _probe(opcode: str, result: str, *sources: str, tail: str = "") -> Probe:
         lines.append("selp.u16 %h0, 1, 0, %p0;")
         result = "u8"
     lines.append(
-        f"mad.wide.u32 %at, %t, {_bits(result) // 8}, %out; st.global.b{_bits(result)} [%at], {_register(result, 0)};"
+        f"mad.wide.u32 %at, %t, {bits_of(result) // 8}, %out; st.global.b{bits_of(result)} [%at], "
+        f"{_register(result, 0)};"
     )
     source = np.concatenate([_values(f"{opcode}{number}", name) for number, name in enumerate(sources)])
     # The executor does not follow which NaN the hardware makes in these.
@@ -95,7 +84,7 @@ def _probe(opcode: str, result: str, *sources: str, tail: str = "") -> Probe:
         opcode + tail,
         "\n".join(lines),
         source,
-        THREADS * _bits(result) // 8,
+        THREADS * bits_of(result) // 8,
         THREADS,
         float_result=result if is_float else None,
     )
@@ -122,46 +111,42 @@ def probes() -> Iterator[Probe]:
         return opcode.rpartition(".")[2]
 
     for arity, patterns in _BY_ARITY.items():
-        yield from (_probe(each, *[last(each)] * (arity + 1)) for each in _expand(patterns))
-    for each in _expand(_CONVERSIONS):
+        yield from (_probe(each, *[last(each)] * (arity + 1)) for each in expand(patterns))
+    for each in expand(_CONVERSIONS):
         *_, result, source = each.split(".")
         yield _probe(f"cvt.{each}", result, *[source] * (1 + (result.endswith("x2") and source == "f32")))
-    yield from (
-        _probe(each, last(each), last(each), "n") for each in _expand("shl.{b16,b32,b64} shr.{s16,u32,s32,s64}")
-    )
-    yield from (
-        _probe(each, "u32", last(each)) for each in _expand("{popc,clz}.{b32,b64} bfind.{u32,s32,shiftamt.s64}")
-    )
-    yield from (_probe(each, last(each), last(each), "n", "n") for each in _expand("bfe.{u32,s32,u64,s64}"))
-    yield from (_probe(each, *[last(each)] * 3, "n", "n") for each in _expand("bfi.{b32,b64}"))
-    yield from (_probe(each, *["b32"] * 3, "n") for each in _expand("shf.{l,r}.{clamp,wrap}.b32"))
-    yield from (_probe(each, *["b32"] * 4) for each in _expand("dp4a.{s32,u32}.{s32,u32}"))
-    yield from (_probe(each, "s64", "s32", "s32") for each in _expand("mul.wide.{s32,u32}"))
-    for each in _expand("dp2a.{lo,hi}.{s32,u32}.{s32,u32} sad.{s32,u32} mad24.{lo,hi}.{s32,u32}"):
+    yield from (_probe(each, last(each), last(each), "n") for each in expand("shl.{b16,b32,b64} shr.{s16,u32,s32,s64}"))
+    yield from (_probe(each, "u32", last(each)) for each in expand("{popc,clz}.{b32,b64} bfind.{u32,s32,shiftamt.s64}"))
+    yield from (_probe(each, last(each), last(each), "n", "n") for each in expand("bfe.{u32,s32,u64,s64}"))
+    yield from (_probe(each, *[last(each)] * 3, "n", "n") for each in expand("bfi.{b32,b64}"))
+    yield from (_probe(each, *["b32"] * 3, "n") for each in expand("shf.{l,r}.{clamp,wrap}.b32"))
+    yield from (_probe(each, *["b32"] * 4) for each in expand("dp4a.{s32,u32}.{s32,u32}"))
+    yield from (_probe(each, "s64", "s32", "s32") for each in expand("mul.wide.{s32,u32}"))
+    for each in expand("dp2a.{lo,hi}.{s32,u32}.{s32,u32} sad.{s32,u32} mad24.{lo,hi}.{s32,u32}"):
         yield _probe(each, *["b32"] * 4)
-    for each in _expand("{add,min,max}.{s16x2,u16x2} max.s32.relu mul24.hi.{s32,u32}"):
+    for each in expand("{add,min,max}.{s16x2,u16x2} max.s32.relu mul24.hi.{s32,u32}"):
         yield _probe(each, *["b32"] * 3)
     for first, second in (("add.cc", "addc"), ("sub.cc", "subc")):
         yield _probe(f"{first}.u32", *["b32"] * 3, tail=f"; {second}.cc.u32 %r3, %r2, %r1; {second}.u32 %r0, %r0, %r3")
     yield _probe("mad.lo.cc.u32", *["b32"] * 4, tail="; madc.hi.u32 %r0, %r1, %r2, %r0")
-    yield from (_probe(each, "b32", "n", "n") for each in _expand("bmsk.{clamp,wrap}.b32"))
-    yield from (_probe(each, "b32", "b32", "n") for each in _expand("szext.{clamp,wrap}.{s32,u32}"))
+    yield from (_probe(each, "b32", "n", "n") for each in expand("bmsk.{clamp,wrap}.b32"))
+    yield from (_probe(each, "b32", "b32", "n") for each in expand("szext.{clamp,wrap}.{s32,u32}"))
     yield from (_probe("fns.b32", "b32", "b32", tail=f", 13, {offset}") for offset in (-2, 0, 3))
-    yield from (_probe(each, "b32", "s32", "s32") for each in _expand("cvt.pack.sat.{s16,u16}.s32"))
-    yield from (_probe(each, "b32", "s32", "s32", "b32") for each in _expand("cvt.pack.sat.{s8,u8}.s32.b32"))
+    yield from (_probe(each, "b32", "s32", "s32") for each in expand("cvt.pack.sat.{s16,u16}.s32"))
+    yield from (_probe(each, "b32", "s32", "s32", "b32") for each in expand("cvt.pack.sat.{s8,u8}.s32.b32"))
     yield _probe("movmatrix.sync.aligned.m8n8.trans.b16", "b32", "b32")
     yield _probe("lop3.b32", *["b32"] * 4, tail=", 0xa6")
     yield _probe("slct.b32.s32", *["s32"] * 4)
-    for each in _expand("setp.{lt,ge}.{s32,u32,s64} setp.{eq,ne,lt,geu,neu,nan}.{f32,f16} setp.gt.bf16"):
+    for each in expand("setp.{lt,ge}.{s32,u32,s64} setp.{eq,ne,lt,geu,neu,nan}.{f32,f16} setp.gt.bf16"):
         yield _probe(each, "p", last(each), last(each))
     yield _probe("setp.lt.xor.s32", "p", "s32", "s32", "p")
-    for each in _expand("set.{lt,gt}.{u32.f32,f32.s32,f16.f16,f16x2.f16x2,u32.f16x2}"):
+    for each in expand("set.{lt,gt}.{u32.f32,f32.s32,f16.f16,f16x2.f16x2,u32.f16x2}"):
         yield _probe(each, each.split(".")[2], last(each), last(each))
-    yield from (_probe(each, "p", "f32") for each in _expand("testp.{finite,notanumber,normal,subnormal}.f32"))
+    yield from (_probe(each, "p", "f32") for each in expand("testp.{finite,notanumber,normal,subnormal}.f32"))
     for mode, segment in product(("up", "down", "bfly", "idx"), (0, 0x1800)):
         yield _probe(f"shfl.sync.{mode}.b32", "b32", "b32", "n", tail=f", {segment | (mode != 'up') * 31}, -1")
     yield _probe("vote.sync.ballot.b32", "b32", "p", tail=", -1")
     yield _probe("match.any.sync.b32", "b32", "n", tail=", -1")
     yield from (
-        _probe(each, "b32", "b32", tail=", -1") for each in _expand("redux.sync.{add.s32,min.s32,max.u32,xor.b32}")
+        _probe(each, "b32", "b32", tail=", -1") for each in expand("redux.sync.{add.s32,min.s32,max.u32,xor.b32}")
     )

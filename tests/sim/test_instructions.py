@@ -102,3 +102,67 @@ def test_movmatrix_transposes():
     body = "movmatrix.sync.aligned.m8n8.trans.b16 e, a; cvt.u64.u32 z, e;"
     result = run(body, matrix.view(np.uint32).astype(np.uint64))
     np.testing.assert_array_equal(result.view(np.uint16)[:, :2].reshape(8, 8), matrix.T)
+
+
+# Hopper lacks these, so each is held to instructions that it has, and that the probes cover.
+HALF = ".reg .b16 h, i; mov.b32 {h, i}, a;"
+BLACKWELL = {
+    "min.f32 e, a, b, c;": "min.f32 e, a, b; min.f32 e, e, c;",
+    "max.NaN.abs.f32 e, a, b, c;": "abs.f32 a, a; abs.f32 b, b; abs.f32 c, c;max.NaN.f32 e, a, b; max.NaN.f32 e, e, c;",
+    f"{HALF} sub.rz.sat.f32.f16 e, h, c;": f"{HALF} cvt.f32.f16 e, h; sub.rz.sat.f32 e, e, c;",
+    f"{HALF} fma.rp.f32.bf16 e, h, i, c;": f"{HALF} cvt.f32.bf16 a, h; cvt.f32.bf16 b, i; fma.rp.f32 e, a, b, c;",
+    "fma.rm.ftz.f32x2 w, x, y, x;": "fma.rm.ftz.f32 a, a, c, a; fma.rm.ftz.f32 b, b, d, b; mov.b64 w, {a, b};",
+}
+
+
+@pytest.mark.parametrize("body", BLACKWELL)
+def test_blackwell_arithmetic(body):
+    ours, expected = (run(f"{each} cvt.u64.u32 z, e;") for each in (body, BLACKWELL[body]))
+    assert ours.tolist() == expected.tolist() and len(np.unique(ours)) > 2
+
+
+@pytest.mark.parametrize("form", ["min", "max", "min.abs", "max.NaN", "min.abs.NaN"])
+def test_a_warps_float_reduction_is_that_of_its_shuffles(form):
+    """Each four lanes are one reduction."""
+    x = np.array(
+        [0, -0.0, 0, -0.0, *[-np.nan] * 4, -3, np.nan, 2, -1, -np.inf, 1e-40, 5, -7, *range(-9, 7)], np.float32
+    )
+    reduced = f"and.b32 b, lane, 28; shl.b32 b, 15, b; redux.sync.{form}.f32 e, a, b;"
+    shuffled = f"{'abs' if 'abs' in form else 'mov'}.f32 e, a;" + "".join(
+        f"shfl.sync.bfly.b32 b, e, {step}, 31, -1; {form.replace('.abs', '')}.f32 e, e, b;" for step in (1, 2)
+    )
+    bits = x.view(np.uint32).astype(np.uint64)
+    ours, expected = (run(f"{each} cvt.u64.u32 z, e;", bits) for each in (reduced, shuffled))
+    assert ours.tolist() == expected.tolist() and len(np.unique(ours)) > 5
+
+
+@pytest.mark.parametrize(
+    ("name", "exact"),
+    [("ex2", np.exp2), ("lg2", np.log2), ("sin", np.sin), ("tanh", np.tanh), ("rsqrt", lambda x: x**-0.5)],
+)
+def test_approximate_functions_are_correctly_rounded(name, exact):
+    x = np.array([0, np.inf, 1, 127.99, 128, 1e-40, *np.geomspace(1e-3, 160, 26)], np.float32)
+    x *= np.where(np.arange(32) % 2, -1 if name == "ex2" else 1, 1)
+    with np.errstate(all="ignore"):
+        expected = exact(x.astype(float)).astype(np.float32)
+    result = run(f"{name}.approx.f32 e, a; cvt.u64.u32 z, e;", x.view(np.uint32).astype(np.uint64))
+    np.testing.assert_array_equal(result.view(np.float32)[:, 0], expected)
+
+
+def test_a_rough_quotient_by_a_huge_divisor_is_zero():
+    assert not run("div.approx.f32 e, 0f7F000000, 0f7F000000; cvt.u64.u32 z, e;").any()
+
+
+def test_a_generic_access_may_name_a_shared_variable():
+    body = ".shared .u32 cell[2]; st.shared.u32 [cell+4], 7; bar.sync 0; ld.u32 z, [cell+4];"
+    assert run(body)[:, 0].tolist() == [7] * 32
+
+
+def test_a_peers_memory_is_the_clusters_and_not_the_blocks():
+    text = """.version 8.5
+    .target sm_90
+    .entry k(.param .u64 out) { .reg .b64 p, q; .reg .b32 r, s; .reg .pred own, near; .shared .u32 cell;
+      cvta.shared.u64 q, cell; mapa.u64 q, q, 1; isspacep.shared::cta own, q; isspacep.shared::cluster near, q;
+      ld.param.u64 p, [out]; mad.wide.u32 p, %cluster_ctarank, 8, p;
+      selp.u32 r, 1, 0, own; selp.u32 s, 1, 0, near; st.global.v2.u32 [p], {r, s}; }"""
+    assert simulate(text, [np.zeros(4, np.int32)], grid=2, cluster=2, block=1).buffers[0].tolist() == [0, 1, 1, 1]

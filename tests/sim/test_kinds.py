@@ -68,6 +68,14 @@ FAULTY = {
         "volatile float* v = s; v[T] = 0; __syncthreads(); if (T == 0) while (!v[1]); if (T == 64) v[1] = 1;",
         "shared-race",
     ),
+    "atomics beside the write that clears them": (
+        "s[T] = 0; atomicAdd(s, 1); __syncthreads(); out[T] = s[0];",
+        "shared-race",
+    ),
+    "one value from all, over what one of them read": (
+        "volatile float* v = s; if (T == 0) out[0] = v[0]; v[0] = 1; __syncthreads(); out[T] += v[0];",
+        "shared-race",
+    ),
     "a read beside atomics": ("s[T] = 0; __syncthreads(); atomicAdd(s + T / 64, 1); out[T] = s[0];", "shared-race"),
     "a mask with lanes that never come": (
         "if (T % 32 < 8) out[T] = __shfl_sync(~0u, in[T], 0); __syncthreads();",
@@ -208,9 +216,8 @@ def test_a_race_is_still_found_among_thousands_of_reads():
     [
         ("while (*(volatile float*)out == 0);", "limit of 5000 steps"),
         ('asm volatile("{ .reg .b32 r; mov.u32 r, %pm0; }");', "%pm0"),
-        ('printf("%d", T);', "vprintf"),
-        ('asm volatile("{ .reg .b32 r; prmt.b32.f4e r, 1, 2, 3; }");', "modifier .f4e"),
-        ("if (T == 5) __trap();", "thread 5 ran trap"),
+        ("out[T] = *(float*)malloc(4);", "a call of malloc"),
+        ('asm volatile("{ .reg .b32 r; vadd.u32.u32.u32 r, 1, 2; }");', "vadd.u32.u32.u32: .* this instruction"),
     ],
 )
 def test_what_cannot_be_run_is_undecided_and_named(body, named):

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +27,9 @@ from tltoolkit.mre.cpu_gemm import run_gemm
 from tltoolkit.sim.launch import MAX_STEPS
 from tltoolkit.sim.running import UnfinishedError
 
-_MOST_PRODUCTS_IN_FULL = 2**28
+_MOST_PRODUCTS_IN_FULL = 2**32
+_MOST_PRODUCTS_IN_FEWER_STEPS = 2**28
+"""Under a `--max-steps` below the default."""
 
 
 class _Run(NamedTuple):
@@ -39,6 +42,7 @@ class _Run(NamedTuple):
     is_complete: bool
     is_wrong: bool = False
     folder: Path | None = None
+    printed: str = ""
 
 
 @click.command()
@@ -48,6 +52,7 @@ class _Run(NamedTuple):
 @output.single_option("--kernel", metavar="NAME", help="Which kernel, if the file has several.")
 @click.option("--cluster", metavar="C", help="Blocks of a cluster. Default: as the kernel requires, or 1.")
 @click.option("--shared", metavar="BYTES", type=int, help="Dynamic shared memory.")
+@output.single_option("--arch", metavar="A", help="Whose limits the launch must keep. Default: the PTX's own target.")
 @click.option(
     "--arg",
     "arguments",
@@ -91,7 +96,8 @@ def command(
                     broken.append(error if str(path) in str(error) else InputError(f"{path}: {error}"))
                 advance(path.name)
     else:
-        runs.append(_run_file(source, arguments, save, max_steps, launch))
+        with redirect_stdout(io.StringIO()) as printed:
+            runs.append(_run_file(source, arguments, save, max_steps, launch)._replace(printed=printed.getvalue()))
     results = [_judge(run, ledger.add(run.file, run.findings)) for run in runs]
     undecided = [
         UndecidedError(f"{each['file']}: {each['reason']}") for each in results if each["status"] == "undecided"
@@ -101,6 +107,8 @@ def command(
         output.print_json(**ledger.json_fields(), results=results, **output.error_fields(broken))
     else:
         for result, found in zip(results, ledger.files, strict=True):
+            for line in result.get("printed", "").splitlines():
+                click.echo(output.printable(line.expandtabs()))
             print_findings(found.file, found.findings)
             summary = tally(found) if result["status"] == "undecided" else result["reason"]
             click.echo(output.printable(f"{result['status']} {result.get('dir', found.file)}: {summary}"))
@@ -113,7 +121,8 @@ def _judge(run: _Run, found: Sorted) -> dict[str, str]:
     """A run that an accepted fault has stopped is no pass: the rest of the kernel never ran."""
     status = "fail" if run.is_wrong or fails(found) else "pass" if run.is_complete else "undecided"
     folder = {"dir": str(run.folder)} if run.folder else {}
-    return {**folder, "file": run.file, "status": status, "reason": f"{run.account}; {tally(found)}"}
+    printed = {"printed": run.printed} if run.printed else {}
+    return {**folder, "file": run.file, "status": status, "reason": f"{run.account}; {tally(found)}", **printed}
 
 
 def _unfinished(file: str, error: UndecidedError, folder: Path | None = None) -> _Run:
@@ -124,7 +133,8 @@ def _unfinished(file: str, error: UndecidedError, folder: Path | None = None) ->
 def _run_folder(folder: ResultFolder, save: Path | None, max_steps: int) -> _Run:
     """The PTX is taken as it now is, so that one can try what deleting a fence does."""
     file, plan, gemm = folder.path / PTX, folder.launch_plan(), folder.evidence.gemm
-    tiles = folder.evidence.selection["tiles"] if prod(gemm.shape) > _MOST_PRODUCTS_IN_FULL else None
+    most_in_full = _MOST_PRODUCTS_IN_FULL if max_steps >= MAX_STEPS else _MOST_PRODUCTS_IN_FEWER_STEPS
+    tiles = folder.evidence.selection["tiles"] if prod(gemm.shape) > most_in_full else None
     try:
         run = run_gemm(gemm, ptx.parse(read_text(file), str(file)), plan, max_steps, sampled_tiles=tiles)
     except UndecidedError as error:
@@ -147,7 +157,12 @@ def _run_file(file: str, texts: Sequence[str], save: Path | None, max_steps: int
             raise InputError(f"--save would overwrite the input {target}; choose another folder")
     try:
         arguments = [argument for argument, _ in read]
-        options = {"cluster": cluster, "shared_bytes": launch["shared"], "kernel": launch["kernel"]}
+        options = {
+            "cluster": cluster,
+            "shared_bytes": launch["shared"],
+            "kernel": launch["kernel"],
+            "arch": launch["arch"],
+        }
         run = simulate(Path(file), arguments, grid=grid, block=block, max_steps=max_steps, **options)
     except UndecidedError as error:
         return _unfinished(file, error)

@@ -1,6 +1,6 @@
 """From TIR to CUDA C++ and on to a kernel, with no GPU."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import tvm
@@ -8,6 +8,7 @@ from tvm import s_tir, tirx
 from tvm.tirx.build import split_host_device_mods
 
 from tltoolkit.compiler.failures import explained, failing_pass, failing_statement
+from tltoolkit.compiler.host_recording import record_host
 from tltoolkit.compiler.kernel import Kernel
 from tltoolkit.errors import InputError
 from tltoolkit.isa.archs import parse_arch, parse_target
@@ -87,6 +88,8 @@ def lower(mod: tvm.IRModule, target_name: str, tir_pipeline: str | None = None) 
 def build(func: Any, arch: str, *, tir_pipeline: str | None = None) -> Kernel:
     """Lower a PrimFunc, IRModule or Schedule with our passes, and compile it for `arch`. Needs no GPU.
 
+    The kernel knows its launch, so `kernel.simulate(*arrays)` runs it on the CPU.
+
     `tir_pipeline="s_tir"` or `"tirx"` lowers with TVM's own pipeline instead, for comparison.
 
     A target gets its suffix, as in `sm_90a`, if the function uses wgmma or setmaxnreg and the architecture has it.
@@ -94,4 +97,5 @@ def build(func: Any, arch: str, *, tir_pipeline: str | None = None) -> Kernel:
     """
     mod = as_module(func)
     target = target_for(mod, parse_target(arch))
-    return Kernel.compile(lower(mod, target, tir_pipeline).cuda, target)
+    lowered = lower(mod, target, tir_pipeline)
+    return replace(Kernel.compile(lowered.cuda, target), _programs=record_host(mod, lowered.host))

@@ -64,6 +64,14 @@ class Rule(Enum):
         "Nothing orders two accesses to shared memory, of which one is a write",
         "put a barrier between them",
     )
+    HANG = (
+        "Threads spin on memory that no thread that can run will change",
+        "check who is to write the value that the loop waits for, and that it gets that far",
+    )
+    ASSERTION = (
+        "A device assert fails, or the kernel runs `trap`",
+        "mend the input or the code that the kernel's own check objects to",
+    )
     EXPECT = (
         "No instruction matches an expected pattern",
         "`tltoolkit inspect` lists what the kernel uses instead",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ def read_object(kernel: Any, options: BuildOptions) -> list[Input | ToolkitError
         code = kernel if isinstance(kernel, str | bytes | bytearray) else _code_of(kernel)
         data = code.encode(errors="replace") if isinstance(code, str) else bytes(code)
         results = list(read_data(data, "<kernel>", options))
+        if blocks := getattr(kernel, "_blocks", None):  # ours knows its launch
+            results = [replace(each, blocks=blocks) if isinstance(each, Input) else each for each in results]
     errors = [each for each in results if isinstance(each, ToolkitError)]
     if len(errors) == len(results):
         raise min(errors, key=lambda error: error.exit_code)

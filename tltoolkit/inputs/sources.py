@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from tltoolkit.compiler.kernel import Kernel
@@ -48,7 +49,7 @@ def from_python(path: Path, member: str | None, name: str, options: BuildOptions
         raise built
     if isinstance(built, ToolkitError):
         raise InputError(f"cannot build {name}: {str(built)[:500]}; `tltoolkit trace` shows how far it gets")
-    return from_ptx(built.ptx, name, Origin.TVM, built.cubin)
+    return replace(from_ptx(built.ptx, name, Origin.TVM, built.cubin), blocks=built._blocks)
 
 
 def _build(job: tuple[Path, str | None, str]) -> Kernel:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tltoolkit.errors import InputError
 from tltoolkit.isa.features import ARCH_SPECIFIC, Feature
@@ -15,6 +15,20 @@ VECTOR_BYTES = 16
 """The widest load or store of one thread that every architecture has."""
 
 WIDEST_CP_ASYNC_BYTES = 16
+RESERVED_SHARED_BYTES = 1024
+"""What the driver takes for each block from a multiprocessor's shared memory, from Ampere on."""
+
+
+class Card(NamedTuple):
+    """How much can run at once."""
+
+    multiprocessors: int
+    """Of a common card: V100, T4, A100, RTX 3090, Orin, RTX 4090, H100 SXM, B200 and RTX 5090."""
+    resident_threads: int
+    resident_blocks: int
+    """Both on one multiprocessor."""
+    cluster_blocks: int = 1
+    """The most in a cluster, with sizes that are not portable allowed."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +39,7 @@ class Arch:
     family: str
     block_shared_bytes: int
     """The most shared memory that one block can ask for."""
+    card: Card
     features: frozenset[Feature]
     emulated: frozenset[Feature] = frozenset()
     """Those of its features that the hardware lacks, and that ptxas makes out of other instructions."""
@@ -61,15 +76,17 @@ _M8N8K4 = frozenset({Feature.M8N8K4})
 _M8N8K4_AND_FP8 = _M8N8K4 | {Feature.FP8_MMA}
 
 ARCHS = (
-    Arch(70, "Volta", 96 * 1024, _VOLTA),
-    Arch(75, "Turing", 64 * 1024, _TURING),
-    Arch(80, "Ampere", 163 * 1024, _AMPERE, emulated=_M8N8K4),
-    Arch(86, "Ampere", 99 * 1024, _AMPERE, emulated=_M8N8K4),
-    Arch(87, "Ampere", 163 * 1024, _AMPERE, emulated=_M8N8K4),
-    Arch(89, "Ada", 99 * 1024, _ADA, emulated=_M8N8K4),
-    Arch(90, "Hopper", 227 * 1024, _HOPPER, emulated=_M8N8K4_AND_FP8, suffixes=("a",)),
-    Arch(100, "Blackwell", 227 * 1024, _BLACKWELL, emulated=_M8N8K4_AND_FP8, suffixes=("a", "f")),
-    Arch(120, "Blackwell", 99 * 1024, _BLACKWELL, emulated=_M8N8K4, suffixes=("a", "f")),
+    Arch(70, "Volta", 96 * 1024, Card(80, 2048, 32), _VOLTA),
+    Arch(75, "Turing", 64 * 1024, Card(40, 1024, 16), _TURING),
+    Arch(80, "Ampere", 163 * 1024, Card(108, 2048, 32), _AMPERE, emulated=_M8N8K4),
+    Arch(86, "Ampere", 99 * 1024, Card(82, 1536, 16), _AMPERE, emulated=_M8N8K4),
+    Arch(87, "Ampere", 163 * 1024, Card(16, 1536, 16), _AMPERE, emulated=_M8N8K4),
+    Arch(89, "Ada", 99 * 1024, Card(128, 1536, 24), _ADA, emulated=_M8N8K4),
+    Arch(90, "Hopper", 227 * 1024, Card(132, 2048, 32, 16), _HOPPER, emulated=_M8N8K4_AND_FP8, suffixes=("a",)),
+    Arch(
+        100, "Blackwell", 227 * 1024, Card(148, 2048, 32, 16), _BLACKWELL, emulated=_M8N8K4_AND_FP8, suffixes=("a", "f")
+    ),
+    Arch(120, "Blackwell", 99 * 1024, Card(170, 1536, 24, 8), _BLACKWELL, emulated=_M8N8K4, suffixes=("a", "f")),
 )
 """In the order of their numbers."""
 
@@ -111,12 +128,17 @@ def find_arch(target: str) -> Arch | None:
     return next((arch for arch in ARCHS if arch.sm == sm_of(target)), None)
 
 
+def arch_before(target: str) -> Arch | None:
+    """The newest architecture that is older than any target that a file names."""
+    return next((arch for arch in reversed(ARCHS) if arch.sm < sm_of(target)), None)
+
+
 def features_of(target: str) -> frozenset[Feature]:
     """What the GPU behind any target has. One with no row, such as sm_103, has what PTX carries over from earlier."""
     if arch := find_arch(target):
         return arch.features
-    earlier = [arch for arch in ARCHS if arch.sm < sm_of(target)]
-    return earlier[-1].features - ARCH_SPECIFIC if earlier else frozenset()
+    earlier = arch_before(target)
+    return earlier.features - ARCH_SPECIFIC if earlier else frozenset()
 
 
 def archs_with(feature: Feature) -> list[Arch]:

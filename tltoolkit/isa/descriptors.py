@@ -16,6 +16,8 @@ DESCRIPTOR_UNIT_BITS = 4
 _DESCRIPTOR_SWIZZLE_CODES = {0: 0, 128: 1, 64: 2, 32: 3}
 TENSOR_MAP_SWIZZLES = (0, 32, 64, 128)
 """Swizzle widths in bytes, in the order of the driver's CUtensorMapSwizzle."""
+TENSOR_MAP_TYPES = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16", "f32.ftz", "tf32", "tf32.ftz")
+"""In the order of the driver's CUtensorMapDataType, which is not that of `tensormap.replace`."""
 TENSOR_MAP_L2_PROMOTIONS = (0, 64, 128, 256)
 """How many bytes a miss brings into L2, in the order of the driver's CUtensorMapL2promotion."""
 

@@ -83,6 +83,21 @@ def accumulator_fragment(m: int, n: int) -> Fragment:
     )
 
 
+def sparse_chunk(bits: int) -> int:
+    """Of how many neighbours along K a sparse A keeps half, for elements of so many bits."""
+    return {32: 2, 4: 8}.get(bits, 4)
+
+
+def metadata_fragment(chunks: int, bits: int) -> Fragment:
+    """The nibbles that describe the 16 rows of a sparse A, one for each chunk, over the lanes that give them.
+
+    Of each four lanes, one, two or all do. The instruction's selector says which.
+    """
+    if bits >= 16:
+        return Fragment((Digit(chunks // 4, cols=4), Digit(8, rows=1)), (Digit(4, cols=1), Digit(2, rows=8)))
+    return Fragment((Digit(2, rows=8), Digit(chunks // 8, cols=8), Digit(8, rows=1)), (Digit(8, cols=1),))
+
+
 # Volta's m8n8k4 runs four independent products in a warp, one per pair of quads, chosen by lane bits 2 and 3.
 # The layouts below place them as the quarters of one 16x16x4 product: bit 2 picks the rows, bit 3 the columns.
 

@@ -25,7 +25,7 @@ def cache_root() -> Path:
 @cache
 def _code_hash() -> str:
     package = Path(tltoolkit.__file__).parent
-    sources = sorted([*package.rglob("*.py"), *package.rglob("*.json")])
+    sources = sorted(path for suffix in ("py", "json", "cc", "h") for path in package.rglob(f"*.{suffix}"))
     return sha256(b"\0".join(str(path.relative_to(package)).encode() + b"\0" + path.read_bytes() for path in sources))
 
 

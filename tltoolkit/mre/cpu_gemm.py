@@ -58,7 +58,7 @@ def run_gemm(
     sample = None if sampled_tiles is None else choose_sample(gemm, sampled_tiles, plan)
     a, b = reference.small_integers(gemm, np.random.default_rng(0))
     arrays, findings, finished = run_launch_plan(
-        module, plan, (a, b), max_steps, (lambda launch, _: sample.clusters[launch.kernel]) if sample else None
+        module, plan, (a, b), max_steps, (lambda launch: sample.clusters[launch.kernel]) if sample else None
     )
     buffers = arrays[: len(plan.buffers)]
     if not finished:

@@ -16,8 +16,9 @@ from tltoolkit.stages.selection import Plan
 from tltoolkit.toolchain.nvrtc import compile_cuda
 
 CHECK = "sim"
-_MOST_PRODUCTS = 2**25
-_MOST_TILE_STEPS = 512
+_MOST_PRODUCTS = 2**31
+_MOST_TILE_STEPS = 16384
+"""Up to these, a run takes about as long as building a smaller kernel would."""
 _MOST_PARTS = 3
 
 

@@ -46,7 +46,7 @@ def read_variables(scanner: Scanner, scope: int = 0, *, several: bool = True) ->
         if value is not None and (not value or value.count("{") != value.count("}")):
             raise scanner.error(f"the initialiser of {name} is malformed", line)
         count = _integer(numbered) if numbered else None
-        variables.append(Variable(name, space, dtype, line, scope, elements, align, count, value))
+        variables.append(Variable(name, space, dtype, line, scope, elements, align, count, value, lanes))
         if not (several and scanner.skip(",")):
             return variables
 

@@ -15,6 +15,7 @@ _TOO_LARGE = f"the kernel has over {MAX_OPERATIONS} instructions once its calls 
 
 _RESERVED_SHARED = Variable("%reserved_smem_offset_1", "shared", "b8", 0, elements=768, align=16)
 """The part of the driver's shared memory that cooperative groups use. This special register holds its address."""
+_ELEMENTS = {name: at for names in ("xyzw", "rgba") for at, name in enumerate(names)}
 _NO_RESULT = frozenset({"bar", "barrier", "bra", "brx", "dispatch", "nanosleep", "pmevent", "stackrestore"})
 
 
@@ -97,8 +98,8 @@ class LinkedKernel:
         self.ops: list[Op] = []
         self.symbols: dict[str, Symbol] = {}
         """The variables and functions that the program names."""
-        self.registers: set[str] = set()
-        """The declared registers that it names."""
+        self.registers: dict[str, Variable] = {}
+        """The declared registers that it names. Each element of a vector register is one, such as `v.x`."""
         self._recursion, self._copies = recursion, 0
         self.calls = CallGraph(module)
         if self.calls.inlines_to_more_than(MAX_OPERATIONS, kernel, recursion, MAX_CALL_DEPTH):
@@ -215,7 +216,7 @@ class LinkedKernel:
                 place: Operand = own
                 opcode = "mov"
                 bound[formal.name] = own
-                self.registers.add(own)
+                self.registers[own] = formal
                 if formal.space == "param":
                     bound[formal.name] = self._symbol(own, formal)
                     place, opcode = Address(bound[formal.name]), "ld.param" if is_result else "st.param"
@@ -294,7 +295,19 @@ class _Names:
                     unique = f"{name}{owner}@{scope}" if scope else name + owner
                     if variable.space != "reg":
                         return self.linked._symbol(unique, variable)
-                    self.linked.registers.add(unique)
-                    return unique
+                    if variable.lanes == 1:
+                        self.linked.registers[unique] = variable
+                        return unique
+                    elements = [f"{unique}.{each}" for each in "xyzw4567"[: variable.lanes]]
+                    self.linked.registers |= dict.fromkeys(elements, variable)
+                    return [*elements]
             scope = self.function.scope_parents[scope]
+        whole, _, element = name.rpartition(".")
+        if (
+            whole
+            and "." not in whole
+            and element in _ELEMENTS
+            and isinstance(vector := self.resolve(innermost, whole), list)
+        ):
+            return vector[_ELEMENTS[element]] if _ELEMENTS[element] < len(vector) else name
         return self.bound[name] if name in self.bound else self.linked.resolve(name)

@@ -53,6 +53,8 @@ class Variable:
     numbered: int | None = None
     """N for `%r<N>`, which declares `%r0` up to `%r(N-1)`."""
     initializer: str | None = None
+    lanes: int = 1
+    """Of a vector type, such as `.v4 .f32`. They count among the elements."""
 
 
 @dataclass

@@ -23,6 +23,10 @@ class Real(NamedTuple):
     bits: int
     """As it was written: 32 bits for `0f...`, else 64."""
 
+    @classmethod
+    def of(cls, value: float) -> "Real":
+        return cls(value, int.from_bytes(struct.pack(">d", value)))
+
 
 class Address(NamedTuple):
     """`[base+offset]`, or `[map, {coordinates}]` in a tensor copy."""
@@ -91,7 +95,7 @@ def _real(text: str) -> Real | None:
         digits = match[1] or match[2]
         return Real(struct.unpack(">f" if match[1] else ">d", bytes.fromhex(digits))[0], int(digits, 16))
     if _DECIMAL_REAL.fullmatch(text):
-        return Real(float(text), int.from_bytes(struct.pack(">d", float(text))))
+        return Real.of(float(text))
     return None
 
 

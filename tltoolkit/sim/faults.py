@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tltoolkit.errors import UndecidedError
 from tltoolkit.findings import Finding, Rule
 from tltoolkit.findings.reports import Report, findings
 from tltoolkit.ptx.linking import LinkedKernel, Op
@@ -17,6 +18,17 @@ class Fault(Exception):
 
 class Unsupported(Exception):
     """The executor lacks this instruction, or this form of it. The argument says what is missing."""
+
+
+def malformed(why: str) -> Unsupported:
+    """For operands that ptxas would refuse. The parser knows no instruction, so it lets them through."""
+    return Unsupported(f"these operands: {why}")
+
+
+def cannot_run(op: Op, missing: str) -> UndecidedError:
+    return UndecidedError(
+        f"line {op.line}: cannot run {op.instruction.opcode}: the executor does not support {missing}"
+    )
 
 
 class TooDeep(Exception):

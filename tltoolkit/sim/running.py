@@ -1,25 +1,26 @@
-"""Run one launch."""
+"""Run one launch in the core, to its end."""
 
-from collections.abc import Mapping, Sequence
+import sys
+import time
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
-from tltoolkit.errors import InputError, UndecidedError
+import numpy as np
+
+from tltoolkit.errors import UndecidedError
 from tltoolkit.findings import Finding
+from tltoolkit.isa.archs import WARP_THREADS
 from tltoolkit.isa.arrays import Array
-from tltoolkit.isa.launch_sizes import block_dims, dims
-from tltoolkit.ptx.calls import entry_points
-from tltoolkit.ptx.layout import size_bytes
-from tltoolkit.ptx.linking import MAX_CALL_DEPTH, LinkedKernel
-from tltoolkit.ptx.model import Function, Module
-from tltoolkit.sim import instructions  # noqa: F401  (fills the table)
-from tltoolkit.sim.arguments import pass_arguments
-from tltoolkit.sim.faults import TooDeep
-from tltoolkit.sim.launch import MAX_STEPS, LaunchShape
-from tltoolkit.sim.machine import Machine
+from tltoolkit.sim import native, wording  # noqa: F401  (fills the narrators)
+from tltoolkit.sim.addresses import GENERIC, RANK_SHIFT, WINDOWS, generic_offset
+from tltoolkit.sim.faults import Fault, TooDeep
+from tltoolkit.sim.rows import Late
+from tltoolkit.sim.scene import Scene
 
-_MOST_OPERATIONS_TO_DEEPEN = 30_000
-_HIGHEST_STEP_LIMIT = 2_000_000_000
+_FIRST_PROGRESS_SECONDS = 3
+_MOST_SECONDS_BETWEEN_PROGRESS = 30
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Simulation:
     """The final contents of each buffer, by the position of its argument."""
     findings: Sequence[Finding]
     finished: bool
-    """False if the kernel hung, or made an access that would have stopped a GPU. A finding then says which."""
+    """False if the kernel hung or trapped, or made an access that would have stopped a GPU. A finding says which."""
     steps: int
     """The instructions that ran. One that many threads ran together counts once."""
 
@@ -43,73 +44,104 @@ class UnfinishedError(UndecidedError):
         self.findings = findings
 
 
-def choose_kernel(modules: Sequence[Module], name: str | None) -> tuple[Module, Function]:
-    kernels = [(module, kernel) for module in modules for kernel in entry_points(module)]
-    chosen = [each for each in kernels if each[1].name == name] or [
-        each for each in kernels if (name or "") in each[1].name
-    ]
-    if len({kernel.name for _, kernel in chosen}) != 1:
-        names = ", ".join(dict.fromkeys(kernel.name for _, kernel in kernels))
-        problem = f"no single kernel is called {name!r}" if name else "there is more than one kernel"
-        raise InputError(f"{problem}; name one of {names} with --kernel" if kernels else "the PTX has no kernel")
-    return chosen[0]
-
-
-def run_kernel(
-    module: Module,
-    kernel: Function,
-    arguments: Sequence[object],
-    grid: int | Sequence[int],
-    block: int | Sequence[int],
-    cluster: int | Sequence[int] | None = None,
-    shared_bytes: int | None = None,
-    max_steps: int = MAX_STEPS,
-    *,
-    samples: Sequence[int] | None = None,
-) -> Simulation:
-    """With `samples`, only the clusters with those numbers run."""
-    linked, depth = LinkedKernel(module, kernel), 0
-    variables = [each.variable for each in linked.symbols.values() if each.variable]
-    dynamic = [each.name for each in variables if each.space == "shared" and size_bytes(each) is None]
-    if dynamic and shared_bytes is None:
-        raise InputError(f"{kernel.name} uses dynamic shared memory ({dynamic[0]}); give its size with --shared")
-    if not 0 < max_steps <= _HIGHEST_STEP_LIMIT:
-        raise InputError(f"the limit on steps must be from 1 to {_HIGHEST_STEP_LIMIT}")
-    cluster = (kernel.directives.get("reqnctapercluster") or 1) if cluster is None else cluster
-    shape = LaunchShape(dims("grid", grid), block_dims(block), dims("cluster", cluster), shared_bytes or 0)
-    shape.check(kernel)
-    while True:
-        try:
-            return _run(linked, shape, arguments, max_steps, samples)
-        except TooDeep as deeper:  # start again, with recursion inlined further
-            if len(linked.ops) > _MOST_OPERATIONS_TO_DEEPEN or depth >= MAX_CALL_DEPTH:
-                raise UndecidedError(
-                    f"{deeper.args[0].name} recurses deeper than the limit, which is {depth} here"
-                ) from None
-            depth += 2
-            linked = LinkedKernel(module, kernel, depth)
-
-
-def _run(
-    linked: LinkedKernel,
-    shape: LaunchShape,
-    arguments: Sequence[object],
-    max_steps: int,
+def run_in_core(
+    scene: Scene,
+    value_of: Callable[[Hashable], int | Array],
+    parameters: Array,
+    constant_memory: Callable[[], Array],
+    resident_clusters: int,
     samples: Sequence[int] | None,
-) -> Simulation:
-    machine = Machine(linked, shape, max_steps)
-    buffers = pass_arguments(machine, arguments)
-    counts = [size // part for size, part in zip(shape.grid, shape.cluster, strict=True)]
-    if prod(counts) > max_steps and samples is None:
-        raise UndecidedError(f"a grid of {prod(shape.grid)} blocks cannot run within the limit of {max_steps} steps")
-    finished = True
-    try:
-        for number in range(prod(counts)) if samples is None else samples:
-            x, y, z = number % counts[0], number // counts[0] % counts[1], number // (counts[0] * counts[1])
-            if prod(counts) > 1:
-                machine.log.place = f" ({'cluster' if prod(shape.cluster) > 1 else 'block'} {x},{y},{z})"
-            if not (finished := machine.run((x, y, z))):
-                break
-    except UndecidedError as error:
-        raise UnfinishedError(str(error), list(machine.log.findings(linked))) from None
-    return Simulation(buffers, list(machine.log.findings(linked)), finished, machine.steps)
+) -> tuple[bool, int]:
+    """Whether it ran to its end, and its steps. `value_of` gives what the program leaves to the launch.
+
+    Raises `TooDeep` with global memory as it was before.
+    """
+    program, threads = scene.program, scene.threads
+    constants = _filled(program.rows.constants, WARP_THREADS, value_of)
+    presets = _filled(program.rows.presets, threads.count, value_of)
+    constant = constant_memory()  # asking for the values has placed the variables
+    scene.window_sizes |= {"local": program.frame.size, "param": len(parameters), "const": len(constant)}
+    clusters = prod(scene.shape.clusters) if samples is None else len(samples)
+    with native.started(
+        readable=scene.memory.readable,
+        writable=scene.memory.writable,
+        code=program.code,
+        numbers=program.numbers,
+        constants=constants,
+        presets=presets,
+        initial=np.array(program.rows.initial),
+        steering=np.array(sorted(program.rows.steering_rows)),
+        own_rows=program.rows.own,
+        block_threads=threads.per_block,
+        block_warps=threads.pitch // WARP_THREADS,
+        cluster_blocks=threads.blocks,
+        clusters=clusters,
+        resident_clusters=resident_clusters,
+        samples=np.array(samples or ()),
+        max_steps=scene.max_steps,
+        parameters=native.Region(WINDOWS["param"], len(parameters), parameters.ctypes.data),
+        constant_memory=native.Region(WINDOWS["const"], len(constant), constant.ctypes.data),
+        frame=native.Region(WINDOWS["local"], program.frame.size),
+        shared_arrays=np.array([(each.start, each.stop) for each in scene.shared_arrays]),
+        block_shared_bytes=scene.block_shared_bytes,
+        smallest_access=program.smallest_access,
+        generic_base=GENERIC,
+        generic_shared_base=generic_offset("shared"),
+        rank_shift=RANK_SHIFT,
+        can_undo=program.is_recursive,
+    ) as scene.run:
+        try:
+            return _advance_to_the_end(scene, scene.run, _Progress(scene, clusters))
+        finally:
+            if scene.printed:
+                print(*scene.printed, sep="", end="", flush=True)
+
+
+def _filled(rows: Mapping[Any, int], width: int, value_of: Callable[[Hashable], int | Array]) -> Array:
+    table = np.empty((len(rows), width), np.uint32)
+    for row, key in zip(table, rows, strict=True):
+        row[:] = value_of(key.key) >> 32 * key.word & 0xFFFFFFFF if isinstance(key, Late) else key
+    return table
+
+
+def _advance_to_the_end(scene: Scene, run: native.Run, progress: "_Progress") -> tuple[bool, int]:
+    while True:
+        answer = run.advance()
+        ending: Exception | None = None
+        for event in answer.events:  # races that were held back follow the event that ended the run
+            try:
+                scene.narrate(event)
+            except Fault as fault:
+                scene.log.add(fault.rule, fault.report)
+                ending = fault
+            except UndecidedError as error:
+                ending = error
+            except TooDeep:
+                run.undo()
+                scene.printed.clear()
+                raise
+        if isinstance(ending, UndecidedError):
+            raise UnfinishedError(str(ending), list(scene.log.findings(scene.program.linked)))
+        assert ending or answer.state != "stopped", "the core stopped, and gave no reason"
+        if ending or answer.state == "finished":
+            return ending is None, answer.steps
+        progress.tell(answer)
+
+
+class _Progress:
+    """A line on standard error after some seconds, and then ever less often."""
+
+    def __init__(self, scene: Scene, clusters: int) -> None:
+        self._scene, self._clusters, self._start, self._due = scene, clusters, time.monotonic(), _FIRST_PROGRESS_SECONDS
+
+    def tell(self, answer: Any) -> None:
+        seconds, scene = time.monotonic() - self._start, self._scene
+        if seconds >= self._due:
+            self._due += min(self._due, _MOST_SECONDS_BETWEEN_PROGRESS)
+            done, total = (count * scene.threads.blocks for count in (answer.clusters, self._clusters))
+            print(
+                f"Running {scene.program.linked.kernel.name[:60]}: {done} of {total} blocks done "
+                f"after {seconds:.0f} s, and {answer.steps} of at most {scene.max_steps} steps",
+                file=sys.stderr,
+                flush=True,
+            )

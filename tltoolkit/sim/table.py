@@ -1,21 +1,19 @@
 """The one table of the instructions that the executor runs. Each family of them fills in its rows."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from tltoolkit.ptx.layout import type_bits, types_in
 from tltoolkit.ptx.linking import Op
-from tltoolkit.sim.faults import Unsupported
-from tltoolkit.sim.numbers import is_float
-from tltoolkit.sim.threads import Group
+from tltoolkit.sim.faults import Unsupported, malformed
 
 if TYPE_CHECKING:
-    from tltoolkit.sim.machine import Machine
+    from tltoolkit.sim.coder import Coder
 
-Action = Callable[[Group], int | None]
-"""Runs one instruction for a group. Returns the threads that go on to the next, or None for all of the group."""
-Builder = Callable[["Machine", Op, int], Action]
+Builder = Callable[["Coder", Op], None]
+"""Writes the flat operations of one instruction. It may rely on all that its row says."""
 
 
 class Row(NamedTuple):
@@ -23,36 +21,73 @@ class Row(NamedTuple):
     """The mnemonic, and the modifiers that an instruction must have to be this one."""
     modifiers: str
     """The others that it may have, besides types. `*` stands for any text."""
-    on_floats: bool | None
-    """Whether the row is for floating-point types only, for the others only, or for both."""
+    types: tuple[str, ...] | None
+    """For each type that the opcode names, those that it may be. None leaves them to the builder."""
+    operands: Container[int]
+    """How many it may have."""
     build: Builder
+
+    def takes(self, types: tuple[str, ...]) -> bool:
+        return self.types is None or (
+            len(types) == len(self.types) and all(map(list.__contains__, map(str.split, self.types), types))
+        )
 
 
 TABLE: dict[str, list[Row]] = {}
+ANY_NUMBER = range(2**31)
 
 
-def instruction(opcodes: str, modifiers: str = "", *, on_floats: bool | None = None) -> Callable[[Builder], Builder]:
+def instruction(
+    opcodes: str,
+    modifiers: str = "",
+    *,
+    types: str | tuple[str, ...] | None = (),
+    operands: int | Container[int],
+) -> Callable[[Builder], Builder]:
     def register(build: Builder) -> Builder:
+        slots = (types,) if isinstance(types, str) else types
+        counts = (operands,) if isinstance(operands, int) else operands
         for opcode in opcodes.split():
-            TABLE.setdefault(opcode.partition(".")[0], []).append(Row(opcode, modifiers, on_floats, build))
+            TABLE.setdefault(opcode.partition(".")[0], []).append(Row(opcode, modifiers, slots, counts, build))
         return build
 
     return register
 
 
-def find_row(op: Op) -> Row:
+def find_builder(op: Op) -> Builder:
+    row = _find_row(op.mnemonic, op.modifiers)
+    if len(op.operands) not in row.operands:
+        raise malformed(f"it has {len(op.operands)}")
+    return row.build
+
+
+@lru_cache(maxsize=4096)
+def _find_row(mnemonic: str, modifiers: tuple[str, ...]) -> Row:
     """No modifier is ever ignored: one that the row does not list makes the instruction unsupported."""
-    types = types_in(op.modifiers)
-    on_floats = bool(types) and is_float(types[-1])
-    rows = [
-        row
-        for row in TABLE.get(op.mnemonic, ())
-        if row.on_floats in (None, on_floats) and set(row.opcode.split(".")[1:]) <= set(op.modifiers)
-    ]
+    rows = [row for row in TABLE.get(mnemonic, ()) if set(row.opcode.split(".")[1:]) <= set(modifiers)]
     if not rows:
         raise Unsupported("this instruction")
-    row = max(rows, key=lambda row: row.opcode.count("."))
-    allowed = "|".join([*row.opcode.split("."), *row.modifiers.replace("*", ".*").split()])
-    if unknown := [each for each in op.modifiers if not type_bits(each) and not re.fullmatch(allowed, each)]:
+    types, longest = types_in(modifiers), max(row.opcode.count(".") for row in rows)
+    rows = [row for row in rows if row.opcode.count(".") == longest]
+    row = next((row for row in rows if row.takes(types)), rows[0])
+    allowed = "|".join([*row.opcode.split("."), *(row.modifiers.replace("*", ".*").split())])
+    if not row.takes(types) and len(rows) > 1:
+        allowed = "|".join(each for row in rows for each in (allowed, *row.modifiers.replace("*", ".*").split()))
+    if unknown := [each for each in modifiers if not type_bits(each) and not re.fullmatch(allowed, each)]:
         raise Unsupported(f"the modifier .{unknown[0]}")
+    if not row.takes(types):
+        raise Unsupported(f"it on .{'.'.join(types)}" if types else "it without a type")
     return row
+
+
+def last_type(op: Op) -> str:
+    return types_in(op.modifiers)[-1]
+
+
+def one_of(op: Op, names: str, default: str | None = None) -> str:
+    """The modifier among `names` that the instruction has. With no default it must have one."""
+    choices = names.split()
+    found = [each for each in op.modifiers if each in choices] or ([] if default is None else [default])
+    if len(found) != 1:
+        raise Unsupported(f"it without exactly one of .{', .'.join(choices)}")
+    return found[0]

@@ -1,88 +1,132 @@
 """Give every variable and function an address, and variables their initial values."""
 
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from tltoolkit.errors import InputError, UndecidedError
-from tltoolkit.isa.arrays import Array
-from tltoolkit.ptx.layout import SharedArray, size_bytes, type_bits
+from tltoolkit.ptx.layout import size_bytes, type_bits
 from tltoolkit.ptx.linking import LinkedKernel
-from tltoolkit.ptx.model import Variable
+from tltoolkit.ptx.model import Module, Variable
 from tltoolkit.ptx.operands import Operand, Real, Symbol, read_operand, split
-from tltoolkit.sim.launch import MAX_SHARED_BYTES
-from tltoolkit.sim.memory import GENERIC, RANK_SHIFT, WINDOWS, Memory, region
-from tltoolkit.sim.numbers import encode, is_float
+from tltoolkit.sim.addresses import WINDOWS, generic_offset
+from tltoolkit.sim.memory import Memory
+from tltoolkit.sim.types import literal_bits
 
 MAX_VARIABLE_BYTES = 1 << 30
+_MAX_WINDOWED_BYTES = 1 << 24
+_FUNCTION_BYTES = 16
 _GENERIC = re.compile(r"generic\s*\((.*)\)(.*)")
 
 
-def check_shared_size(arrays: dict[str, SharedArray]) -> None:
-    own = {each for each in arrays.values() if not each.name.startswith("%reserved")}
-    if (total := sum(each.stop - each.start for each in own)) > MAX_SHARED_BYTES:
-        raise InputError(f"the kernel has {total} bytes of shared memory, over the limit of {MAX_SHARED_BYTES}")
-    if far := [each.name for each in arrays.values() if each.stop >> RANK_SHIFT]:
-        raise InputError(f"the shared array {far[0]} cannot be placed; an alignment is too large")
+def space_of_symbol(symbol: Symbol, linked: LinkedKernel) -> str:
+    """The arguments of a call are `.param`, and lie in the frame."""
+    if symbol.variable is None:
+        return "code"
+    is_argument = symbol.variable.space == "param" and symbol._replace(offset=0) not in linked.parameters
+    return "local" if is_argument else symbol.variable.space
 
 
-def place_variables(linked: LinkedKernel, memory: Memory, arrays: dict[str, SharedArray]) -> dict[str, Array]:
-    """By symbol: its address in its own space, for each thread or for all."""
-    initial: dict[str, list[tuple[Operand, bool]]] = {}
-    while pending := [each for each in linked.symbols.values() if each.name not in initial]:
-        initial |= {each.name: _initial_values(linked, each.variable) for each in pending}  # these may name more
-    addresses, tops = {}, dict.fromkeys(("local", "param", "const", "code"), 0)
-    regions = {}
-    for symbol in linked.symbols.values():
-        name, variable = symbol.name, symbol.variable
-        if name in arrays:
-            addresses[name] = arrays[name].start + (memory.threads.block << RANK_SHIFT)
-            continue
-        space = variable.space if variable else "code"
-        space = "local" if space == "param" and symbol not in linked.parameters else space
-        element = max(1, type_bits(variable.dtype) // 8) if variable else 16
-        size = (size_bytes(variable) or element * len(initial[name])) if variable else element
-        if size > MAX_VARIABLE_BYTES or (space != "global" and size >> 24):
-            raise InputError(f"the variable {name} has {size} bytes, which is over the limit for {space} memory")
-        if space in tops:
-            tops[space] += -tops[space] % max((variable and variable.align) or 1, element)
-            addresses[name], tops[space] = np.array([WINDOWS[space] + tops[space]]), tops[space] + size
+class Packing(NamedTuple):
+    """Variables one after another in the window of one space."""
+
+    offsets: dict[str, int]
+    size: int
+
+    @classmethod
+    def of(cls, symbols: Iterable[Symbol], space: str) -> "Packing":
+        offsets, top = {}, 0
+        for name, variable, _ in symbols:
+            assert variable
+            offsets[name] = _aligned(top, variable)
+            top = offsets[name] + _checked_size(variable, 0)
+        if top >= _MAX_WINDOWED_BYTES:
+            raise InputError(f"the kernel has {top} bytes of {space} memory, over the limit of {_MAX_WINDOWED_BYTES}")
+        return cls(offsets, top)
+
+
+class Statics:
+    """A module's functions and its variables in global and constant memory. They last from one launch to the next."""
+
+    def __init__(self, module: Module, memory: Memory) -> None:
+        self._memory = memory
+        self._functions = {
+            each.name: WINDOWS["code"] + _FUNCTION_BYTES * at for at, each in enumerate(module.functions)
+        }
+        self._addresses: dict[Variable, int] = {}
+        self.constant = np.zeros(0, np.uint8)
+
+    def address(self, symbol: Symbol, linked: LinkedKernel) -> int:
+        """In its own space. A variable is placed when it is first asked for, and so are those that it points to."""
+        if symbol.variable is None:
+            return self._functions[symbol.name]
+        pending, placed = [symbol.variable], dict[Variable, tuple[int, list[tuple[Operand, bool]]]]()
+        homes = {}
+        while pending:
+            variable = pending.pop()
+            if variable not in self._addresses and variable not in placed:
+                values = _initial_values(linked, variable)
+                size = _checked_size(variable, len(values))
+                if variable.space == "const":
+                    placed[variable] = self._place_constant(variable, size), values
+                else:
+                    homes[variable] = self._memory.allocate(variable.name, size)
+                    placed[variable] = self._memory.address_of(homes[variable]), values
+                pending += [each.variable for each, _ in values if isinstance(each, Symbol) and each.variable]
+        self._addresses |= {variable: address for variable, (address, _) in placed.items()}
+        for variable, (address, values) in placed.items():
+            home = homes[variable] if variable in homes else self.constant[address - WINDOWS["const"] :]
+            data = b"".join(self._bytes_of(*each, variable, linked) for each in values)[: size_bytes(variable)]
+            home[: len(data)] = np.frombuffer(data, np.uint8)
+        return self._addresses[symbol.variable]
+
+    def _place_constant(self, variable: Variable, size: int) -> int:
+        start = _aligned(len(self.constant), variable)
+        if start + size >= _MAX_WINDOWED_BYTES:
+            raise InputError(f"the variable {variable.name} does not fit in constant memory")
+        self.constant = np.pad(self.constant, (0, start + size - len(self.constant)))
+        return WINDOWS["const"] + start
+
+    def _bytes_of(self, value: Operand, is_generic: bool, variable: Variable, linked: LinkedKernel) -> bytes:
+        size = _element_bytes(variable)
+        if isinstance(value, Symbol):
+            offset = generic_offset(space_of_symbol(value, linked)) if is_generic else 0
+            bits = self.address(value, linked) + value.offset + offset
         else:
-            regions[name] = memory.allocate(name, size)
-            addresses[name] = np.array([regions[name].start])
-    memory.set_frame(tops["local"])
-    memory.constant = {space: region(f"{space} memory", WINDOWS[space], tops[space]) for space in memory.constant}
-    for name, values in initial.items():
-        variable = linked.symbols[name].variable
-        if values and variable:
-            home = regions.get(name) or memory.constant["const"]
-            data = b"".join(_bytes_of(*each, variable, addresses) for each in values)[: size_bytes(variable)]
-            start = int(addresses[name][0]) - home.start
-            home.data[start : start + len(data)] = np.frombuffer(data, np.uint8)
-    return addresses
+            assert isinstance(value, int | Real)
+            bits = literal_bits(value, variable.dtype)
+        return int(bits % 256**size).to_bytes(size, "little")
 
 
-def _initial_values(linked: LinkedKernel, variable: Variable | None) -> list[tuple[Operand, bool]]:
+def _element_bytes(variable: Variable) -> int:
+    return max(1, type_bits(variable.dtype) // 8)
+
+
+def _aligned(offset: int, variable: Variable) -> int:
+    return offset + -offset % max(variable.align or 1, _element_bytes(variable) * variable.lanes)
+
+
+def _checked_size(variable: Variable, values: int) -> int:
+    size = size_bytes(variable) or _element_bytes(variable) * values
+    if size > MAX_VARIABLE_BYTES or (variable.space != "global" and size >= _MAX_WINDOWED_BYTES):
+        raise InputError(
+            f"the variable {variable.name} has {size} bytes, which is over the limit for {variable.space} memory"
+        )
+    return size
+
+
+def _initial_values(linked: LinkedKernel, variable: Variable) -> list[tuple[Operand, bool]]:
     """Each value, and whether it is an address that is to be generic."""
-    if variable is None or variable.space not in ("global", "const"):
-        return []
     values = []
     for text in split((variable.initializer or "").replace("{", "").replace("}", "")):
         generic = _GENERIC.fullmatch(text)
-        values.append((read_operand(generic[1] + generic[2] if generic else text, str, linked.resolve), bool(generic)))
+        value = read_operand((generic[1] + generic[2]).strip() or "_" if generic else text, str, linked.resolve)
+        is_static = isinstance(value, Symbol) and space_of_symbol(value, linked) in ("global", "const", "code")
+        if not is_static and not isinstance(value, int | Real):
+            raise UndecidedError(
+                f"line {variable.line}: the executor does not support the initialiser of {variable.name}"
+            )
+        values.append((value, bool(generic)))
     return values
-
-
-def _bytes_of(value: Operand, is_generic: bool, variable: Variable, addresses: dict[str, Array]) -> bytes:
-    size = max(1, type_bits(variable.dtype) // 8)
-    if isinstance(value, Real | int) and is_float(variable.dtype):
-        return encode(
-            np.array([value.value if isinstance(value, Real) else value], np.float64), variable.dtype
-        ).tobytes()
-    if isinstance(value, Symbol):
-        is_windowed = is_generic and value.variable is not None and value.variable.space != "global"
-        value = int(addresses[value.name][0]) + value.offset + GENERIC * is_windowed
-    value = value.bits if isinstance(value, Real) else value
-    if not isinstance(value, int):
-        raise UndecidedError(f"line {variable.line}: the executor does not support the initialiser of {variable.name}")
-    return int(value % 256**size).to_bytes(size, "little")

@@ -18,7 +18,10 @@ def instruction_tables() -> str:
         for row in (row for rows in TABLE.values() for row in rows if row.build.__module__ == family.__name__):
             opcodes.setdefault(row.modifiers, []).append(_LINKED.get(row.opcode, row.opcode))
         rows = [
-            (", ".join(map(markup.code, names)), ", ".join(map(markup.code, dict.fromkeys(modifiers.split()))))
+            (
+                ", ".join(map(markup.code, dict.fromkeys(names))),
+                ", ".join(map(markup.code, dict.fromkeys(modifiers.split()))),
+            )
             for modifiers, names in opcodes.items()
         ]
         title = (family.__doc__ or "").partition(". ")[0].rstrip(".").replace("`", "")
@@ -28,4 +31,6 @@ def instruction_tables() -> str:
 
 def probe_summary(record: Path) -> str:
     data = json.loads(lzma.decompress(record.read_bytes()))
-    return f"{len(data['probes'])} probes are on record, from an {markup.text(data['card']['name'])}."
+    programs = sum(name.startswith("program ") for name in data["probes"])
+    counts = f"{len(data['probes']) - programs} probes and {programs} random programs"
+    return f"{counts} are on record, from an {markup.text(data['card']['name'])}."

@@ -2,6 +2,7 @@
 
 from tltoolkit.sim.instructions import (
     bits,
+    calls,
     control,
     conversion,
     copies,
@@ -10,8 +11,10 @@ from tltoolkit.sim.instructions import (
     loads,
     matrix,
     moves,
+    spaces,
     synchronisation,
     tensor_copies,
+    tiles,
     warp,
     warpgroup,
 )
@@ -22,12 +25,15 @@ FAMILIES = (
     floating,
     conversion,
     moves,
+    spaces,
     control,
+    calls,
     loads,
     warp,
     synchronisation,
     copies,
     tensor_copies,
+    tiles,
     matrix,
     warpgroup,
 )

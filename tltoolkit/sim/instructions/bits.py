@@ -1,148 +1,135 @@
 """Logic, shifts and bit fields."""
 
-import operator
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-import numpy as np
-
-from tltoolkit.isa.arrays import Array
+from tltoolkit.ptx.layout import type_bits
 from tltoolkit.ptx.linking import Op
-from tltoolkit.sim.elementwise import elementwise
-from tltoolkit.sim.numbers import pick, storage, unsigned
-from tltoolkit.sim.table import Action, instruction
+from tltoolkit.ptx.operands import Operand
+from tltoolkit.sim.coder import Coder, result_pair
+from tltoolkit.sim.faults import malformed
+from tltoolkit.sim.rows import Rows
+from tltoolkit.sim.table import instruction, last_type, one_of
+from tltoolkit.sim.types import BITS, INTEGERS, core_type, unsigned, words_in
 
-if TYPE_CHECKING:
-    from tltoolkit.sim.machine import Machine
-
-
-def _bit_length(a: Array) -> Array:
-    a = unsigned(a)
-    for shift in (1, 2, 4, 8, 16, 32):
-        a = a | a >> shift
-    return np.bitwise_count(a).astype(np.uint32)
-
-
-def _reverse(a: Array) -> Array:
-    return np.packbits(np.unpackbits(a.byteswap().view(np.uint8)), bitorder="little").view(a.dtype)
-
-
-_PLAIN: dict[str, Callable[..., Array]] = {
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "not": operator.invert,
-    "cnot": lambda a: (a == 0).astype(a.dtype),
-    "popc": lambda a: np.bitwise_count(a).astype(np.uint32),
-    "clz": lambda a: 8 * a.itemsize - _bit_length(a),
-    "brev": _reverse,
+_WIDE = "s32 u32 s64 u64"
+_SELECTORS = {
+    "f4e": (0x3210, 0x4321, 0x5432, 0x6543),
+    "b4e": (0x5670, 0x6701, 0x7012, 0x0123),
+    "rc8": (0x0000, 0x1111, 0x2222, 0x3333),
+    "ecl": (0x3210, 0x3211, 0x3222, 0x3333),
+    "ecr": (0x0000, 0x1110, 0x2210, 0x3210),
+    "rc16": (0x1010, 0x3232, 0x1010, 0x3232),
 }
+"""What each mode of `prmt` makes of the two low bits of its selector."""
 
 
-@instruction(" ".join(_PLAIN), on_floats=False)
-def logic(machine: "Machine", op: Op, _: int) -> Action:
-    return elementwise(machine, op, _PLAIN[op.mnemonic], op.modifiers[-1])
+@instruction("and or xor", types=f"pred {BITS} {INTEGERS}", operands=3)
+def logic(code: Coder, op: Op) -> None:
+    code.write(op.operands[0], code.bitwise(op.mnemonic, *(code.raw(each, last_type(op)) for each in op.operands[1:])))
 
 
-@instruction("shl shr")
-def shift(machine: "Machine", op: Op, _: int) -> Action:
-    dtype, move = storage(op.modifiers[-1]), np.left_shift if op.mnemonic == "shl" else np.right_shift
-    # NumPy, like PTX, shifts every bit out when the amount is the width or more.
-    return elementwise(machine, op, lambda a, b: move(a, np.minimum(b, 64).astype(dtype)), (op.modifiers[-1], "u32"))
+@instruction("not", types=f"pred {BITS}", operands=2)
+def complement(code: Coder, op: Op) -> None:
+    name = last_type(op)
+    code.write(op.operands[0], code.bitwise("xor", code.raw(op.operands[1], name), code.raw(-1, name)))
 
 
-@instruction("shf", "l r clamp wrap")
-def funnel_shift(machine: "Machine", op: Op, _: int) -> Action:
-    def compute(low: Array, high: Array, amount: Array) -> Array:
-        both, amount = high.astype(np.uint64) << 32 | low, np.minimum(amount, 32) if "clamp" in op.has else amount & 31
-        result: Array = (both << amount >> 32 if "l" in op.has else both >> amount).astype(np.uint32)
-        return result
-
-    return elementwise(machine, op, compute, "u32")
+@instruction("cnot", types=BITS, operands=2)
+def is_zero(code: Coder, op: Op) -> None:
+    name = last_type(op)
+    code.write(op.operands[0], code.compute(f"eq.{unsigned(name)}", code.read(op.operands[1], name), code.raw(0, name)))
 
 
-@instruction("bfe bfi")
-def bit_field(machine: "Machine", op: Op, _: int) -> Action:
-    name = op.modifiers[-1]
-    dtype = storage(name)
-    bits = 8 * dtype.itemsize
-
-    def ones(length: Array) -> Array:
-        result: Array = ~(~np.zeros(1, dtype) << length)
-        return result
-
-    def extract(a: Array, start: Array, length: Array) -> Array:
-        start, length = (start & 255).astype(dtype), (length & 255).astype(dtype)
-        field: Array = a >> start & ones(length)
-        if dtype.kind == "u":
-            return field
-        sign = a >> np.minimum(start + length - 1, bits - 1) & 1
-        return np.where((sign == 1) & (length > 0), field | ~ones(length), field)
-
-    def insert(a: Array, b: Array, start: Array, length: Array) -> Array:
-        start = (start & 255).astype(dtype)
-        mask = ones((length & 255).astype(dtype)) << start
-        result: Array = b & ~mask | a << start & mask
-        return result
-
-    if op.mnemonic == "bfe":
-        return elementwise(machine, op, extract, (name, "u32", "u32"))
-    return elementwise(machine, op, insert, (name, name, "u32", "u32"))
+@instruction("popc clz", types="b32 b64", operands=2)
+def count(code: Coder, op: Op) -> None:
+    name = last_type(op)
+    code.write(op.operands[0], code.compute(f"{op.mnemonic}.{unsigned(name)}", code.raw(op.operands[1], name)))
 
 
-@instruction("bmsk szext", "clamp wrap")
-def low_bits(machine: "Machine", op: Op, _: int) -> Action:
-    def limited(amount: Array) -> Array:
-        return (np.minimum(amount, 32) if "clamp" in op.has else amount & 31).astype(np.int64)
-
-    def mask(start: Array, length: Array) -> Array:
-        return np.asarray((1 << limited(length)) - 1 << limited(start)).astype(np.uint32)
-
-    def extend(a: Array, length: Array) -> Array:
-        spare = (32 - limited(length)).astype(a.dtype)
-        return np.asarray(a << spare >> spare)
-
-    return elementwise(machine, op, mask if op.mnemonic == "bmsk" else extend, (op.modifiers[-1], "u32"))
+@instruction("brev", types="b32 b64", operands=2)
+def reverse(code: Coder, op: Op) -> None:
+    words = [code.compute("brev.u32", (row,)) for row in code.raw(op.operands[1], last_type(op))]
+    code.write(op.operands[0], code.joined(words[::-1], 32))
 
 
-@instruction("fns")
-def find_nth_set(machine: "Machine", op: Op, _: int) -> Action:
-    def compute(mask: Array, base: Array, offset: Array) -> Array:
-        places, base, offset = np.arange(32), base[:, None], offset[:, None]
-        flags = (mask[:, None] >> places & 1 == 1) & (np.sign(places - base) * offset >= 0)
-        ranks = np.where(offset > 0, flags.cumsum(axis=1), flags[:, ::-1].cumsum(axis=1)[:, ::-1])
-        hits = flags & np.where(offset == 0, places == base, ranks == abs(offset))
-        return np.where(hits.any(axis=1), hits.argmax(axis=1), -1).astype(np.int32)
-
-    return elementwise(machine, op, compute, ("u32", "s32", "s32"))
+@instruction("shl shr", types=f"{BITS} {INTEGERS}", operands=3)
+def shift(code: Coder, op: Op) -> None:
+    name, amount = last_type(op), code.raw(op.operands[2], "u32")
+    if op.mnemonic == "shl":
+        code.write(op.operands[0], code.compute(f"shl.{unsigned(name)}", code.raw(op.operands[1], name), amount))
+    else:
+        code.write(op.operands[0], code.compute(f"shr.{core_type(name)}", code.read(op.operands[1], name), amount))
 
 
-@instruction("bfind", "shiftamt")
-def find_bit(machine: "Machine", op: Op, _: int) -> Action:
-    def compute(a: Array) -> Array:
-        length = _bit_length(np.where(a < 0, ~a, a))
-        return np.where((length > 0) & ("shiftamt" in op.has), 8 * a.itemsize - length, length - 1)
-
-    return elementwise(machine, op, compute, op.modifiers[-1])
-
-
-@instruction("lop3")
-def lookup(machine: "Machine", op: Op, _: int) -> Action:
-    def compute(a: Array, b: Array, c: Array, table: Array) -> Array:
-        result = np.zeros_like(a)
-        for row in range(8):
-            if table[0] >> row & 1:
-                result |= (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c)
-        return result
-
-    return elementwise(machine, op, compute, "b32")
+def _limited(code: Coder, op: Op, operand: Operand) -> Rows:
+    amount = code.raw(operand, "u32")
+    return (
+        code.compute("min.u32", amount, 32)
+        if one_of(op, "clamp wrap") == "clamp"
+        else code.compute("and.u32", amount, 31)
+    )
 
 
-@instruction("prmt")
-def permute(machine: "Machine", op: Op, _: int) -> Action:
-    def compute(a: Array, b: Array, selector: Array) -> Array:
-        picks = selector[:, None] >> np.arange(0, 16, 4, dtype=np.uint32)
-        chosen = ((b.astype(np.uint64) << 32 | a)[:, None] >> 8 * (picks & 7)).astype(np.uint8)
-        return pick(picks & 8, (chosen >> 7) * np.uint8(255), chosen).view(np.uint32).ravel()
+@instruction("shf", "l r clamp wrap", types="b32", operands=4)
+def funnel_shift(code: Coder, op: Op) -> None:
+    direction, (low, high) = one_of(op, "l r"), (code.raw(each, "b32") for each in op.operands[1:3])
+    both = code.compute(f"sh{direction}.u64", low, high, _limited(code, op, op.operands[3]))
+    code.write(op.operands[0], both[1:] if direction == "l" else both[:1])
 
-    return elementwise(machine, op, compute, "b32")
+
+@instruction("bfe", types=_WIDE, operands=4)
+@instruction("bfi", types="b32 b64", operands=5)
+def bit_field(code: Coder, op: Op) -> None:
+    name = last_type(op)
+    values = [code.raw(each, name) for each in op.operands[1:-2]]
+    start, length = (code.raw(each, "u32") for each in op.operands[-2:])
+    if words_in(name) == 1:  # the ISA says so for any width, but ptxas leaves it out of its code for 64 bits
+        start, length = (code.compute("and.u32", each, 255) for each in (start, length))
+    code.write(op.operands[0], code.compute(f"{op.mnemonic}.{core_type(name)}", *values, start, length))
+
+
+@instruction("bmsk", "clamp wrap", types="b32", operands=3)
+def mask(code: Coder, op: Op) -> None:
+    code.write(op.operands[0], code.compute("bfi.u32", -1, 0, *(_limited(code, op, each) for each in op.operands[1:])))
+
+
+@instruction("szext", "clamp wrap", types="s32 u32", operands=3)
+def extend(code: Coder, op: Op) -> None:
+    value, length = code.raw(op.operands[1], "b32"), _limited(code, op, op.operands[2])
+    code.write(op.operands[0], code.compute(f"bfe.{last_type(op)}", value, 0, length))
+
+
+@instruction("fns", types="b32", operands=4)
+def find_nth_set(code: Coder, op: Op) -> None:
+    code.write(op.operands[0], code.compute("fns.u32", *(code.raw(each, "b32") for each in op.operands[1:])))
+
+
+@instruction("bfind", "shiftamt", types=_WIDE, operands=2)
+def find_bit(code: Coder, op: Op) -> None:
+    name = last_type(op)
+    value, bits = code.raw(op.operands[1], name), type_bits(name)
+    if name[0] == "s":  # the highest bit that differs from the sign
+        value = code.bitwise("xor", value, code.compute("shr.s32", value[-1:], 31) * words_in(name))
+    zeros = code.compute(f"clz.{unsigned(name)}", value)
+    if "shiftamt" in op.has:
+        code.write(op.operands[0], code.select(code.compute("eq.u32", zeros, bits), code.constant(-1), zeros))
+    else:
+        code.write(op.operands[0], code.compute("sub.u32", bits - 1, zeros))
+
+
+@instruction("lop3", "and or", types="b32", operands=(5, 6))
+def lookup(code: Coder, op: Op) -> None:
+    combination, (target, flag) = one_of(op, "and or", ""), result_pair(op.operands[0])
+    if len(op.operands) != 5 + bool(combination):
+        raise malformed(f"it has {len(op.operands)}")
+    result = code.compute("lop3.u32", *(code.raw(each, "b32") for each in op.operands[1:5]))
+    code.write(target, result)
+    if combination:
+        code.write(flag, code.bitwise(combination, code.compute("ne.u32", result, 0), code.raw(op.operands[5], "pred")))
+
+
+@instruction("prmt", " ".join(_SELECTORS), types="b32", operands=4)
+def permute(code: Coder, op: Op) -> None:
+    a, b, selector = (code.raw(each, "b32") for each in op.operands[1:])
+    if mode := one_of(op, " ".join(_SELECTORS), ""):
+        table = code.constant(sum(each << 16 * at for at, each in enumerate(_SELECTORS[mode])), 2)
+        selector = code.compute("shr.u64", table, code.compute("bfi.u32", selector, 0, 4, 2))[:1]
+    code.write(op.operands[0], code.compute("prmt.u32", a, b, selector))

@@ -1,192 +1,115 @@
 """`cp.async` and bulk copies. The bytes move at once; for the race detector a copy lasts until it is waited for."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-import numpy as np
+from collections.abc import Sequence
 
 from tltoolkit.findings import Rule
-from tltoolkit.isa.arrays import Array
 from tltoolkit.isa.descriptors import CORE_ROW_BYTES
-from tltoolkit.isa.ordering import Effect, Queue, effect_of, ordering_of
-from tltoolkit.ptx.layout import types_in
+from tltoolkit.isa.ordering import Effect, ordering_of
+from tltoolkit.ptx.layout import vector_length
 from tltoolkit.ptx.linking import Op
-from tltoolkit.sim.clocks import Agent
-from tltoolkit.sim.faults import Fault, Unsupported
-from tltoolkit.sim.instructions.loads import SPACES, UPDATES, space_named, update
-from tltoolkit.sim.instructions.synchronisation import MBARRIER_BYTES, mbarriers_of
-from tltoolkit.sim.memory import RANK_SHIFT
-from tltoolkit.sim.numbers import storage
-from tltoolkit.sim.races import Access, Mode
-from tltoolkit.sim.table import Action, instruction
-from tltoolkit.sim.threads import Group
-
-if TYPE_CHECKING:
-    from tltoolkit.sim.machine import Machine
+from tltoolkit.ptx.operands import Operand
+from tltoolkit.sim.coder import Coder
+from tltoolkit.sim.faults import Fault, Unsupported, malformed
+from tltoolkit.sim.instructions.loads import SPACES, UPDATED_TYPES, access_bytes, reduction, space_named
+from tltoolkit.sim.instructions.synchronisation import on_mbarrier
+from tltoolkit.sim.rows import Rows
+from tltoolkit.sim.scene import Reached
+from tltoolkit.sim.table import instruction, last_type, one_of
 
 BULK = f"{SPACES} mbarrier::complete_tx::bytes multicast::cluster bulk_group L2::*"
+REDUCTIONS = "add min max and or xor inc dec"
+_MOST_OPEN_GROUPS = 63
 
 
-@instruction("cp.async.ca cp.async.cg", "shared shared::cta global L2::*")
-def copy(machine: "Machine", op: Op, _: int) -> Action:
-    registers, (target, source, size, *rest) = machine.registers, op.operands
-    to, of = registers.address(target), registers.address(source)
-    if size not in (4, 8, 16) or not isinstance(size, int):
-        raise Unsupported(f"a copy of {size} bytes")
-    rest = rest[: len(rest) - ("L2::cache_hint" in op.has)]
-    amount = registers.reader(rest[0] if rest else size, "u32")
-
-    def step(group: Group) -> None:
-        threads = group.index
-        # The fourth operand is the number of bytes to read, or a predicate that says to read none.
-        counts = (size * (1 - amount()) if rest and registers.is_predicate(rest[0]) else amount())[threads]
-        rows, addresses = np.zeros((len(threads), size), np.uint8), of()[threads]
-        for count in {*np.minimum(counts, size).tolist()} - {0}:
-            chosen = np.flatnonzero(np.minimum(counts, size) == count)
-            for place in machine.memory.locate(op, "global", addresses[chosen], threads[chosen], count, size):
-                rows[chosen[place.rows], :count] = place.data.reshape(-1, size)[place.offsets // size, :count]
-        machine.accesses.store(op, "shared", to()[threads], threads, rows, machine.clocks.agent[Agent.COPY, threads])
-
-    return step
+@instruction("cp.async.ca cp.async.cg", "shared shared::cta global L2::*", operands=range(3, 6))
+def copy(code: Coder, op: Op) -> None:
+    target, source, size, *rest = op.operands
+    if not isinstance(size, int) or size not in (4, 8, 16):
+        raise Unsupported("a copy of other than 4, 8 or 16 bytes")
+    # The fourth operand is the number of bytes to read, or a predicate that says to read none.
+    amount = (*rest[: len(rest) - ("L2::cache_hint" in op.has)], size)[0]
+    count = code.raw(amount, "u32")
+    if code.is_predicate(amount):
+        count = code.select(count, code.constant(0), code.constant(size))
+    code.do("copy", code.address(target, "shared"), code.address(source, "global"), count, numbers=[size])
 
 
-@instruction("cp.async.commit_group cp.async.wait_group cp.async.wait_all")
-@instruction("cp.async.bulk.commit_group cp.async.bulk.wait_group", "read")
-def groups(machine: "Machine", op: Op, _: int) -> Action:
-    ordering, left_open = ordering_of(op.opcode), groups_left_open(op)
-    assert ordering
-    kind = Agent.BULK if ordering.queue is Queue.BULK else Agent.COPY
-
-    def step(group: Group) -> None:
-        if ordering.effect is not Effect.WAIT:
-            machine.clocks.commit(kind, group.index)
-        if ordering.effect is not Effect.COMMIT:
-            machine.clocks.wait(kind, group.index, left_open)
-
-    return step
-
-
-def groups_left_open(op: Op) -> int:
-    left_open = op.operands[0] if effect_of(op.opcode) is Effect.WAIT else 0
-    if not isinstance(left_open, int):
-        raise Unsupported("a wait whose count is not a constant")
-    return left_open
+@instruction("cp.async.commit_group cp.async.wait_all cp.async.bulk.commit_group", operands=0)
+@instruction("cp.async.wait_group cp.async.bulk.wait_group", "read", operands=1)
+def groups(code: Coder, op: Op) -> None:
+    ordering, left_open = ordering_of(op.opcode), op.operands[0] if op.operands else 0
+    if ordering is None or ordering.queue is None:
+        raise Unsupported("this form")
+    if not isinstance(left_open, int) or not 0 <= left_open <= _MOST_OPEN_GROUPS:
+        raise Unsupported(f"a wait whose count is not a constant up to {_MOST_OPEN_GROUPS}")
+    queue = code.known.queues[ordering.queue.name.lower()]
+    if ordering.effect is not Effect.WAIT:
+        code.do("commit", numbers=[queue])
+    if ordering.effect is not Effect.COMMIT:
+        code.do("wait", numbers=[queue, left_open])
 
 
-@instruction("cp.async.mbarrier.arrive", "noinc shared shared::cta")
-def signal_copies(machine: "Machine", op: Op, _: int) -> Action:
-    address = machine.registers.address(op.operands[0])
-
-    def step(group: Group) -> None:
-        for mbarrier, threads in mbarriers_of(machine, op, address(), group):
-            mbarrier.vector[machine.clocks.agent[Agent.COPY, threads]] = machine.clocks.now
-            counts = np.full(len(threads), int("noinc" in op.has))
-            machine.mbarriers.arrive(op, mbarrier, threads, counts, counts * 0)
-
-    return step
+@instruction("cp.async.mbarrier.arrive", "noinc shared shared::cta", types="b64", operands=1)
+def signal_copies(code: Coder, op: Op) -> None:
+    on_mbarrier(code, op, "arrive", op.operands[0], code.scratch(1), "noinc" in op.has, 0, numbers=[False, False, True])
 
 
-@instruction("st.async", "weak shared::cluster mbarrier::complete_tx::bytes v2 v4")
-def store_and_signal(machine: "Machine", op: Op, _: int) -> Action:
-    registers, (target, value, signalled) = machine.registers, op.operands
-    to, barriers = registers.address(target), registers.address(signalled)
-    read = registers.vector_reader(value, op.modifiers[-1])
+@instruction(
+    "st.async",
+    "weak shared::cluster mbarrier::complete_tx::bytes v2 v4",
+    types="b32 s32 u32 f32 b64 s64 u64 f64",
+    operands=3,
+)
+def store_and_signal(code: Coder, op: Op) -> None:
+    (target, value, signalled), space = op.operands, space_named(op)
+    rows = (
+        code.address(target, space),
+        code.vector(value, last_type(op), vector_length(op)),
+        code.address(signalled, space),
+    )
+    code.do("store_and_signal", *rows, numbers=[code.known.spaces[space], access_bytes(op)])
 
-    def step(group: Group) -> None:
-        for mbarrier, threads in mbarriers_of(machine, op, barriers(), group):
-            rows = read(threads).view(np.uint8)
-            machine.accesses.store(
-                op, space_named(op), to()[threads], threads, rows, np.full(len(rows), mbarrier.agent)
-            )
-            machine.mbarriers.deliver(op, mbarrier, rows.size)
 
-    return step
-
-
-def spaces_of(op: Op) -> list[str]:
+def spaces_of(op: Op) -> tuple[str, str]:
     """Of the destination and the source."""
-    return [each.removesuffix("::cta") for each in op.modifiers if each in SPACES.split()]
+    spaces = [each.removesuffix("::cta") for each in op.modifiers if each in SPACES.split()]
+    if len(spaces) != 2 or spaces[1] == "shared::cluster" or spaces == ["global", "global"]:
+        raise Unsupported("a copy between these spaces")
+    return spaces[0], spaces[1]
 
 
-def read_chunks(machine: "Machine", op: Op, thread: int, address: int, chunks: Array, align: int) -> Array:
-    """A bulk copy's read of shared memory: 16 bytes at each offset in `chunks` from `address`."""
-    data, start = machine.memory.one(op, "shared", address, thread, int(chunks.max()) + CORE_ROW_BYTES, align)
-    cells, threads = machine.accesses.cells(start + chunks, CORE_ROW_BYTES), np.array([thread])
-    machine.races.read(Access(op, Mode.READ, cells, threads, machine.clocks.agent[Agent.BULK, threads]))
-    rows: Array = data.reshape(-1, CORE_ROW_BYTES)[(start + chunks) // CORE_ROW_BYTES]
-    return rows
+def delivery(code: Coder, op: Op, mbarrier: Sequence[Operand], mask: Sequence[Operand]) -> Rows:
+    """Where a copy into shared memory signals, and which blocks get it. Each operand is the first of its list."""
+    space, is_multicast = spaces_of(op)[0], "multicast::cluster" in op.has
+    if space == "global":
+        return ()
+    if not mbarrier or (is_multicast and not mask):
+        raise malformed("its mbarrier or its mask of blocks is missing")
+    return code.address(mbarrier[0], space) + code.read(mask[0] if is_multicast else 0, "u16")
 
 
-def chunk_writer(machine: "Machine", op: Op, position: int) -> Callable[[int, int, Array, Array, int], None]:
-    """A bulk copy's write to shared memory, in every block that it is cast to. `position` is that of its mbarrier."""
-    signalled, space = machine.registers.address(op.operands[position]), spaces_of(op)[0]
-    is_multicast = "multicast::cluster" in op.has
-    blocks = machine.registers.reader(op.operands[position + 1] if is_multicast else 0, "u16")
+@instruction("cp.async.bulk", BULK, operands=range(3, 7))
+@instruction(
+    "cp.reduce.async.bulk",
+    f"global shared::cta bulk_group L2::* noftz {REDUCTIONS}",
+    types=UPDATED_TYPES,
+    operands=(3, 4),
+)
+def bulk_copy(code: Coder, op: Op) -> None:
+    def refuse(reached: Reached) -> None:
+        message = f"{reached.who} copies {reached.values[0]} bytes, which is no multiple of {CORE_ROW_BYTES}"
+        raise Fault(Rule.MISALIGNED, op, message, f"copy a multiple of {CORE_ROW_BYTES} bytes")
 
-    def write(thread: int, address: int, chunks: Array, rows: Array, align: int) -> None:
-        places, threads, extent = (
-            [(address, int(signalled()[thread]))],
-            np.array([thread]),
-            int(chunks.max()) + CORE_ROW_BYTES,
-        )
-        if is_multicast:
-            ranks = [rank for rank in range(16) if blocks()[thread] >> rank & 1]
-            data_at, barrier_at = (each % (1 << RANK_SHIFT) for each in places[0])
-            places = [(rank << RANK_SHIFT | data_at, rank << RANK_SHIFT | barrier_at) for rank in ranks]
-        for data_at, barrier_at in places:
-            data, start = machine.memory.one(op, space, data_at, thread, extent, align)
-            offset = machine.memory.one(op, space, barrier_at, thread, MBARRIER_BYTES, MBARRIER_BYTES)[1]
-            mbarrier, cells = (
-                machine.mbarriers.at(op, offset, threads),
-                machine.accesses.cells(start + chunks, CORE_ROW_BYTES),
-            )
-            machine.races.write(Access(op, Mode.WRITE, cells, threads, np.array([mbarrier.agent])))
-            data.reshape(-1, CORE_ROW_BYTES)[(start + chunks) // CORE_ROW_BYTES] = rows
-            if spaces_of(op)[1] != "global":
-                mbarrier.vector[machine.clocks.agent[Agent.BULK, thread]] = machine.clocks.now
-            machine.mbarriers.deliver(op, mbarrier, rows.size)
-
-    return write
-
-
-def combine(op: Op, type_name: str, old: Array, new: Array) -> Array:
-    """What a bulk store leaves in global memory, as bytes: `new`, or for `cp.reduce` its reduction with `old`."""
-    if "reduce" not in op.has:
-        return new
-    name, dtype = next(each for each in op.modifiers if each in UPDATES), storage(type_name)
-    return update(name, type_name, np.ascontiguousarray(old).view(dtype), np.ascontiguousarray(new).view(dtype)).view(
-        np.uint8
+    spaces, size = spaces_of(op), code.raw(op.operands[2], "u32")
+    update = (
+        reduction(code, one_of(op, REDUCTIONS), last_type(op))
+        if "reduce" in op.has
+        else [code.known.updates["none"], 0]
     )
-
-
-@instruction("cp.async.bulk", BULK)
-@instruction("cp.reduce.async.bulk", f"global shared::cta bulk_group L2::* noftz {' '.join(UPDATES)}")
-def bulk_copy(machine: "Machine", op: Op, _: int) -> Action:
-    registers, (target, source) = machine.registers, spaces_of(op)
-    to, of, sizes = (
-        registers.address(op.operands[0]),
-        registers.address(op.operands[1]),
-        registers.reader(op.operands[2], "u32"),
+    code.stop_if(code.compute("and.u32", size, CORE_ROW_BYTES - 1), refuse, size)
+    rows = *map(code.address, op.operands, spaces), size, delivery(code, op, op.operands[3:], op.operands[4:])
+    code.do(
+        "bulk_copy",
+        *rows,
+        numbers=[*(code.known.spaces[each] for each in spaces), "multicast::cluster" in op.has, *update],
     )
-    write = None if target == "global" else chunk_writer(machine, op, 3)
-
-    def step(group: Group) -> None:
-        for thread in group.index.tolist():
-            size, origin, address = int(sizes()[thread]), int(of()[thread]), int(to()[thread])
-            if size % CORE_ROW_BYTES:
-                message = f"{machine.threads.name(thread)} in {op.name} copies {size} bytes, which is no multiple of 16"
-                raise Fault(Rule.MISALIGNED, op, message, "copy a multiple of 16 bytes")
-            if not size:
-                continue
-            data, start = machine.memory.one(op, source, origin, thread, size, CORE_ROW_BYTES)
-            chunks, rows = np.arange(0, size, CORE_ROW_BYTES), data[start : start + size].reshape(-1, CORE_ROW_BYTES)
-            if source != "global":
-                rows = read_chunks(machine, op, thread, origin, chunks, CORE_ROW_BYTES)
-            if write:
-                write(thread, address, chunks, rows, CORE_ROW_BYTES)
-            else:
-                data, start = machine.memory.one(op, "global", address, thread, size, CORE_ROW_BYTES)
-                old = data[start : start + size]
-                old[:] = combine(op, (*types_in(op.modifiers), "b8")[0], old, rows.ravel())
-
-    return step

@@ -1,147 +1,147 @@
 """Arithmetic on f64, f32, f16, bf16 and their pairs."""
 
 from collections.abc import Callable
-from fractions import Fraction
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import reduce
 
-import numpy as np
-
-from tltoolkit.isa.arrays import Array
+from tltoolkit.ptx.layout import type_bits, types_in
 from tltoolkit.ptx.linking import Op
-from tltoolkit.sim.elementwise import elementwise
-from tltoolkit.sim.numbers import FORMATS, ROUNDINGS, UNSIGNED, decode, encode, flush, storage, to_odd, two_sum
-from tltoolkit.sim.table import Action, instruction
+from tltoolkit.sim.coder import Coder
+from tltoolkit.sim.faults import Unsupported
+from tltoolkit.sim.floats import (
+    NAN,
+    ROUNDINGS,
+    SIGN,
+    flushed_result,
+    magnitude,
+    narrowed,
+    number,
+    rounded,
+    scalar_of,
+    widened,
+)
+from tltoolkit.sim.rows import Rows
+from tltoolkit.sim.table import instruction, last_type, one_of
+from tltoolkit.sim.types import FLOATS, HALVES, core_type, words_in
 
-if TYPE_CHECKING:
-    from tltoolkit.sim.machine import Machine
-
-_NATIVE = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
-_APPROXIMATED: dict[str, Callable[[Array], Array]] = {
-    "rcp": np.reciprocal,
-    "sqrt": np.sqrt,
-    "rsqrt": lambda a: 1 / np.sqrt(a),
-    "ex2": np.exp2,
-    "lg2": np.log2,
-    "sin": np.sin,
-    "cos": np.cos,
-    "tanh": np.tanh,
-}
-
-
-def _rounded(machine: "Machine", op: Op, exact: Callable[..., Array]) -> Action:
-    """`exact` works in float64, which holds every product of narrower floats. Its result is rounded once."""
-    name = op.modifiers[-1]
-    rounding = next((each for each in op.modifiers if each in ROUNDINGS), "rn")
-    if name == "f64" and rounding != "rn":
-        return elementwise(machine, op, partial(_directed, op.mnemonic, rounding, exact), name)
-    flushes = "ftz" in op.has
-
-    def compute(*sources: Array) -> Array:
-        values = [decode(each, name) for each in sources]
-        result = exact(*([flush(each, name) for each in values] if flushes else values))
-        return encode(clamp(op, flush(result, name) if flushes else result), name, rounding)
-
-    return elementwise(machine, op, compute, name)
+_PLAIN = "f32 f64"
+_MIXED = ("f32", "f16 bf16")
+_PRODUCTS = ("mul", "fma", "mad", "div")
+_LEAST_NORMAL = {"f32": 2.0**-126, "f64": 2.0**-1022}
 
 
-_RATIONAL: dict[str, Callable[..., Fraction]] = {
-    "add": lambda x, a, b: a + b - x,
-    "sub": lambda x, a, b: a - b - x,
-    "mul": lambda x, a, b: a * b - x,
-    "div": lambda x, a, b: a / b - x,
-    "fma": lambda x, a, b, c: a * b + c - x,
-    "rcp": lambda x, a: 1 / a - x,
-    "sqrt": lambda x, a: a - x * x,
-}
-"""Each has the sign of the true result less `x`."""
+def _each_element(code: Coder, op: Op, compute: Callable[..., Rows]) -> None:
+    """`compute` gets the sources as f32 or f64. In mixed precision, all but the last are of the narrow type."""
+    (name, *narrow), flushes, sources = types_in(op.modifiers), "ftz" in op.has, op.operands[1:]
+    types = [*(narrow or [name]) * (len(sources) - 1), name]
+    elements = [widened(code, each, its, flushes=flushes) for each, its in zip(sources, types, strict=True)]
+    with rounded(code, one_of(op, ROUNDINGS, "rn")):
+        results = [
+            flushed_result(code, compute, each, scalar_of(name))
+            if flushes and op.mnemonic in _PRODUCTS
+            else compute(*each)
+            for each in zip(*elements, strict=True)
+        ]
+    code.write(op.operands[0], narrowed(code, op, results, name, flushes=flushes))
 
 
-def _directed(name: str, rounding: str, near: Callable[..., Array], *sources: Array) -> Array:
-    """f64 has no wider type to round from. Take a neighbour of the true result, and step if it is the wrong one."""
-    result = near(*sources).copy()
-    for at in np.flatnonzero(np.isfinite([result, *sources]).all(axis=0)):
-        error = _RATIONAL[name](*(Fraction(each[at]) for each in (result, *sources)))
-        direction = {"rp": 1, "rm": -1, "rz": -np.sign(result[at])}[rounding]
-        if error * int(direction) > 0:
-            result[at] = np.nextafter(result[at], direction * np.inf)
-    return result
+@instruction("add sub mul", f"{ROUNDINGS} ftz sat", types=f"{_PLAIN} f32x2", operands=3)
+@instruction("add sub mul", "rn ftz sat", types=HALVES, operands=3)
+@instruction("add sub", f"{ROUNDINGS} sat", types=_MIXED, operands=3)
+@instruction("div", f"{ROUNDINGS} ftz full", types=_PLAIN, operands=3)
+@instruction("sqrt", f"{ROUNDINGS} ftz approx", types=_PLAIN, operands=2)
+@instruction("lg2 sin cos", "approx ftz", types="f32", operands=2)
+@instruction("ex2 tanh", "approx ftz", types=f"f32 {HALVES}", operands=2)
+def arithmetic(code: Coder, op: Op) -> None:
+    """f32 has more than twice the precision of f16 and bf16, so rounding their sums and products twice does no harm."""
+    _each_element(code, op, lambda *sources: code.compute(f"{op.mnemonic}.{core_type(last_type(op))}", *sources))
 
 
-def clamp(op: Op, values: Array) -> Array:
-    if "sat" in op.has:
-        return np.where(values > 0, np.minimum(values, 1), 0.0)
-    return np.where(values <= 0, 0.0, values) if "relu" in op.has else values
+@instruction("fma mad", f"{ROUNDINGS} ftz sat", types=f"{_PLAIN} f32x2", operands=4)
+@instruction("fma", "rn ftz sat relu", types=HALVES, operands=4)
+@instruction("fma", f"{ROUNDINGS} sat", types=_MIXED, operands=4)
+def fused(code: Coder, op: Op) -> None:
+    name = types_in(op.modifiers)[0]
+    operation = "fma_to_odd.f32" if name in HALVES.split() else f"fma.{core_type(name)}"
+    _each_element(code, op, lambda *sources: code.compute(operation, *sources))
 
 
-def _sum(op: Op, a: Array, b: Array) -> Array:
-    total = to_odd(*two_sum(a, b))
-    # Rounding down, an exact zero is negative unless both terms are +0.
-    return np.where(total == 0, -(-a - b), total) if "rm" in op.has else total
+@instruction("div.approx", "ftz", types="f32", operands=3)
+def divide_roughly(code: Coder, op: Op) -> None:
+    """It multiplies by the reciprocal, which for a divisor beyond 2^126 is zero."""
+
+    def compute(a: Rows, b: Rows) -> Rows:
+        is_huge = code.compute("lt.f32", number(code, 2.0**126, "f32"), magnitude(code, b))
+        vanished = code.compute("mul.f32", a, code.compute("and.u32", b, SIGN))
+        return code.select(is_huge, vanished, code.compute("div.f32", a, b))
+
+    _each_element(code, op, compute)
 
 
-@instruction("add sub mul div", "rn rz rm rp ftz sat approx full", on_floats=True)
-def arithmetic(machine: "Machine", op: Op, _: int) -> Action:
-    name, function = op.modifiers[-1], _NATIVE[op.mnemonic]
-    if name in ("f32", "f64") and op.has.isdisjoint(("rz", "rm", "rp", "ftz", "sat")):
-        return elementwise(machine, op, lambda a, b: function(a, b), name)
-    if op.mnemonic in ("mul", "div"):
-        return _rounded(machine, op, lambda a, b: function(a, b))
-    return _rounded(machine, op, lambda a, b: _sum(op, a, b if op.mnemonic == "add" else -b))
+@instruction("rcp", f"{ROUNDINGS} ftz approx", types=_PLAIN, operands=2)
+@instruction("rsqrt", "approx ftz", types=_PLAIN, operands=2)
+def reciprocal(code: Coder, op: Op) -> None:
+    name = last_type(op)
+
+    def compute(a: Rows) -> Rows:
+        if op.mnemonic == "rsqrt" and name == "f32":
+            return code.compute("rsqrt.f32", a)
+        return code.compute(
+            f"div.{name}", code.raw(1, name), a if op.mnemonic == "rcp" else code.compute("sqrt.f64", a)
+        )
+
+    _each_element(code, op, compute)
 
 
-@instruction("fma mad", "rn rz rm rp ftz sat relu", on_floats=True)
-def fused(machine: "Machine", op: Op, _: int) -> Action:
-    return _rounded(machine, op, _fused_doubles if op.modifiers[-1] == "f64" else lambda a, b, c: _sum(op, a * b, c))
+@instruction("min max", "ftz NaN xorsign abs", types="f32", operands=(3, 4))
+@instruction("min max", "ftz NaN xorsign abs", types=HALVES, operands=3)
+@instruction("min max", types="f64", operands=3)
+def extreme(code: Coder, op: Op) -> None:
+    name = core_type(last_type(op))
+    if "xorsign" in op.has and ("abs" not in op.has or len(op.operands) != 3):
+        raise Unsupported(".xorsign without .abs, or on three inputs")
+
+    def of_two(a: Rows, b: Rows) -> Rows:
+        result = code.compute(f"{op.mnemonic}.{name}", a, b)
+        return code.select(code.compute("nan.f32", a, b), code.constant(NAN), result) if "NaN" in op.has else result
+
+    def compute(*sources: Rows) -> Rows:
+        result = reduce(of_two, (magnitude(code, each) if "abs" in op.has else each for each in sources))
+        if "xorsign" not in op.has:
+            return result
+        sign = code.compute("and.u32", code.compute("xor.u32", *sources), SIGN)
+        return code.select(code.compute("nan.f32", result, result), result, code.compute("or.u32", result, sign))
+
+    _each_element(code, op, compute)
 
 
-def _fused_doubles(a: Array, b: Array, c: Array) -> Array:
-    """Dekker's exact product, and the sum of three by rounding to odd (Boldo and Melquiond)."""
-
-    def halves(x: Array) -> tuple[Array, Array]:
-        scaled = x * (2.0**27 + 1)
-        high = scaled - (scaled - x)
-        return high, x - high
-
-    (a_high, a_low), (b_high, b_low), product = halves(a), halves(b), a * b
-    lost = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
-    total, error = two_sum(c, product)
-    rest = to_odd(*two_sum(error, lost))
-    return np.where(np.isfinite(rest) & (rest != 0), total + rest, total)
-
-
-@instruction(" ".join(_APPROXIMATED), "approx rn rz rm rp ftz")
-def function(machine: "Machine", op: Op, _: int) -> Action:
-    return _rounded(machine, op, lambda a: _APPROXIMATED[op.mnemonic](a))
-
-
-@instruction("min max", "ftz NaN", on_floats=True)
-def extreme(machine: "Machine", op: Op, _: int) -> Action:
-    is_min = op.mnemonic == "min"
-    pick = ((np.fmax, np.fmin), (np.maximum, np.minimum))["NaN" in op.has][is_min]
-    return _rounded(machine, op, lambda a, b: np.where(a == b, np.where(np.signbit(a) == is_min, a, b), pick(a, b)))
-
-
-@instruction("neg abs copysign", "ftz", on_floats=True)
-def sign(machine: "Machine", op: Op, _: int) -> Action:
-    name = op.modifiers[-1]
+@instruction("neg abs", "ftz", types=FLOATS, operands=2)
+def sign(code: Coder, op: Op) -> None:
+    name = last_type(op)
+    operation, keeps = ("xor", 0) if op.mnemonic == "neg" else ("and", -1)
     if "ftz" in op.has:
-        return _rounded(machine, op, lambda a: -a if op.mnemonic == "neg" else np.abs(a))
-    size, width = storage(name).itemsize, 8 * FORMATS[name.removesuffix("x2")].size
-    signs = UNSIGNED[size].type(sum(1 << top - 1 for top in range(width, 8 * size + 1, width)))
-    functions: dict[str, Callable[..., Array]] = {"neg": lambda a: a ^ signs, "abs": lambda a: a & ~signs}
-    return elementwise(machine, op, functions.get(op.mnemonic, lambda a, b: a & signs | b & ~signs), f"b{8 * size}")
+        return _each_element(code, op, lambda a: a[:-1] + code.compute(f"{operation}.u32", a[-1:], SIGN ^ keeps))
+    width = type_bits(scalar_of(name))
+    signs = sum(1 << top - 1 for top in range(width, type_bits(name) + 1, width))
+    bits = code.constant(signs ^ keeps, words_in(name))
+    code.write(op.operands[0], code.bitwise(operation, code.raw(op.operands[1], name), bits))
 
 
-@instruction("testp", "finite infinite number notanumber normal subnormal")
-def classify(machine: "Machine", op: Op, _: int) -> Action:
-    tiny = 2.0 ** FORMATS[op.modifiers[-1]].smallest
-    tests: dict[str, Callable[[Array], Array]] = {
-        "finite": np.isfinite,
-        "infinite": np.isinf,
-        "number": lambda a: a == a,
-        "notanumber": np.isnan,
-        "normal": lambda a: np.isfinite(a) & ((np.abs(a) >= tiny) | (a == 0)),
-        "subnormal": lambda a: (np.abs(a) < tiny) & (a != 0),
-    }
-    return elementwise(machine, op, tests[op.modifiers[0]], op.modifiers[-1])
+@instruction("copysign", types=_PLAIN, operands=3)
+def copy_sign(code: Coder, op: Op) -> None:
+    a, b = (code.raw(each, last_type(op)) for each in op.operands[1:])
+    code.write(op.operands[0], b[:-1] + code.compute("bfi.u32", b[-1:], a[-1:], 0, 31))
+
+
+@instruction("testp", "finite infinite number notanumber normal subnormal", types=_PLAIN, operands=2)
+def classify(code: Coder, op: Op) -> None:
+    name, test = last_type(op), one_of(op, "finite infinite number notanumber normal subnormal")
+    size, infinity = magnitude(code, code.raw(op.operands[1], name)), number(code, float("inf"), name)
+    if test in ("normal", "subnormal"):  # zero counts as normal
+        is_small = code.compute(f"lt.{name}", size, number(code, _LEAST_NORMAL[name], name))
+        result = code.bitwise("and", is_small, code.compute(f"ne.{name}", size, code.raw(0, name)))
+        if test == "normal":
+            result = code.bitwise("xor", result, code.compute(f"lt.{name}", size, infinity))
+    else:
+        relation = {"finite": "lt", "infinite": "eq", "number": "le", "notanumber": "nan"}[test]
+        result = code.compute(f"{relation}.{name}", size, infinity)
+    code.write(op.operands[0], result)

@@ -1,116 +1,151 @@
 """Integer arithmetic."""
 
-import operator
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-import numpy as np
-
-from tltoolkit.isa.arrays import Array
-from tltoolkit.ptx.layout import types_in
+from tltoolkit.ptx.layout import type_bits, types_in
 from tltoolkit.ptx.linking import Op
-from tltoolkit.sim.elementwise import elementwise
-from tltoolkit.sim.numbers import storage, unsigned
-from tltoolkit.sim.registers import CARRY
-from tltoolkit.sim.table import Action, instruction
-from tltoolkit.sim.threads import Group
+from tltoolkit.sim.coder import Coder
+from tltoolkit.sim.faults import Unsupported
+from tltoolkit.sim.rows import CARRY, Rows
+from tltoolkit.sim.table import instruction, last_type, one_of
+from tltoolkit.sim.types import INTEGERS, SIGNED, core_type, limits, unsigned, words_in
 
-if TYPE_CHECKING:
-    from tltoolkit.sim.machine import Machine
-
-
-def _remainder(a: Array, b: Array) -> Array:
-    result: Array = np.fmod(a, np.where((b == 0) | (b + 1 == 0) & (a.dtype.kind == "i"), 1, b))
-    return np.where(b == 0, ~b, result)
+_WORDS = "s32 u32"
+_PAIRS = "s16x2 u16x2"
 
 
-def _quotient(a: Array, b: Array) -> Array:
-    return np.where(b == 0, ~b, (a - _remainder(a, b)) // b)
+def clamped(code: Coder, value: Rows, name: str, least: int, most: int) -> Rows:
+    """`value` is of the integer type `name`."""
+    own_least, own_most = limits(name)
+    for operation, bound, binds in (("max", least, least > own_least), ("min", most, most < own_most)):
+        if binds:
+            value = code.compute(f"{operation}.{core_type(name)}", value, code.constant(bound, len(value)))
+    return value
 
 
-_PLAIN: dict[str, Callable[..., Array]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "neg": operator.neg,
-    "abs": operator.abs,
-    "min": lambda a, b: np.minimum(a, b),
-    "max": lambda a, b: np.maximum(a, b),
-    "div": _quotient,
-    "rem": _remainder,
-    "sad": lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c,
-}
+def _saturating(code: Coder, operation: str, a: Rows, b: Rows) -> Rows:
+    wide = code.compute(f"{operation}.u64", *(code.resized(each, 2, is_signed=True) for each in (a, b)))
+    return clamped(code, wide, "s64", *limits("s32"))[:1]
 
 
-@instruction(" ".join(_PLAIN), on_floats=False)
-def plain(machine: "Machine", op: Op, _: int) -> Action:
-    return elementwise(machine, op, _PLAIN[op.mnemonic], op.modifiers[-1])
+@instruction("add sub", "sat", types=INTEGERS, operands=3)
+def add(code: Coder, op: Op) -> None:
+    name = last_type(op)
+    a, b = (code.raw(each, name) for each in op.operands[1:])
+    if "sat" in op.has and name != "s32":
+        raise Unsupported(f".sat on .{name}")
+    result = (
+        _saturating(code, op.mnemonic, a, b)
+        if "sat" in op.has
+        else code.compute(f"{op.mnemonic}.{unsigned(name)}", a, b)
+    )
+    code.write(op.operands[0], result)
 
 
-@instruction("add.s16x2 add.u16x2 min.s16x2 min.u16x2 max.s16x2 max.u16x2 min.s32.relu max.s32.relu", "relu")
-def by_halves(machine: "Machine", op: Op, _: int) -> Action:
-    (name,) = types_in(op.modifiers)
-    dtype = storage(name.removesuffix("x2"))
-
-    def compute(a: Array, b: Array) -> Array:
-        result = _PLAIN[op.mnemonic](a.view(dtype), b.view(dtype))
-        return (np.maximum(result, 0) if "relu" in op.has else result).view(np.uint32)
-
-    return elementwise(machine, op, compute, "b32")
+@instruction("min max", "relu", types=INTEGERS, operands=3)
+@instruction("div rem", types=INTEGERS, operands=3)
+def by_sign(code: Coder, op: Op) -> None:
+    name = last_type(op)
+    result = code.compute(f"{op.mnemonic}.{core_type(name)}", *(code.read(each, name) for each in op.operands[1:]))
+    code.write(op.operands[0], clamped(code, result, name, 0, limits(name)[1]) if "relu" in op.has else result)
 
 
-@instruction("add.sat sub.sat", on_floats=False)
-def saturating(machine: "Machine", op: Op, _: int) -> Action:
-    def compute(a: Array, b: Array) -> Array:
-        return _PLAIN[op.mnemonic](a.astype(np.int64), b).clip(-(2**31), 2**31 - 1).astype(np.int32)
+@instruction("add min max", "relu", types=_PAIRS, operands=3)
+def by_halves(code: Coder, op: Op) -> None:
+    name = last_type(op).removesuffix("x2")
+    operation, halves = "add.u32" if op.mnemonic == "add" else f"{op.mnemonic}.{core_type(name)}", []
+    for start in (0, 16):
+        sources = (code.field(code.raw(each, "b32"), start, 16, is_signed=name == "s16") for each in op.operands[1:])
+        half = code.compute(operation, *sources)
+        halves.append(clamped(code, half, name, 0, limits(name)[1]) if "relu" in op.has else half)
+    code.write(op.operands[0], code.joined(halves, 16))
 
-    return elementwise(machine, op, compute, "s32")
+
+@instruction("neg abs", types=SIGNED, operands=2)
+def sign(code: Coder, op: Op) -> None:
+    name = last_type(op)
+    value = code.read(op.operands[1], name)
+    opposite = code.compute(f"sub.{unsigned(name)}", code.constant(0, len(value)), value)
+    code.write(
+        op.operands[0], opposite if op.mnemonic == "neg" else code.compute(f"max.{core_type(name)}", value, opposite)
+    )
 
 
-def _product(op: Op, a: Array, b: Array) -> Array:
-    low_bits = 8 * a.itemsize
+@instruction("sad", types=INTEGERS, operands=4)
+def absolute_difference(code: Coder, op: Op) -> None:
+    name = last_type(op)
+    a, b, c = (code.read(each, name) for each in op.operands[1:])
+    larger, smaller = (code.compute(f"{each}.{core_type(name)}", a, b) for each in ("max", "min"))
+    difference = code.compute(f"sub.{unsigned(name)}", larger, smaller)
+    code.write(op.operands[0], code.compute(f"add.{unsigned(name)}", difference, c))
+
+
+def _product(code: Coder, op: Op, part: str) -> Rows:
+    name, kind = last_type(op), core_type(last_type(op))
+    a, b = (code.read(each, name) for each in op.operands[1:3])
     if op.mnemonic.endswith("24"):
-        a, b, low_bits = a << 8 >> 8, b << 8 >> 8, 16
-    if "lo" in op.has:
-        return np.asarray(a * b)
-    wide = f"{a.dtype.kind}{2 * a.itemsize}" if a.itemsize < 8 or "hi" not in op.has else object
-    whole: Array = a.astype(wide) * b.astype(wide)
-    return (whole >> low_bits).astype(a.dtype) if "hi" in op.has else whole
+        whole = code.compute(f"mul_wide.{kind}", *(code.field(each, 0, 24, is_signed=name == "s32") for each in (a, b)))
+        return (code.compute("shr.u64", whole, 16) if part == "hi" else whole)[:1]
+    if part == "lo" or type_bits(name) == 16:
+        whole = code.compute(f"mul.{unsigned(name)}", a, b)
+        return code.compute("shr.u32", whole, 16) if part == "hi" else whole
+    if part == "wide" and len(a) > 1:
+        raise Unsupported(f".wide on .{name}")
+    return code.compute(f"mul_{part}.{kind}", a, b)
 
 
-@instruction("mul mad mul24 mad24", "lo hi wide", on_floats=False)
-def multiply(machine: "Machine", op: Op, _: int) -> Action:
-    name = op.modifiers[-1]
-    if op.mnemonic.startswith("mul"):
-        return elementwise(machine, op, lambda a, b: _product(op, a, b), name)
-    added = f"{name[0]}{2 * int(name[1:])}" if "wide" in op.has else name
-    return elementwise(machine, op, lambda a, b, c: _product(op, a, b) + c, (name, name, added))
+@instruction("mul", "lo hi wide", types=INTEGERS, operands=3)
+@instruction("mul24", "lo hi", types=_WORDS, operands=3)
+def multiply(code: Coder, op: Op) -> None:
+    code.write(op.operands[0], _product(code, op, one_of(op, "lo hi wide")))
 
 
-@instruction("add.cc sub.cc addc subc mad.cc madc", "cc lo hi", on_floats=False)
-def carrying(machine: "Machine", op: Op, _: int) -> Action:
-    registers, subtracts = machine.registers, op.mnemonic.startswith("sub")
-    *factors, last = (registers.reader(each, op.modifiers[-1]) for each in op.operands[1:])
-    carry = registers.reader(CARRY if op.mnemonic.endswith("c") else 0, "pred")
-    write, write_carry = registers.writer(op.operands[0]), registers.writer(CARRY if "cc" in op.has else "_")
+@instruction("mad", "lo hi wide sat", types=INTEGERS, operands=4)
+@instruction("mad24", "lo hi sat", types=_WORDS, operands=4)
+def multiply_and_add(code: Coder, op: Op) -> None:
+    name, part = last_type(op), one_of(op, "lo hi wide")
+    if "sat" in op.has and (name, part) != ("s32", "hi"):
+        raise Unsupported(f".sat on .{part}.{name}")
+    if (op.mnemonic, part) == ("mad", "lo"):
+        result = code.compute(f"mad.{unsigned(name)}", *(code.raw(each, name) for each in op.operands[1:]))
+    else:
+        product = _product(code, op, part)
+        kind = f"u{32 * len(product)}"
+        added = code.raw(op.operands[3], kind)
+        result = (
+            _saturating(code, "add", product, added) if "sat" in op.has else code.compute(f"add.{kind}", product, added)
+        )
+    code.write(op.operands[0], result)
 
-    def step(group: Group) -> None:
-        a = unsigned(_product(op, factors[0](), factors[1]()) if op.mnemonic.startswith("mad") else factors[0]())
-        b, bit = unsigned(last()), carry()
-        result = a - b - bit if subtracts else a + b + bit
-        write(group, result)
-        write_carry(group, (result > a if subtracts else result < a) | bit & (result == a))
 
-    return step
+@instruction("add.cc sub.cc addc subc", "cc", types=f"{_WORDS} s64 u64", operands=3)
+@instruction("mad.cc madc", "cc lo hi", types=f"{_WORDS} s64 u64", operands=4)
+def carrying(code: Coder, op: Op) -> None:
+    """The hardware subtracts by adding the complement, so after `sub.cc` the flag means that nothing was borrowed."""
+    name, subtracts = unsigned(last_type(op)), op.mnemonic.startswith("sub")
+    a = _product(code, op, one_of(op, "lo hi")) if op.mnemonic.startswith("mad") else code.raw(op.operands[1], name)
+    b = code.raw(op.operands[-1], name)
+    if subtracts:
+        b = code.bitwise("xor", b, code.constant(-1, words_in(name)))
+    partial = code.compute(f"add.{name}", a, b)
+    total = code.compute(f"add.{name}", partial, code.raw(CARRY if op.mnemonic.endswith("c") else int(subtracts), name))
+    if "cc" in op.has:
+        wrapped = code.compute(f"lt.{name}", partial, a), code.compute(f"lt.{name}", total, partial)
+        code.write(CARRY, code.compute("or.u32", *wrapped))
+    code.write(op.operands[0], total)
 
 
-@instruction("dp4a dp2a", "lo hi")
-def dot_product(machine: "Machine", op: Op, _: int) -> Action:
-    (a_type, b_type), terms, first = types_in(op.modifiers), int(op.mnemonic[2]), 2 * ("hi" in op.has)
+@instruction("dp4a", types=(_WORDS, _WORDS), operands=4)
+def dot_product_of_bytes(code: Coder, op: Op) -> None:
+    a, b, c = (code.raw(each, "b32") for each in op.operands[1:])
+    code.write(op.operands[0], code.compute(f"dp4a.{'.'.join(types_in(op.modifiers))}", b, a, c))
 
-    def compute(a: Array, b: Array, c: Array) -> Array:
-        x = a.view(storage(f"{a_type[0]}{32 // terms}")).reshape(-1, terms).astype(np.int32)
-        y = b.view(storage(f"{b_type[0]}8")).reshape(-1, 4)[:, first : first + terms]
-        result: Array = (x * y).sum(axis=1, dtype=np.int32) + c
-        return result
 
-    return elementwise(machine, op, compute, "s32")
+@instruction("dp2a", "lo hi", types=(_WORDS, _WORDS), operands=4)
+def dot_product_of_halves(code: Coder, op: Op) -> None:
+    (a_type, b_type), first_byte = types_in(op.modifiers), 2 * (one_of(op, "lo hi") == "hi")
+    a, b, total = (code.raw(each, "b32") for each in op.operands[1:])
+    for term in range(2):
+        half = code.field(a, 16 * term, 16, is_signed=a_type == "s32")
+        total = code.compute(
+            "mad.u32", half, code.field(b, 8 * (first_byte + term), 8, is_signed=b_type == "s32"), total
+        )
+    code.write(op.operands[0], total)

@@ -1,119 +1,93 @@
 """Loads, stores and atomics, in every state space."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
-import numpy as np
-
-from tltoolkit.isa.arrays import Array
-from tltoolkit.ptx.layout import space_of, vector_length
+from tltoolkit.ptx.layout import size_bytes, space_of, type_bits, vector_length
 from tltoolkit.ptx.linking import Op
-from tltoolkit.sim.numbers import decode, encode, flush, is_float, pick, storage
-from tltoolkit.sim.races import Access, Mode
-from tltoolkit.sim.scheduler import park
-from tltoolkit.sim.table import Action, instruction
-from tltoolkit.sim.threads import Group
-
-if TYPE_CHECKING:
-    from tltoolkit.sim.machine import Machine
+from tltoolkit.ptx.operands import Address, Operand, Symbol
+from tltoolkit.sim.coder import Coder
+from tltoolkit.sim.faults import Unsupported, malformed
+from tltoolkit.sim.floats import scalar_of
+from tltoolkit.sim.rows import Bank, Rows
+from tltoolkit.sim.table import instruction, last_type, one_of
+from tltoolkit.sim.types import FLOATS, IN_MEMORY, is_float
+from tltoolkit.sim.variables import space_of_symbol
 
 SPACES = "global shared shared::cta shared::cluster"
 ORDERS = "relaxed acquire release acq_rel cta cluster gpu sys"
-_ACCESS = f"{SPACES} local const param param::entry param::func {ORDERS} weak volatile v2 v4 v8 L1::* L2::*"
-
-UPDATES: dict[str, Callable[..., Array]] = {
-    "add": np.add,
-    "min": np.fmin,
-    "max": np.fmax,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),
-    "dec": lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1),
-    "exch": lambda _, new: new,
-    "cas": lambda old, expected, new: pick(old == expected, new, old),
-}
+UPDATES = "add min max and or xor inc dec exch cas"
+UPDATED_TYPES = f"b16 u16 b32 s32 u32 b64 s64 u64 b128 {FLOATS}"
+_ACCESS = f"{SPACES} local const param param::entry param::func {ORDERS} weak volatile mmio v2 v4 v8 L1::* L2::*"
+_WIDEST_BYTES = 32
 
 
-def space_named(op: Op) -> str | None:
-    return "shared::cluster" if "shared::cluster" in op.has else space_of(op)
+@dataclass(frozen=True)
+class ParameterBytes:
+    """Some bytes of one of the kernel's parameters. To the program they are a constant."""
+
+    name: str
+    start: int
+    size: int
 
 
-@instruction("ld ldu", f"{_ACCESS} nc ca cg cs lu cv")
-def load(machine: "Machine", op: Op, _: int) -> Action:
-    dtype, space = storage(op.modifiers[-1]), space_named(op)
-    address, write = machine.registers.address(op.operands[1]), machine.registers.vector_writer(op.operands[0])
-    size = dtype.itemsize * _count(op, op.operands[0])
-    return lambda group: write(
-        group, machine.accesses.load(op, space, address()[group.index], group.index, size).view(dtype)
+def space_named(op: Op) -> str:
+    return "shared::cluster" if "shared::cluster" in op.has else space_of(op) or "generic"
+
+
+def access_bytes(op: Op) -> int:
+    if (size := vector_length(op) * type_bits(last_type(op)) // 8) > _WIDEST_BYTES:
+        raise Unsupported(f"an access of {size} bytes")
+    return size
+
+
+def load_bytes(code: Coder, address: Rows, space: str, size: int) -> Rows:
+    return code.compute("load", address, words=-(-size // 4), numbers=[code.known.spaces[space], size])
+
+
+def _parameter(code: Coder, place: Operand, size: int) -> Rows | None:
+    if not isinstance(place, Address) or not isinstance(symbol := place.base, Symbol) or symbol.variable is None:
+        return None
+    start = place.offset + symbol.offset
+    is_inside = 0 <= start <= (size_bytes(symbol.variable) or 0) - size
+    alignment = max(symbol.variable.align or 1, type_bits(symbol.variable.dtype) // 8)
+    if space_of_symbol(symbol, code.linked) != "param" or not is_inside or start % size or alignment % size:
+        return None
+    return code.rows.late(ParameterBytes(symbol.name, start, size), -(-size // 4), Bank.CONSTANT)
+
+
+@instruction("ld ldu", f"{_ACCESS} nc ca cg cs lu cv", types=IN_MEMORY, operands=(2, 3))
+def load(code: Coder, op: Op) -> None:
+    (target, place, *_), space, size = op.operands, space_named(op), access_bytes(op)
+    value = (space == "param" and _parameter(code, place, size)) or load_bytes(
+        code, code.address(place, space), space, size
     )
+    code.write_vector(target, value, last_type(op), vector_length(op))
 
 
-@instruction("st", f"{_ACCESS} wb cg cs wt")
-def store(machine: "Machine", op: Op, pc: int) -> Action:
-    address, space = machine.registers.address(op.operands[0]), space_named(op)
-    read = machine.registers.vector_reader(op.operands[1], op.modifiers[-1])
-    _count(op, op.operands[1])
-
-    def step(group: Group) -> None:
-        machine.accesses.store(op, space, address()[group.index], group.index, read(group.index).view(np.uint8))
-        if space not in ("local", "param"):
-            park(machine.barriers.stores, pc, group.bits)
-
-    return step
+@instruction("st", f"{_ACCESS} wb cg cs wt", types=IN_MEMORY, operands=(2, 3))
+def store(code: Coder, op: Op) -> None:
+    space, value = space_named(op), code.vector(op.operands[1], last_type(op), vector_length(op))
+    code.do("store", code.address(op.operands[0], space), value, numbers=[code.known.spaces[space], access_bytes(op)])
 
 
-def _count(op: Op, operand: object) -> int:
-    if (len(operand) if isinstance(operand, list) else 1) != vector_length(op):
-        raise ValueError("the vector has another length than the opcode says")
-    return vector_length(op)
+def reduction(code: Coder, update: str, type_name: str) -> list[int]:
+    """The core's numbers for an update of memory, and for its elements."""
+    is_bitwise = update not in ("add", "min", "max", "exch", "cas")
+    if (is_float(type_name) and is_bitwise) or (type_name == "b128" and update not in ("exch", "cas")):
+        raise Unsupported(f".{update} on .{type_name}")
+    element = f"u{type_name[1:]}" if type_name in ("b16", "b32", "b64") else scalar_of(type_name)
+    return [code.known.updates[update], code.known.elements[element]]
 
 
-def update(name: str, type_name: str, old: Array, *operands: Array, flushes: bool = False) -> Array:
-    """The new contents, where all arrays are as `type_name` is held."""
-    if not is_float(type_name):
-        return UPDATES[name](old, *operands)
-    values = [decode(each, type_name) for each in (old, *operands)]
-    result = UPDATES[name](*([flush(each, type_name) for each in values] if flushes else values))
-    return encode(flush(result, type_name) if flushes else result, type_name)
-
-
-@instruction("atom red", f"{SPACES} {ORDERS} {' '.join(UPDATES)} noftz v2 v4 v8 L2::*")
-def atomic(machine: "Machine", op: Op, _: int) -> Action:
-    name, type_name = next(each for each in op.modifiers if each in UPDATES), op.modifiers[-1]
-    result, place, *sources = op.operands if op.mnemonic == "atom" else ["_", *op.operands]
-    readers = [machine.registers.vector_reader(each, type_name) for each in sources[: 1 + (name == "cas")]]
-    address, dtype = machine.registers.address(place), storage(type_name)
-    write = None if result == "_" else machine.registers.vector_writer(result)
-    count = _count(op, sources[0])
-    size = dtype.itemsize * count
-
-    def step(group: Group) -> None:
-        threads, accesses = group.index, machine.accesses
-        operands, found = [read(threads) for read in readers], np.empty((len(threads), count), dtype)
-        machine.scheduler.progress += 1
-        machine.scheduler.polls += write is not None
-        for place in machine.memory.locate(op, space_named(op), address()[threads], threads, size, size):
-            rows, cells, at = (
-                np.arange(len(threads))[place.rows],
-                place.data.view(dtype).reshape(-1, count),
-                place.offsets // size,
-            )
-            if place.is_shared:
-                those = threads[rows]
-                machine.races.write(
-                    Access(op, Mode.WRITE | Mode.ATOMIC, accesses.cells(place.offsets, size), those, those)
-                )
-                accesses.synchronise(op, place.offsets, those, acquires=op.mnemonic == "atom", releases=True)
-            while len(at):  # threads that share an address take turns, in order
-                turn = np.unique(at, return_index=True)[1]
-                old = found[rows[turn]] = cells[at[turn]]
-                flushes = type_name == "f32" and not place.is_shared
-                cells[at[turn]] = update(
-                    name, type_name, old, *(each[rows[turn]] for each in operands), flushes=flushes
-                )
-                rows, at = np.delete(rows, turn), np.delete(at, turn)
-        if write:
-            write(group, found)
-
-    return step
+@instruction("atom red", f"{SPACES} {ORDERS} {UPDATES} noftz v2 v4 v8 L2::*", types=UPDATED_TYPES, operands=range(2, 6))
+def atomic(code: Coder, op: Op) -> None:
+    update, name, count, space = one_of(op, UPDATES), last_type(op), vector_length(op), space_named(op)
+    target, place, *sources = op.operands if op.mnemonic == "atom" else ["_", *op.operands]
+    if len(sources) < 1 + (update == "cas"):
+        raise malformed(f"it has {len(op.operands)}")
+    values = [code.vector(each, name, count) for each in sources[: 1 + (update == "cas")]]
+    words = 0 if target == "_" else len(values[0])
+    numbers = [code.known.spaces[space], access_bytes(op), *reduction(code, update, name), words]
+    found = code.compute("atomic", code.address(place, space), *values, words=words, numbers=numbers)
+    if words:
+        code.write_vector(target, found, name, count)

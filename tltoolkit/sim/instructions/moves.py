@@ -1,131 +1,95 @@
-"""Moves, comparisons, selections and address conversions."""
+"""Moves, comparisons and selections."""
 
-import operator
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-import numpy as np
-
-from tltoolkit.isa.arrays import Array
-from tltoolkit.ptx.layout import space_of, type_bits, types_in
+from tltoolkit.ptx.layout import type_bits, types_in, vector_length
 from tltoolkit.ptx.linking import Op
-from tltoolkit.sim.elementwise import elementwise
-from tltoolkit.sim.memory import GENERIC, GENERIC_SHARED, RANK_SHIFT, WINDOWS
-from tltoolkit.sim.numbers import decode, encode, flush, is_float, pick, storage
-from tltoolkit.sim.table import Action, instruction
-from tltoolkit.sim.threads import Group
+from tltoolkit.sim.coder import Coder, elements, result_pair
+from tltoolkit.sim.faults import Unsupported, malformed
+from tltoolkit.sim.floats import number, scalar_of, widened
+from tltoolkit.sim.rows import Rows
+from tltoolkit.sim.table import instruction, last_type, one_of
+from tltoolkit.sim.types import BITS, FLOATS, HALVES, IN_MEMORY, INTEGERS, core_type, is_float, unsigned
 
-if TYPE_CHECKING:
-    from tltoolkit.sim.machine import Machine
-
-_ORDERED: dict[str, Callable[[Array, Array], Array]] = {
-    "eq": operator.eq,
-    "ne": lambda a, b: (a < b) | (a > b),
-    "lt": operator.lt,
-    "le": operator.le,
-    "gt": operator.gt,
-    "ge": operator.ge,
-    "lo": operator.lt,
-    "ls": operator.le,
-    "hi": operator.gt,
-    "hs": operator.ge,
-    "num": lambda a, b: (a == a) & (b == b),
-}
-_NEGATIONS = {"equ": "ne", "neu": "eq", "ltu": "ge", "leu": "gt", "gtu": "le", "geu": "lt", "nan": "num"}
-_LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
-_SPACES = "global local param param::entry const shared shared::cta shared::cluster"
+_UNSIGNED = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
+_MIRRORED = {"gt": "lt", "ge": "le"}
+_NEGATIONS = {"equ": "ne", "neu": "eq", "ltu": "ge", "leu": "gt", "gtu": "le", "geu": "lt", "num": "nan"}
+_TESTS = " ".join(["eq ne lt le nan", *_MIRRORED, *_UNSIGNED, *_NEGATIONS])
+_LOGIC = "and or xor"
+_VALUES = f"{BITS} {INTEGERS} {FLOATS}"
 
 
-@instruction("mov")
-def move(machine: "Machine", op: Op, _: int) -> Action:
-    (target, source), name, registers = op.operands, op.modifiers[-1], machine.registers
-    if isinstance(source, list):
-        parts, write = registers.vector_reader(source, f"b{type_bits(name) // len(source)}"), registers.writer(target)
-        return lambda group: write(group, parts(machine.threads.number).view(storage(name)).ravel())
-    read = registers.reader(source, name)
-    if isinstance(target, list):
-        spread, part, count = (
-            registers.vector_writer(target),
-            storage(f"b{type_bits(name) // len(target)}"),
-            len(target),
-        )
-        return lambda group: spread(group, read()[group.index].view(part).reshape(-1, count))
-    write = registers.writer(target)
-    return lambda group: write(group, read())
+@instruction("mov", "v2 v4", types=f"pred {IN_MEMORY}", operands=2)
+def move(code: Coder, op: Op) -> None:
+    (target, source), name, count = op.operands, last_type(op), vector_length(op)
+    if count > 1:
+        for each, value in zip(elements(target, count), elements(source, count), strict=True):
+            code.write(each, code.raw(value, name))
+    elif isinstance(source, list):
+        code.write(target, code.vector(source, _part(name, len(source)), len(source)))
+    elif isinstance(target, list):
+        code.write_vector(target, code.raw(source, name), _part(name, len(target)), len(target))
+    else:
+        code.write(target, code.raw(source, name))
 
 
-@instruction("selp")
-def select(machine: "Machine", op: Op, _: int) -> Action:
-    return elementwise(machine, op, lambda a, b, holds: pick(holds, a, b), (*op.modifiers[-1:] * 2, "pred"))
+def _part(name: str, count: int) -> str:
+    if count not in (1, 2, 4) or type_bits(name) < 8 * count:
+        raise malformed(f"a .{name} has no {count} parts")
+    return f"b{type_bits(name) // count}"
 
 
-@instruction("slct")
-def select_by_sign(machine: "Machine", op: Op, _: int) -> Action:
-    name, tested = op.modifiers
-    return elementwise(machine, op, lambda a, b, c: pick(c >= 0, a, b), (name, name, tested))
+@instruction("selp", types=_VALUES, operands=4)
+def select(code: Coder, op: Op) -> None:
+    a, b = (code.raw(each, last_type(op)) for each in op.operands[1:3])
+    code.write(op.operands[0], code.select(code.raw(op.operands[3], "pred"), a, b))
 
 
-@instruction("setp set", " ".join([*_ORDERED, *_NEGATIONS, *_LOGIC, "ftz"]))
-def compare(machine: "Machine", op: Op, _: int) -> Action:
-    registers, types = machine.registers, types_in(op.modifiers)
-    name, test = types[-1], next(each for each in op.modifiers if each in _ORDERED or each in _NEGATIONS)
-    combine = next((_LOGIC[each] for each in op.modifiers if each in _LOGIC), None)
-    a, b = (registers.reader(each, name) for each in op.operands[1:3])
-    other = registers.reader(op.operands[3] if combine else 0, "pred")
-    writers = [
-        registers.writer(each) for each in (op.operands[0] if isinstance(op.operands[0], list) else op.operands[:1])
-    ]
-    is_pair = name.endswith("x2")
-
-    def step(group: Group) -> None:
-        x, y = a(), b()
-        if is_float(name):
-            x, y = (flush(decode(each, name), name) if "ftz" in op.has else decode(each, name) for each in (x, y))
-        holds = _ORDERED[test](x, y) if test in _ORDERED else ~_ORDERED[_NEGATIONS[test]](x, y)
-        results = [holds[0::2].copy(), holds[1::2].copy()] if is_pair else [holds, ~holds]
-        results = [combine(each, other()) for each in results] if combine else results
-        if op.mnemonic == "set":
-            flags = np.stack(results, axis=1).ravel() if is_pair else results[0]
-            ones = flags.astype(f"i{storage(types[0]).itemsize // (1 + is_pair)}")
-            results = [encode(flags * 1.0, types[0]) if is_float(types[0]) else (-ones).view(storage(types[0]))]
-        for write, result in zip(writers, results, strict=False):
-            write(group, result)
-
-    return step
+@instruction("slct", "ftz", types=(_VALUES, "s32 f32"), operands=4)
+def select_by_sign(code: Coder, op: Op) -> None:
+    name, tested = types_in(op.modifiers)
+    a, b = (code.raw(each, name) for each in op.operands[1:3])
+    (c,) = widened(code, op.operands[3], tested, flushes="ftz" in op.has)
+    code.write(op.operands[0], code.select(code.compute(f"le.{tested}", 0, c), a, b))
 
 
-@instruction("cvta", f"to {_SPACES}")
-def convert_address(machine: "Machine", op: Op, _: int) -> Action:
-    offset = {"global": 0, "shared": GENERIC + GENERIC_SHARED}.get(space_of(op) or "", GENERIC)
-
-    def to_window(address: Array) -> Array:
-        """An address of another space keeps the bits that tell which."""
-        return address - np.where(abs(address - offset) < GENERIC_SHARED // 2, offset, min(offset, GENERIC))
-
-    return elementwise(machine, op, to_window if "to" in op.has else lambda address: address + offset, "s64")
-
-
-@instruction("isspacep", _SPACES)
-def is_in_space(machine: "Machine", op: Op, _: int) -> Action:
-    space = space_of(op) or ""
-    start = GENERIC + (GENERIC_SHARED if space == "shared" else WINDOWS[space])
-
-    def compute(address: Array) -> Array:
-        is_inside: Array = address >> 32 != GENERIC >> 32 if space == "global" else address >> 28 == start >> 28
-        return is_inside
-
-    return elementwise(machine, op, compute, "s64")
+def _holds(code: Coder, test: str, name: str, a: Rows, b: Rows) -> Rows:
+    if test in _NEGATIONS:
+        return code.negated(_holds(code, _NEGATIONS[test], name, a, b))
+    if test in _UNSIGNED:
+        return _holds(code, _UNSIGNED[test], name, a, b)
+    if test in _MIRRORED:
+        return _holds(code, _MIRRORED[test], name, b, a)
+    if is_float(name) or test in ("lt", "le"):
+        return code.compute(f"{test}.{core_type(name)}", a, b)
+    if test == "nan":
+        raise Unsupported(f"a test for NaN on .{name}")
+    return code.compute(f"{test}.{unsigned(name)}", a, b)
 
 
-@instruction("mapa", "shared::cluster")
-def map_address(machine: "Machine", op: Op, _: int) -> Action:
-    def compute(address: Array, rank: Array) -> Array:
-        result: Array = address ^ (address >> RANK_SHIFT & 15 ^ rank.astype(address.dtype)) << RANK_SHIFT
-        return result
+def _outcomes(code: Coder, op: Op, wants_opposite: bool) -> list[Rows]:
+    """Of the two halves of a pair, or of the test and maybe its opposite."""
+    name, test, logic = last_type(op), one_of(op, _TESTS), one_of(op, _LOGIC, "")
+    if len(op.operands) != 3 + bool(logic):
+        raise malformed(f"it has {len(op.operands)}")
+    lefts, rights = (
+        widened(code, each, name, flushes="ftz" in op.has) if is_float(name) else [code.read(each, name)]
+        for each in op.operands[1:3]
+    )
+    outcomes = [_holds(code, test, name, a, b) for a, b in zip(lefts, rights, strict=True)]
+    if wants_opposite and len(outcomes) == 1:
+        outcomes.append(code.negated(outcomes[0]))
+    return [code.bitwise(logic, each, code.raw(op.operands[3], "pred")) for each in outcomes] if logic else outcomes
 
-    return elementwise(machine, op, compute, (op.modifiers[-1], "u32"))
+
+@instruction("setp", f"{_TESTS} {_LOGIC} ftz", types=_VALUES, operands=(3, 4))
+def compare(code: Coder, op: Op) -> None:
+    targets = result_pair(op.operands[0])
+    for target, outcome in zip(targets, _outcomes(code, op, targets[1] != "_"), strict=False):
+        code.write(target, outcome)
 
 
-@instruction("getctarank", "shared::cluster")
-def rank_of(machine: "Machine", op: Op, _: int) -> Action:
-    return elementwise(machine, op, lambda address: address >> RANK_SHIFT & 15, "u32")
+@instruction("set", f"{_TESTS} {_LOGIC} ftz", types=(f"s16 u16 s32 u32 f32 {HALVES}", _VALUES), operands=(3, 4))
+def compare_to_value(code: Coder, op: Op) -> None:
+    name, outcomes = types_in(op.modifiers)[0], _outcomes(code, op, wants_opposite=False)
+    true = number(code, 1.0, scalar_of(name)) if is_float(name) else code.constant(-1)
+    values = [code.select(each, true, code.constant(0)) for each in outcomes]
+    code.write(op.operands[0], code.joined(values, 32 // len(values)))

@@ -1,111 +1,83 @@
-"""`wgmma`, with matrix descriptors in every swizzle mode."""
-
-from typing import TYPE_CHECKING
-
-import numpy as np
+"""`wgmma`, dense and sparse, with matrix descriptors in every swizzle mode."""
 
 from tltoolkit.isa import fragments
 from tltoolkit.isa.archs import WARP_THREADS, WARPGROUP_THREADS
-from tltoolkit.isa.arrays import Array
-from tltoolkit.isa.descriptors import CORE_ROW_BYTES, Descriptor, swizzled_address
-from tltoolkit.isa.ordering import Effect, effect_of
+from tltoolkit.isa.descriptors import CORE_ROWS
+from tltoolkit.ptx.layout import type_bits
 from tltoolkit.ptx.linking import Op
-from tltoolkit.ptx.tensor_forms import WgmmaForm, wgmma_form
-from tltoolkit.sim.clocks import Agent
-from tltoolkit.sim.faults import Unsupported
-from tltoolkit.sim.instructions.copies import groups_left_open
-from tltoolkit.sim.mma import Matrices, converged, from_registers, matrix_type, multiplier
-from tltoolkit.sim.numbers import decode
-from tltoolkit.sim.races import Access, Mode
-from tltoolkit.sim.table import Action, instruction
-from tltoolkit.sim.threads import Group
-
-if TYPE_CHECKING:
-    from tltoolkit.sim.machine import Machine
+from tltoolkit.ptx.tensor_forms import wgmma_form
+from tltoolkit.sim import fragments as tables
+from tltoolkit.sim.coder import Coder
+from tltoolkit.sim.faults import Unsupported, malformed
+from tltoolkit.sim.fragments import Operands, column_order, matrix_type, table_of
+from tltoolkit.sim.instructions.copies import groups
+from tltoolkit.sim.table import instruction
 
 _WARPS = WARPGROUP_THREADS // WARP_THREADS
+_FACTORS = "f16 bf16 tf32 e4m3 e5m2 s8 u8"
+_ROW_BITS = 256
+"""Of what A keeps along K."""
+_WIDEST = 256
 
 
-def _from_shared(machine: "Machine", op: Op, form: WgmmaForm, at: int) -> Matrices:
-    """A (0) or B (1), for each warp: it follows its own descriptor, and reads only its own 16 rows of A."""
-    descriptors, name, k_major = (
-        machine.registers.reader(op.operands[1 + at], "u64"),
-        form.types[1 + at],
-        form.k_major[at],
-    )
-    size, count = matrix_type(name).bytes, form.n if at else form.m // _WARPS
-    per_chunk = CORE_ROW_BYTES // size
-    rows, ks = np.arange(0, count, 1 if k_major else per_chunk), np.arange(0, form.k, per_chunk if k_major else 1)
-    rows, ks = (rows[:, None], ks) if k_major else (rows, ks[:, None])
+@instruction(
+    "wgmma.mma_async",
+    "sp sync aligned m64n*k* satfinite",
+    types=("f16 f32 s32", _FACTORS, _FACTORS),
+    operands=range(4, 11),
+)
+def multiply(code: Coder, op: Op) -> None:
+    form, is_sparse = wgmma_form(op), "sp" in op.has
+    if form is None or form.n % 8 or form.n > _WIDEST:
+        raise Unsupported("this shape")
+    (sum_type, a_type, b_type), rows, kept = form.types, form.m // _WARPS, form.k // 2 if is_sparse else form.k
+    if {kept * type_bits(a_type), kept * type_bits(b_type)} != {_ROW_BITS} or form.m != 64 or form.k % 2:
+        raise Unsupported("this shape")
+    d, a, _, *rest = op.operands
+    if len(rest) < 1 + 2 * is_sparse:
+        raise malformed(f"it has {len(op.operands)}")
+    accumulates, *scales = rest[2 * is_sparse :]
 
-    def read(bits: int, first_row: int, thread: int) -> Array:
-        layout = Descriptor.decode(bits)
-        addresses = layout.start + layout.offset(first_row + rows, ks, size, k_major).ravel()
-        origin = layout.base_offset * 128 if layout.swizzle_bytes else 0
-        addresses, threads = swizzled_address(addresses - origin, layout.swizzle_bytes) + origin, np.array([thread])
-        (place,) = machine.memory.locate(
-            op, "shared", addresses, threads.repeat(len(addresses)), CORE_ROW_BYTES, CORE_ROW_BYTES
+    def in_shared(operand: int, name: str, k: int) -> Operands:
+        return Operands(
+            code.raw(op.operands[1 + operand], "b64"), (code.known.elements[name], form.k_major[operand], k)
         )
-        cells, agents = (
-            machine.accesses.cells(place.offsets, CORE_ROW_BYTES),
-            machine.clocks.agent[Agent.WGMMA, threads],
-        )
-        machine.races.read(Access(op, Mode.READ, cells, threads, agents))
-        values = decode(place.data.reshape(-1, CORE_ROW_BYTES)[place.offsets // CORE_ROW_BYTES], name)
-        return values.reshape(count, form.k) if k_major else values.reshape(form.k, count).T
 
-    def matrices(threads: Array) -> Array:
-        found: dict[tuple[int, ...], Array] = {}
-        result = []
-        for thread in threads[::WARP_THREADS].tolist():
-            bits, first_row = int(descriptors()[thread]), 0 if at else thread // WARP_THREADS % _WARPS * count
-            key = bits, first_row, thread // WARPGROUP_THREADS, machine.clocks.view[thread]
-            if key not in found:
-                found[key] = read(bits, first_row, thread)
-            result.append(found[key])
-        return np.array(result)
-
-    return matrices
-
-
-@instruction("wgmma.mma_async", "sync aligned m64n*k* satfinite")
-def multiply(machine: "Machine", op: Op, pc: int) -> Action:
-    form, registers = wgmma_form(op), machine.registers
-    if form is None:
-        raise Unsupported("this form")
-    rows, (accumulator, a_type, _) = form.m // _WARPS, form.types
+    code.do("converge", numbers=[_WARPS])
     layout = fragments.accumulator_fragment(rows, form.n)
-    if isinstance(op.operands[1], list):
-        a = from_registers(
-            machine, op.operands[1], a_type, fragments.operand_fragment(rows, form.k, matrix_type(a_type))
+    table = table_of(layout, columns=column_order(layout))
+    registers = len(table) // WARP_THREADS // matrix_type(sum_type).per_register
+    result, parts = tables.result(code, sum_type, table), [tables.source(code, d, sum_type, table, registers)]
+    parts.append(Operands((), (isinstance(a, list),)))
+    if isinstance(a, list):
+        parts.append(
+            tables.source(code, a, a_type, table_of(fragments.operand_fragment(rows, kept, matrix_type(a_type))), 4)
         )
     else:
-        a = _from_shared(machine, op, form, 0)
-    b, c = _from_shared(machine, op, form, 1), from_registers(machine, op.operands[0], accumulator, layout)
-    accumulates, finish = registers.reader(op.operands[3], "pred"), multiplier(machine, op, accumulator, layout)
-    sign = -1 if op.operands[4:6].count(-1) == 1 else 1
+        parts.append(in_shared(0, a_type, kept))
+    parts.append(in_shared(1, b_type, form.k))
+    parts.append(tables.sparsity(code, rest[0], rest[1], a_type, form.k) if is_sparse else tables.DENSE)
+    parts.append(
+        Operands(code.raw(accumulates, "pred"), (scales[:2].count(-1) == 1, *column_order(layout)[:CORE_ROWS]))
+    )
+    numbers = [
+        rows,
+        form.n,
+        kept,
+        "satfinite" in op.has,
+        *result.numbers,
+        *(each for part in parts for each in part.numbers),
+    ]
+    code.compute("wgmma", *(each.rows for each in parts), into=result.rows, numbers=numbers)
+    code.write_vector(d, result.rows, "b32", registers)
 
-    def run(group: Group) -> None:
-        threads = group.index
-        machine.accumulators.issue(op, group.bits)
-        kept = np.where(accumulates()[threads[::WARP_THREADS], None, None], c(threads), 0)
-        finish(group, sign * a(threads), b(threads), kept)
 
-    return converged(machine, pc, run, WARPGROUP_THREADS)
+@instruction("wgmma.fence", "sync aligned", operands=0)
+def fence(code: Coder, _: Op) -> None:
+    code.do("fence_wgmma")
 
 
-@instruction("wgmma.fence wgmma.commit_group wgmma.wait_group", "sync aligned")
-def order(machine: "Machine", op: Op, _: int) -> Action:
-    effect, left_open = effect_of(op.opcode), groups_left_open(op)
-
-    def step(group: Group) -> None:
-        if effect is Effect.WGMMA_FENCE:
-            machine.accumulators.fence(group.bits)
-        elif effect is Effect.COMMIT:
-            machine.clocks.commit(Agent.WGMMA, group.index)
-            machine.accumulators.commit(group.bits)
-        else:
-            machine.clocks.wait(Agent.WGMMA, group.index, left_open)
-            machine.accumulators.wait(group)
-
-    return step
+@instruction("wgmma.commit_group", "sync aligned", operands=0)
+@instruction("wgmma.wait_group", "sync aligned", operands=1)
+def order(code: Coder, op: Op) -> None:
+    groups(code, op)

@@ -1,0 +1,155 @@
+"""Record the host code that TVM generated for a function, for any shapes, as a `HostProgram`."""
+
+from collections import defaultdict
+from typing import Any
+
+import tvm
+from tvm import tirx
+
+from tltoolkit.compiler.host_program import HostProgram, Node, Parameter
+from tltoolkit.tir.ir import collect, identity, one_line, op_name
+
+_BINARY = {"Add", "Sub", "Mul", "Div", "Mod", "FloorDiv", "FloorMod", "Min", "Max", "EQ", "NE", "LT", "LE", "GT", "GE"}
+_BINARY |= {"And", "Or", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "LShift", "RShift"}
+_CALLS = ("isnullptr", "handle_add_byte_offset", "if_then_else")
+_DTYPE_FIELDS = (5, 6, 7)
+"""Of a DLTensor. The runner compares types by name instead."""
+_NO_EFFECT = ("__tvm_set_device",)
+
+
+def record_host(source: tvm.IRModule, host: tvm.IRModule) -> tuple[HostProgram, ...]:
+    """One for each function that can be called. What cannot be recorded becomes a node that refuses to run."""
+    functions = {name.name_hint: func for name, func in source.functions.items()}
+    programs = []
+    for name, packed in host.functions.items():
+        if name.name_hint in functions and packed.attrs and "calling_conv" in packed.attrs and len(packed.params) == 4:
+            parameters = tuple(map(_parameter, functions[name.name_hint].params))
+            recorder = _Recorder(packed)
+            body = recorder.node(packed.body)
+            blocks = tuple(
+                (kernel, seen.pop()) for kernel, seen in recorder.blocks.items() if len(seen) == 1 and None not in seen
+            )
+            programs.append(HostProgram(name.name_hint, parameters, body, blocks))
+    return tuple(sorted(programs, key=lambda each: each.name))
+
+
+def _parameter(variable: Any) -> Parameter:
+    is_buffer = bool(tirx.is_buffer_var(variable))
+    return Parameter(str(variable.name), str(variable.dtype) if is_buffer else _dtype(variable), is_buffer)
+
+
+def _dtype(value: Any) -> str:
+    return str(getattr(value.ty, "dtype", "handle"))
+
+
+class _Recorder:
+    def __init__(self, packed: Any) -> None:
+        self.blocks: defaultdict[str, set[Any]] = defaultdict(set)
+        self._numbers = {identity(packed.params[1]): "arguments", identity(packed.params[2]): "count"}
+
+    def _name(self, variable: Any) -> str:
+        return self._numbers.setdefault(identity(variable), f"{variable.name}#{len(self._numbers)}")
+
+    def node(self, node: Any) -> Node:
+        kind = type(node).__name__
+        if node is None:
+            return ("sequence",)
+        if kind in _BINARY:
+            return kind, self.node(node.a), self.node(node.b)
+        if kind in ("IntImm", "FloatImm"):
+            return "cast", ("constant", _dtype(node)), ("constant", node.value)
+        if op_name(node):
+            return self._call(node)
+        return self._expression(node, kind) or self._statement(node, kind) or _unknown(node)
+
+    def _expression(self, node: Any, kind: str) -> Node | None:
+        match kind:
+            case "Var":
+                return "variable", self._name(node)
+            case "Cast":
+                return "cast", ("constant", _dtype(node)), self.node(node.value)
+            case "Not":
+                return "Not", self.node(node.a)
+            case "Select":
+                return "if_then_else", *map(self.node, (node.condition, node.true_value, node.false_value))
+            case "Let":
+                return "sequence", ("bind", self._name(node.var), self.node(node.value)), self.node(node.body)
+        return None
+
+    def _statement(self, node: Any, kind: str) -> Node | None:
+        match kind:
+            case "SeqStmt":
+                return "sequence", *map(self.node, node.seq)
+            case "AttrStmt":
+                return self.node(node.body)
+            case "Evaluate":
+                return self.node(node.value)
+            case "Return":
+                return ("return",)
+            case "Bind":
+                return "bind", self._name(node.var), self.node(node.value)
+            case "DeclBuffer":
+                return "bind", self._name(node.buffer), self.node(node.data)
+            case "AllocBuffer" if node.buffer.scope() == "global":
+                dtype = tvm.DataType(str(node.buffer.dtype))
+                size = ("constant", -(-dtype.bits * dtype.lanes // 8)), *map(self.node, node.buffer.shape)
+                return "bind", self._name(node.buffer), ("allocate", ("constant", str(node.buffer.name)), *size)
+            case "IfThenElse":
+                return "if_then_else", *map(self.node, (node.condition, node.then_case, node.else_case))
+            case "For":
+                step = ("constant", 1) if node.step is None else self.node(node.step)
+                return (
+                    "for",
+                    self._name(node.loop_var),
+                    self.node(node.min),
+                    self.node(node.extent),
+                    step,
+                    self.node(node.body),
+                )
+            case "AssertStmt":
+                fields = [
+                    each.args[2].value
+                    for each in collect(node.condition, tvm.ir.Call)
+                    if op_name(each) == "tvm_struct_get"
+                ]
+                message = " ".join("".join(each.value for each in node.message_parts).split())
+                is_about_dtype = any(each in _DTYPE_FIELDS for each in fields)
+                return (
+                    ("sequence",) if is_about_dtype else ("require", self.node(node.condition), ("constant", message))
+                )
+        return None
+
+    def _call(self, call: Any) -> Node:
+        name, arguments = op_name(call), list(call.args)
+        if name in _CALLS or name == "tvm_struct_get":
+            return name, *map(self.node, arguments)
+        if name == "buffer_data" or (name in ("reinterpret", "likely") and _dtype(call) in ("handle", "bool")):
+            return self.node(arguments[0])
+        if name == "tvm_stack_alloca" or (name == "tvm_call_packed" and arguments[0].value in _NO_EFFECT):
+            return ("sequence",)
+        if name == "tensormap_encode_tiled":
+            fields = ("rank", "interleave", "swizzle", "l2_promotion", "oob_fill", "force_cu_dtype")
+            options = str(call.attrs.descriptor_dtype), *(int(getattr(call.attrs, each)) for each in fields)
+            return (
+                "bind",
+                self._name(arguments[0]),
+                ("encode_tiled", ("constant", options), *map(self.node, arguments[1:])),
+            )
+        if name == "call_ffi_kernel":
+            return self._launch(
+                str(arguments[0].value), [str(each) for each in call.attrs.launch_params], arguments[1:]
+            )
+        return _unknown(call)
+
+    def _launch(self, kernel: str, tags: list[str], values: list[Any]) -> Node:
+        """The sizes come last, one for each tag that is not a mere flag."""
+        tags = [each for each in tags if "Idx." in each or each.endswith("use_dyn_shared_memory")]
+        sizes = dict(zip(tags, values[len(values) - len(tags) :], strict=True))
+        extents = [sizes.get(f"threadIdx.{axis}", 1) for axis in "xyz"]
+        is_fixed = all(isinstance(each, int | tirx.IntImm) for each in extents)
+        self.blocks[kernel].add(tuple(map(int, extents)) if is_fixed else None)
+        return "launch", ("constant", kernel), ("constant", tuple(tags)), *map(self.node, values)
+
+
+def _unknown(node: Any) -> Node:
+    return "unknown", ("constant", one_line(node))

@@ -1,0 +1,121 @@
+"""What it takes to put the events of one launch into words."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tltoolkit.findings import Rule
+from tltoolkit.isa.archs import Arch
+from tltoolkit.ptx.layout import SharedArray
+from tltoolkit.ptx.linking import Op
+from tltoolkit.sim.faults import Log
+from tltoolkit.sim.launch import LaunchShape
+from tltoolkit.sim.memory import Memory
+from tltoolkit.sim.native import Run
+from tltoolkit.sim.threads import Threads
+
+if TYPE_CHECKING:
+    from tltoolkit.sim.program import Program
+
+_PRINTED = 1 << 20
+
+Event = Any
+"""What the core has seen: its `kind`, its `cluster`, and further numbers as attributes."""
+
+NARRATORS: dict[str, Callable[["Scene", Event], None]] = {}
+"""By the kind of event. One that ends the run raises `Fault` or `UndecidedError`."""
+
+
+def narrates(function: Callable[["Scene", Event], None]) -> Callable[["Scene", Event], None]:
+    """The function's name is the kind of event."""
+    NARRATORS[function.__name__] = function
+    return function
+
+
+class Wait(NamedTuple):
+    rule: Rule
+    op: Op
+    threads: str
+    what: str
+    cause: Op | None = None
+    order: float = 0
+    """Those that are likelier to be the cause have a lower one."""
+
+
+@dataclass
+class Scene:
+    program: "Program"
+    shape: LaunchShape
+    threads: Threads
+    arch: Arch
+    multiprocessors: int
+    memory: Memory
+    shared_arrays: Sequence[SharedArray]
+    """In the order of their addresses."""
+    window_sizes: dict[str, int]
+    """The bytes of local, param and const memory."""
+    max_steps: int
+    log: Log = field(default_factory=Log)
+    waits: list[Wait] = field(default_factory=list)
+    printed: list[str] = field(default_factory=list)
+    print_room: int = _PRINTED
+    run: Run | None = None
+
+    @property
+    def ops(self) -> list[Op]:
+        return self.program.linked.ops
+
+    @property
+    def block_shared_bytes(self) -> int:
+        """The room that the core gives each block."""
+        top = max((each.stop for each in self.shared_arrays), default=0)
+        return top + 1024 - top % 1024
+
+    def narrate(self, event: Event) -> None:
+        counts = self.shape.clusters
+        x, y, z = (event.cluster // prod(counts[:axis]) % counts[axis] for axis in range(3))
+        unit = "cluster" if self.threads.blocks > 1 else "block"
+        self.log.place = f" ({unit} {x},{y},{z})" if prod(counts) > 1 else ""
+        NARRATORS[event.kind](self, event)
+
+    def print(self, text: str) -> None:
+        """Like a GPU's, the buffer for `printf` has an end."""
+        if self.print_room > 0:
+            self.print_room -= len(text)
+            self.printed.append(text)
+            if self.print_room <= 0:
+                self.printed.append(
+                    f"\n[the rest of what the kernel printed is left out: over {_PRINTED} characters]\n"
+                )
+
+    def who(self, event: Event) -> str:
+        return f"{self.threads.name(event.thread)} in {self.ops[event.pc].name}"
+
+    def shared_place(self, offset: int) -> str:
+        """From an offset in the cluster's shared memory."""
+        rank, offset = divmod(offset, self.block_shared_bytes)
+        array = max((each for each in self.shared_arrays if each.start <= offset), key=lambda each: each.start)
+        return f"{array.name}+{offset - array.start}" + (f" in rank {rank}" if self.threads.blocks > 1 else "")
+
+
+class Reached(NamedTuple):
+    """A thread has come to an instruction that the core leaves to Python, with the words that were asked for."""
+
+    scene: Scene
+    op: Op
+    thread: int
+    values: Sequence[int]
+
+    @property
+    def who(self) -> str:
+        return f"{self.scene.threads.name(self.thread)} in {self.op.name}"
+
+    def bytes_at(self, address: int) -> memoryview:
+        assert self.scene.run
+        return self.scene.run.bytes_at(self.thread, address % 2**64)
+
+
+@narrates
+def reached(scene: Scene, event: Event) -> None:
+    scene.program.reactions[event.pc](Reached(scene, scene.ops[event.pc], event.thread, event.values))

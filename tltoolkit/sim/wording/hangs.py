@@ -1,0 +1,81 @@
+"""Say who waits for what, when a run cannot go on."""
+
+from math import inf
+
+from tltoolkit.errors import UndecidedError
+from tltoolkit.findings import Rule
+from tltoolkit.sim.faults import Fault
+from tltoolkit.sim.scene import Event, Scene, Wait, narrates
+from tltoolkit.sim.wording.accesses import place
+
+_MOST_LISTED = 6
+
+
+def _note(scene: Scene, event: Event, rule: Rule, what: str, cause: int | None = None, order: float = 0) -> None:
+    threads = scene.threads.names(event.threads)
+    scene.waits.append(
+        Wait(rule, scene.ops[event.pc], threads, what, None if cause is None else scene.ops[cause], order)
+    )
+
+
+@narrates
+def spins(scene: Scene, event: Event) -> None:
+    _note(scene, event, Rule.HANG, f"{place(scene, event)} to change, which no thread that can run will do")
+
+
+@narrates
+def waits_at_mbarrier(scene: Scene, event: Event) -> None:
+    lacks = f"{event.pending} of its {event.expected} arrivals"
+    if event.pending_bytes:
+        lacks += f" and has {abs(event.pending_bytes)} bytes too {'few' if event.pending_bytes > 0 else 'many'}"
+    phase = f"phase {event.phase} (parity {event.phase % 2}) of the mbarrier at {scene.shared_place(event.offset)}"
+    _note(scene, event, Rule.MBARRIER, f"{phase}, which lacks {lacks}", event.cause)
+
+
+@narrates
+def waits_for_mask(scene: Scene, event: Event) -> None:
+    _note(scene, event, Rule.BAD_MASK, "the other lanes in their mask")
+
+
+@narrates
+def waits_for_warp(scene: Scene, event: Event) -> None:
+    unit = "warpgroup" if scene.ops[event.pc].mnemonic == "wgmma" else "warp"
+    _note(scene, event, Rule.BAD_MASK, f"the rest of their {unit}")
+
+
+@narrates
+def waits_at_barrier(scene: Scene, event: Event) -> None:
+    needed = f"{event.count} threads" if event.count else "the whole block"
+    what = f"barrier {event.number}, which has {event.arrived} threads and needs {needed}"
+    _note(scene, event, Rule.DIVERGENT_BARRIER, what, order=event.opened)
+
+
+@narrates
+def waits_for_cluster(scene: Scene, event: Event) -> None:
+    _note(scene, event, Rule.DIVERGENT_BARRIER, "the rest of the cluster", order=inf)
+
+
+@narrates
+def hang(scene: Scene, event: Event) -> None:
+    """One finding, under the likeliest cause. The events just before it have said who waits."""
+    waits, fix = sorted(scene.waits, key=lambda each: each.order), None
+    if Rule.DIVERGENT_BARRIER in scene.log:
+        waits.sort(key=lambda each: each.rule != Rule.DIVERGENT_BARRIER)
+    parts = [f"{each.threads} at {each.op.name} for {each.what}" for each in waits]
+    message = f"the kernel hangs. Waiting: {'; '.join(parts[:_MOST_LISTED])}{'; ...' * (len(parts) > _MOST_LISTED)}"
+    if event.unstarted:
+        resident, unstarted = (count * scene.threads.blocks for count in (event.resident, event.unstarted))
+        card = f"An {scene.arch} with {scene.multiprocessors} multiprocessor{'s' * (scene.multiprocessors > 1)}"
+        message += f". {card} holds {resident} such blocks at once and all of them wait, so {unstarted} never start"
+        fix = f"launch at most {resident} blocks, or let a block wait only for blocks that have started"
+    raise Fault(waits[0].rule, waits[0].op, message, fix, waits[0].cause)
+
+
+@narrates
+def step_limit(scene: Scene, event: Event) -> None:
+    advice = "run a smaller problem, or raise the limit with --max-steps"
+    if event.polls:
+        advice = f"it is polling global memory, perhaps for a write that this launch never makes. If not, {advice}"
+    raise UndecidedError(
+        f"the run reached the limit of {scene.max_steps} steps at {scene.ops[event.pc].name}{scene.log.place}; {advice}"
+    )
