@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from probes.forms import load, register_kind
 from probes.probe import STORAGE, Probe, bits_of, expand, noise
 from tltoolkit.isa.arrays import Array, numpy_dtype
 
@@ -52,21 +53,13 @@ def _values(seed: str, name: str) -> Array:
 
 
 def _register(name: str, number: int) -> str:
-    return (
-        f"%p{number}"
-        if name == "p"
-        else "%" + {8: "h", 16: "h", 32: "r", 64: "d"}[32 if name == "n" else bits_of(name)] + str(number)
-    )
+    return f"%{register_kind(name)}{number}"
 
 
 def _probe(opcode: str, result: str, *sources: str, tail: str = "") -> Probe:
     lines = ["mad.wide.u32 %at, %t, 8, %in;"]
     for number, name in enumerate(sources, 1):
-        place, register = f"[%at+{8 * THREADS * (number - 1)}]", _register(name, number)
-        load = f"ld.global.b{32 if name in 'np' else bits_of(name)}"
-        lines.append(
-            f"{load} %i, {place}; setp.ne.u32 {register}, %i, 0;" if name == "p" else f"{load} {register}, {place};"
-        )
+        lines.append(load(name, _register(name, number), f"[%at+{8 * THREADS * (number - 1)}]"))
     lines.append(
         f"{opcode} {', '.join(_register(name, number) for number, name in enumerate((result, *sources)))}{tail};"
     )

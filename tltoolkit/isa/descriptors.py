@@ -36,15 +36,6 @@ def swizzled_chunk(row: Any, chunk: Any, swizzle_bytes: int) -> Any:
     return chunk ^ (row // (128 // swizzle_bytes) % (swizzle_bytes // CORE_ROW_BYTES))
 
 
-def swizzled_address(address: Any, swizzle_bytes: int) -> Any:
-    """The hardware swizzles by address bits, so a pattern starts at a multiple of eight of its rows."""
-    if not swizzle_bytes:
-        return address
-    row, within = divmod(address, swizzle_bytes)
-    chunk, byte = divmod(within, CORE_ROW_BYTES)
-    return row * swizzle_bytes + swizzled_chunk(row, chunk, swizzle_bytes) * CORE_ROW_BYTES + byte
-
-
 class Descriptor(NamedTuple):
     """The fields of a wgmma matrix descriptor, in bytes."""
 
@@ -52,7 +43,6 @@ class Descriptor(NamedTuple):
     leading_bytes: int
     stride_bytes: int
     swizzle_bytes: int
-    base_offset: int
 
     @classmethod
     def decode(cls, bits: int) -> "Descriptor":
@@ -60,7 +50,7 @@ class Descriptor(NamedTuple):
             bits >> shift << DESCRIPTOR_UNIT_BITS & DESCRIPTOR_ADDRESS_MASK for shift in (0, 16, 32)
         )
         swizzle = next(width for width, code in _DESCRIPTOR_SWIZZLE_CODES.items() if code == bits >> 62 & 3)
-        return cls(start, leading, stride, swizzle, bits >> 49 & 7)
+        return cls(start, leading, stride, swizzle)
 
     def offset(self, row: Any, k: Any, element_bytes: int, k_major: bool) -> Any:
         """How far from `start` the element (row, k) lies before it is swizzled. Takes ints or arrays."""

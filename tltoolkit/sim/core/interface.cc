@@ -89,7 +89,6 @@ tlt_run* tlt_start(const tlt_launch* launch) {
 }
 
 const char* tlt_advance(tlt_run* run) {
-
     const tlt::DefaultArithmetic arithmetic;
     try {
         if (!run->grid) {

@@ -21,7 +21,6 @@ using s64 = std::int64_t;
 
 constexpr int kWarp = 32;
 constexpr int kWarpgroupWarps = 4;
-constexpr int kWarpgroup = kWarp * kWarpgroupWarps;
 
 // One bit for each lane.
 using Lanes = u32;

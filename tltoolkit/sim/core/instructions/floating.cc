@@ -24,7 +24,6 @@ float fused_to_odd(float a, float b, float c) {
 
 // Softmax spends its time here, and the C library's exp2 does not vectorise. The series is good to 1e-16.
 float power_of_two(float exponent) {
-
     constexpr double kRounder = 0x1.8p52 + 1023; // adding it leaves the biased whole part in the low bits
     const double limited = std::min(std::max(-200.0, double{exponent}), 200.0);
     const double shifted = limited + kRounder;

@@ -63,6 +63,9 @@ bool Clocks::knows_own(Agent earlier, Time time, int thread) const {
 }
 
 void Clocks::release(const ThreadSet& threads, Vector& into) const {
+    if (into.empty()) {
+        clear(into);
+    }
     each_view(threads, [&](u32 view, const ThreadSet& /*those*/) { join(into, views_[view].known); });
     const Time now = last_release_ = cluster_.now;
     for (size_t at = 0; at < own_.size(); ++at) {

@@ -41,7 +41,6 @@ class Clocks {
     explicit Clocks(const Cluster& cluster);
     void reset();
 
-    Vector blank() const { return Vector(starts_.back()); }
     void clear(Vector& vector) const { vector.assign(starts_.back(), 0); }
     static void join(Vector& into, const Vector& other);
 
@@ -72,7 +71,7 @@ class Clocks {
     // When an ordinary access could last become known to another thread.
     Time last_release() const { return last_release_; }
 
-    // Adds to `into` all that any of `threads` knows.
+    // Adds to `into` all that any of `threads` knows. An empty vector stands for one that knows nothing.
     void release(const ThreadSet& threads, Vector& into) const;
     void acquire(const ThreadSet& threads, const Vector& vector);
     // Like `acquire`, where `vector` already holds all that these threads know.

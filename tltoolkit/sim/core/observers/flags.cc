@@ -22,11 +22,7 @@ class Flags : public Observer {
             const ThreadSet threads(cluster_.launch.warps, {access.warp, same});
             rest &= ~same;
             if (request.use != Use::read) {
-                const auto [flag, is_new] = released_.try_emplace(offset);
-                if (is_new) {
-                    clocks_.clear(flag->second);
-                }
-                clocks_.release(threads, flag->second);
+                clocks_.release(threads, released_[offset]);
             }
             if (const auto flag = released_.find(offset); flag != released_.end() && instruction.is(Trait::polls)) {
                 clocks_.acquire(threads, flag->second);

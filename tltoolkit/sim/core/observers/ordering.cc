@@ -44,7 +44,7 @@ class Ordering : public Observer {
 
     void exited(const ThreadSet& threads) override {
         for (int block = 0; block < cluster_.launch.blocks; ++block) {
-            release(cluster_.launch.in_block(threads, block), departed_[block]);
+            clocks_->release(cluster_.launch.in_block(threads, block), departed_[block]);
         }
     }
 
@@ -53,7 +53,7 @@ class Ordering : public Observer {
     void synchronised(Warp warp) override {
         const ThreadSet threads(cluster_.launch.warps, warp);
         scratch_.clear();
-        release(threads, scratch_);
+        clocks_->release(threads, scratch_);
         clocks_->meet(threads, scratch_);
     }
 
@@ -76,7 +76,7 @@ class Ordering : public Observer {
         if (barrier.arrived.empty()) {
             barriers_[barrier.index()].clear();
         }
-        release(threads, barriers_[barrier.index()]);
+        clocks_->release(threads, barriers_[barrier.index()]);
     }
 
     void completed(const Barrier& barrier, const ThreadSet& waiting) override {
@@ -89,7 +89,7 @@ class Ordering : public Observer {
         }
     }
 
-    void arrived_in_cluster(const ThreadSet& threads) override { release(threads, in_cluster_); }
+    void arrived_in_cluster(const ThreadSet& threads) override { clocks_->release(threads, in_cluster_); }
 
     void completed_in_cluster() override {
         std::swap(done_in_cluster_, in_cluster_);
@@ -147,14 +147,6 @@ class Ordering : public Observer {
 
         Vector& at_end_of(u32 phase) { return last[phase % last.size()]; }
     };
-
-    // An empty vector stands for one that knows nothing.
-    void release(const ThreadSet& threads, Vector& into) {
-        if (into.empty()) {
-            clocks_->clear(into);
-        }
-        clocks_->release(threads, into);
-    }
 
     Cluster& cluster_;
     std::unique_ptr<Clocks> clocks_;

@@ -98,8 +98,7 @@ class ReadLog {
         } else {
             file_merged();
         }
-        entries_.clear();
-        std::ranges::fill(is_logged_, 0);
+        clear();
     }
 
     // A long log has read a table again and again. Records that differ only in their lanes become one.
