@@ -115,7 +115,7 @@ def trials(rng: np.random.Generator) -> Iterator[Trial]:
 def ends_on_the_cpu(trial: Trial) -> bool:
     from tltoolkit.sim.plans import run_launch_plan
 
-    return run_launch_plan(parse(trial.kernel.ptx), trial.plan, trial.arrays[:-1])[2]
+    return run_launch_plan(parse(trial.kernel.ptx), trial.plan, trial.arrays[:-1]).finished
 
 
 def store(trial: Trial, folder: Path) -> None:

@@ -33,8 +33,8 @@ def run(probe):
     output = np.full(probe.output_bytes, 0xFF, np.uint8)
     if not probe.map_arguments:
         inputs = [probe.input, output.view(probe.input.dtype)]
-        (_, output), findings, _ = run_launch_plan(ptx.parse(probe.ptx), probe.plan, inputs)
-        return output.view(np.uint8), findings
+        result = run_launch_plan(ptx.parse(probe.ptx), probe.plan, inputs)
+        return result.buffers[1].view(np.uint8), result.findings
     device, buffers = Device("sm_90"), {"source": aligned(probe.input), "target": aligned(output)}
     tensor_map = encode(device, device.map(buffers[probe.map_arguments["buffer"]]), **probe.map_arguments)
     launched = device.launch(

@@ -24,7 +24,7 @@ from tltoolkit.inspection.simulating import simulate
 from tltoolkit.isa.arrays import Array
 from tltoolkit.isa.launch_sizes import sizes
 from tltoolkit.mre.cpu_gemm import run_gemm
-from tltoolkit.sim.launch import MAX_STEPS
+from tltoolkit.sim.options import MAX_STEPS, RunOptions
 from tltoolkit.sim.running import UnfinishedError
 
 _MOST_PRODUCTS_IN_FULL = 2**32
@@ -64,6 +64,11 @@ class _Run(NamedTuple):
 @click.option(
     "--max-steps", metavar="N", type=int, default=MAX_STEPS, help=f"Give up after N instructions. Default: {MAX_STEPS}."
 )
+@click.option(
+    "--schedules", metavar="N", type=int, help="Try N orders of warps and blocks. Default: as a budget of steps allows."
+)
+@click.option("--seed", metavar="N", type=int, default=0, help="The number of the first order to try. Default: 0.")
+@click.option("--profile", is_flag=True, help="Count bank conflicts and sectors by source line.")
 @findings.options
 @output.json_option
 def command(
@@ -71,6 +76,9 @@ def command(
     arguments: tuple[str, ...],
     save: Path | None,
     max_steps: int,
+    schedules: int | None,
+    seed: int,
+    profile: bool,
     sarif: Path | None,
     config: Path | None,
     as_json: bool,
@@ -80,7 +88,7 @@ def command(
 
     DIR is a result folder, or a folder of them: each is compared with NumPy. FILE is PTX.
     """
-    ledger = Ledger(config, sarif)
+    ledger, options = Ledger(config, sarif), RunOptions(max_steps, schedules, seed, profile)
     runs: list[_Run] = []
     broken: list[InputError] = []
     if os.path.isdir(source):  # noqa: PTH112  (Path raises on a long name)
@@ -91,13 +99,13 @@ def command(
             for path in folders:
                 target = save / path.name if save and folders[1:] else save
                 try:
-                    runs.append(_run_folder(ResultFolder.open(path), target, max_steps))
+                    runs.append(_run_folder(ResultFolder.open(path), target, options))
                 except InputError as error:
                     broken.append(error if str(path) in str(error) else InputError(f"{path}: {error}"))
                 advance(path.name)
     else:
         with redirect_stdout(io.StringIO()) as printed:
-            runs.append(_run_file(source, arguments, save, max_steps, launch)._replace(printed=printed.getvalue()))
+            runs.append(_run_file(source, arguments, save, options, launch)._replace(printed=printed.getvalue()))
     results = [_judge(run, ledger.add(run.file, run.findings)) for run in runs]
     undecided = [
         UndecidedError(f"{each['file']}: {each['reason']}") for each in results if each["status"] == "undecided"
@@ -130,21 +138,22 @@ def _unfinished(file: str, error: UndecidedError, folder: Path | None = None) ->
     return _Run(file, found, str(error), is_complete=False, folder=folder)
 
 
-def _run_folder(folder: ResultFolder, save: Path | None, max_steps: int) -> _Run:
+def _run_folder(folder: ResultFolder, save: Path | None, options: RunOptions) -> _Run:
     """The PTX is taken as it now is, so that one can try what deleting a fence does."""
     file, plan, gemm = folder.path / PTX, folder.launch_plan(), folder.evidence.gemm
-    most_in_full = _MOST_PRODUCTS_IN_FULL if max_steps >= MAX_STEPS else _MOST_PRODUCTS_IN_FEWER_STEPS
+    most_in_full = _MOST_PRODUCTS_IN_FULL if options.max_steps >= MAX_STEPS else _MOST_PRODUCTS_IN_FEWER_STEPS
     tiles = folder.evidence.selection["tiles"] if prod(gemm.shape) > most_in_full else None
     try:
-        run = run_gemm(gemm, ptx.parse(read_text(file), str(file)), plan, max_steps, sampled_tiles=tiles)
+        run = run_gemm(gemm, ptx.parse(read_text(file), str(file)), plan, options, sampled_tiles=tiles)
     except UndecidedError as error:
         return _unfinished(str(file), error, folder.path)
     _save(dict(enumerate(run.buffers)), save)
-    values = run.wrong or ("exact on small integers" if run.finished else "no values")
-    return _Run(str(file), run.findings, f"ran {run.scope}: {values}", run.finished, bool(run.wrong), folder.path)
+    finished = run.simulation.finished
+    values = run.wrong or ("exact on small integers" if finished else "no values")
+    return _Run(str(file), run.findings, f"ran {run.scope}: {values}", finished, bool(run.wrong), folder.path)
 
 
-def _run_file(file: str, texts: Sequence[str], save: Path | None, max_steps: int, launch: dict[str, Any]) -> _Run:
+def _run_file(file: str, texts: Sequence[str], save: Path | None, options: RunOptions, launch: dict[str, Any]) -> _Run:
     if file != "-" and not os.path.lexists(file):
         raise InputError(f"{file} does not exist; give a PTX file or a result folder")
     if missing := [f"--{name}" for name in ("grid", "block") if launch[name] is None]:
@@ -157,13 +166,13 @@ def _run_file(file: str, texts: Sequence[str], save: Path | None, max_steps: int
             raise InputError(f"--save would overwrite the input {target}; choose another folder")
     try:
         arguments = [argument for argument, _ in read]
-        options = {
+        given = {
             "cluster": cluster,
             "shared_bytes": launch["shared"],
             "kernel": launch["kernel"],
             "arch": launch["arch"],
         }
-        run = simulate(Path(file), arguments, grid=grid, block=block, max_steps=max_steps, **options)
+        run = simulate(Path(file), arguments, grid=grid, block=block, **given, **vars(options))
     except UndecidedError as error:
         return _unfinished(file, error)
     _save(run.buffers, save)

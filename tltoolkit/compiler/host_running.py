@@ -12,7 +12,6 @@ import numpy as np
 from tltoolkit import ptx
 from tltoolkit.compiler.host_program import HostProgram, Node, Parameter
 from tltoolkit.errors import InputError, UndecidedError
-from tltoolkit.findings import Finding
 from tltoolkit.isa.archs import parse_arch
 from tltoolkit.isa.arrays import Array, numpy_dtype
 from tltoolkit.isa.descriptors import TENSOR_MAP_L2_PROMOTIONS, TENSOR_MAP_SWIZZLES, TENSOR_MAP_TYPES
@@ -21,7 +20,8 @@ from tltoolkit.sim.executor import Executor, choose_kernel
 from tltoolkit.sim.host_arrays import as_array, copy_arguments
 from tltoolkit.sim.launch import LaunchShape
 from tltoolkit.sim.memory import POISON, Memory
-from tltoolkit.sim.running import Simulation, UnfinishedError
+from tltoolkit.sim.options import RunOptions
+from tltoolkit.sim.running import Simulation, UnfinishedError, in_sequence
 
 # How TVM's calling convention describes a value: the codes of its kinds, and the numbers of the fields.
 _INTEGER, _BOOLEAN, _FLOAT, _TENSOR = 1, 2, 3, 7
@@ -91,18 +91,11 @@ class _Ended(Exception):
 
 
 class _Host:
-    def __init__(self, text: str, target: str, max_steps: int) -> None:
-        self.module, self.executor, self.max_steps = (
-            ptx.parse(text),
-            Executor(parse_arch(target), Memory(is_private=True)),
-            max_steps,
-        )
+    def __init__(self, text: str, target: str, options: RunOptions) -> None:
+        self.module, self.options = ptx.parse(text), options
+        self.executor = Executor(parse_arch(target), Memory(is_private=True))
         self.variables: dict[str, Any] = {}
         self.runs: list[Simulation] = []
-
-    @property
-    def findings(self) -> list[Finding]:
-        return list(dict.fromkeys(each for run in self.runs for each in run.findings))
 
     def value(self, node: Node) -> Any:
         match node:
@@ -158,21 +151,21 @@ class _Host:
         )
         shape = LaunchShape.of(kernel, grid, block, cluster, sizes.get("tirx.use_dyn_shared_memory", 0))
         try:
-            self.runs.append(self.executor.launch(self.module, kernel, arguments, shape, self.max_steps))
+            self.runs.append(self.executor.launch(self.module, kernel, arguments, shape, self.options))
         except UnfinishedError as error:
-            raise UnfinishedError(str(error), [*self.findings, *error.findings]) from None
+            raise UnfinishedError(str(error), [*in_sequence(self.runs, {}).findings, *error.findings]) from None
         if not self.runs[-1].finished:
             raise _Ended
 
 
 def run_host_program(
-    program: HostProgram, text: str, target: str, arguments: Sequence[object], max_steps: int
+    program: HostProgram, text: str, target: str, arguments: Sequence[object], options: RunOptions
 ) -> Simulation:
     """`text` is the PTX of its kernels. Arrays are copied, as `simulate` does it."""
     if len(arguments) != len(program.parameters):
         names = ", ".join(each.name for each in program.parameters)
         raise InputError(f"{program.name} takes {len(program.parameters)} arguments ({names}), not {len(arguments)}")
-    host = _Host(text, target, max_steps)
+    host = _Host(text, target, options)
     shapes = {
         at: _shape(each, program.parameters[at])
         for at, each in enumerate(arguments)
@@ -195,8 +188,7 @@ def run_host_program(
         pass
     except ZeroDivisionError:
         raise InputError(f"with these arguments, the host code of {program.name} divides by zero") from None
-    finished, steps = all(each.finished for each in host.runs), sum(each.steps for each in host.runs)
-    return Simulation(buffers, host.findings, finished, steps)
+    return in_sequence(host.runs, buffers)
 
 
 def _shape(argument: Any, parameter: Parameter) -> tuple[int, ...]:

@@ -32,17 +32,25 @@ class Kernel:
         ptx = compile_cuda(cuda, target, options)
         return cls(target, cuda, ptx, assemble(ptx, target).cubin)
 
-    def simulate(self, *arguments: object, function: str | None = None, max_steps: int | None = None) -> "Simulation":
+    def simulate(
+        self,
+        *arguments: object,
+        function: str | None = None,
+        max_steps: int | None = None,
+        schedules: int | None = None,
+        seed: int = 0,
+        profile: bool = False,
+    ) -> "Simulation":
         """Run the function on the CPU, with all its launches, and report the races and faults in that run.
 
         The arguments are the function's own, in its order: NumPy arrays or PyTorch tensors, and numbers. Their shapes
         decide the launches. Arrays are copied, and the results are in `Simulation.buffers`, by position. `function`
-        chooses among several in a module. `max_steps` is the limit for each launch.
+        chooses among several in a module. The other options are those of `tltoolkit.simulate`, for each launch.
 
         Raises InputError for an argument that does not fit, and UndecidedError as `tltoolkit.simulate` does.
         """
         from tltoolkit.compiler.host_running import run_host_program
-        from tltoolkit.sim.launch import MAX_STEPS
+        from tltoolkit.sim.options import MAX_STEPS, RunOptions
 
         programs = {each.name: each for each in self._programs}
         if not programs:
@@ -50,9 +58,8 @@ class Kernel:
         name = function or ("main" if len(programs) > 1 else next(iter(programs)))
         if name not in programs:
             raise InputError(f"there is no function {name!r}; give one of {', '.join(programs)} as `function`")
-        return run_host_program(
-            programs[name], self.ptx, self.target, arguments, MAX_STEPS if max_steps is None else max_steps
-        )
+        options = RunOptions(MAX_STEPS if max_steps is None else max_steps, schedules, seed, profile)
+        return run_host_program(programs[name], self.ptx, self.target, arguments, options)
 
     @property
     def _blocks(self) -> dict[str, tuple[int, ...]]:

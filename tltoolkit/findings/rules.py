@@ -64,6 +64,22 @@ class Rule(Enum):
         "Nothing orders two accesses to shared memory, of which one is a write",
         "put a barrier between them",
     )
+    GLOBAL_RACE = (
+        "Nothing orders two accesses to global memory, of which one is a write",
+        "within a block, put a barrier between them; between blocks, use atomics, release and acquire, or two launches",
+    )
+    UNINITIALISED = (
+        "A value from memory that nothing has written reaches global memory, an address or a branch",
+        "write that memory first, zero-filling any padding, or select the value away; multiplying by zero keeps a NaN",
+    )
+    CLUSTER_LIFETIME = (
+        "A block's shared memory is in use before the block is known to have started, or when it may have exited",
+        "put a cluster barrier before the first use of a peer's shared memory, and another after the last",
+    )
+    UNDEFINED = (
+        "An instruction is used in a way that the PTX ISA leaves undefined, and that no other rule covers",
+        "keep to what the ISA requires of the instruction",
+    )
     HANG = (
         "Threads spin on memory that no thread that can run will change",
         "check who is to write the value that the loop waits for, and that it gets that far",
@@ -71,6 +87,16 @@ class Rule(Enum):
     ASSERTION = (
         "A device assert fails, or the kernel runs `trap`",
         "mend the input or the code that the kernel's own check objects to",
+    )
+    BANK_CONFLICT = (
+        "An access to shared memory takes several times as many passes over the banks as it could",
+        "pad each row by the width of one access, or swizzle the columns",
+        Severity.WARNING,
+    )
+    UNCOALESCED = (
+        "An access to global memory touches several times as many sectors as its bytes need",
+        "let neighbouring lanes reach neighbouring addresses, or go through a tile in shared memory",
+        Severity.WARNING,
     )
     EXPECT = (
         "No instruction matches an expected pattern",

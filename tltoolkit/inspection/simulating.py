@@ -15,8 +15,9 @@ from tltoolkit.sim import tensor_maps
 from tltoolkit.sim.arguments import require_list
 from tltoolkit.sim.executor import Executor, arch_for, choose_kernel
 from tltoolkit.sim.host_arrays import copy_arguments, in_place
-from tltoolkit.sim.launch import MAX_STEPS, LaunchShape
+from tltoolkit.sim.launch import LaunchShape
 from tltoolkit.sim.memory import Memory
+from tltoolkit.sim.options import MAX_STEPS, RunOptions
 from tltoolkit.sim.running import Simulation
 
 _MOST_MULTIPROCESSORS = 1024
@@ -33,6 +34,9 @@ def simulate(
     kernel: str | None = None,
     max_steps: int = MAX_STEPS,
     arch: str | None = None,
+    schedules: int | None = None,
+    seed: int = 0,
+    profile: bool = False,
 ) -> Simulation:
     """Run a kernel on the CPU, and report the races and faults in that run. Needs no GPU and no TVM.
 
@@ -45,13 +49,17 @@ def simulate(
     The launch must be within the limits of `arch`, by default the PTX's own target. CUDA C++ is compiled for `arch`,
     by default sm_90a. What the kernel prints goes to standard output when it ends.
 
+    Several orders of warps and blocks are tried: `schedules` of them, or as many as a budget of steps allows, starting
+    with number `seed`. With `profile`, bank conflicts and sectors are counted.
+
     Raises InputError for a bad launch, and UndecidedError at an unsupported instruction or the limit on steps.
     """
     require_list(arguments)
+    options = RunOptions(max_steps, schedules, seed, profile)
     module, function = _find_kernel(read_object(ptx, BuildOptions(parse_target(arch or DEFAULT_TARGET))), kernel)
     shape = LaunchShape.of(function, grid, block, cluster, shared_bytes)
     executor = Executor(parse_arch(arch) if arch else arch_for(module), Memory(is_private=True))
-    return executor.launch(module, function, copy_arguments(executor.memory, arguments), shape, max_steps)
+    return executor.launch(module, function, copy_arguments(executor.memory, arguments), shape, options)
 
 
 class Device:
@@ -126,6 +134,9 @@ class Device:
         shared_bytes: int | None = None,
         kernel: str | None = None,
         max_steps: int = MAX_STEPS,
+        schedules: int | None = None,
+        seed: int = 0,
+        profile: bool = False,
     ) -> Simulation:
         """Like `simulate`, but arrays are read and written in place, with their own strides.
 
@@ -138,7 +149,9 @@ class Device:
         if loadable_as(module.target, str(arch)) is None:
             raise InputError(f"{function.name} is built for {module.target}, which does not run on {arch}")
         shape = LaunchShape.of(function, grid, block, cluster, shared_bytes)
-        return self._executor.launch(module, function, arguments, shape, max_steps)
+        return self._executor.launch(
+            module, function, arguments, shape, RunOptions(max_steps, schedules, seed, profile)
+        )
 
     def _read(self, ptx: object) -> list[Any]:
         """The same PTX is one module, whose variables last."""

@@ -14,21 +14,25 @@ from tltoolkit.gemm import Gemm, reference
 from tltoolkit.isa.arrays import Array
 from tltoolkit.mre.samples import choose_sample
 from tltoolkit.ptx import Module
-from tltoolkit.sim.launch import MAX_STEPS
+from tltoolkit.sim.options import DEFAULT_OPTIONS, RunOptions
 from tltoolkit.sim.plans import UNWRITTEN, run_launch_plan
+from tltoolkit.sim.running import Simulation
 
 MAX_ELEMENTS = 2**27
 
 
 @dataclass(frozen=True)
 class GemmRun:
-    findings: Sequence[Finding]
+    simulation: Simulation
     wrong: str | None
     """What is wrong with the values, if anything."""
     scope: str
     """What ran and was compared."""
     buffers: Sequence[Array]
-    finished: bool = True
+
+    @property
+    def findings(self) -> Sequence[Finding]:
+        return self.simulation.findings
 
     @property
     def passed(self) -> bool:
@@ -48,7 +52,7 @@ def run_gemm(
     gemm: Gemm,
     module: Module,
     plan: LaunchPlan,
-    max_steps: int = MAX_STEPS,
+    options: RunOptions = DEFAULT_OPTIONS,
     *,
     sampled_tiles: Mapping[str, Any] | None = None,
 ) -> GemmRun:
@@ -57,12 +61,12 @@ def run_gemm(
         raise UndecidedError(f"the matrices of {gemm.shape} are over the CPU run's limit of 2^27 elements each")
     sample = None if sampled_tiles is None else choose_sample(gemm, sampled_tiles, plan)
     a, b = reference.small_integers(gemm, np.random.default_rng(0))
-    arrays, findings, finished = run_launch_plan(
-        module, plan, (a, b), max_steps, (lambda launch: sample.clusters[launch.kernel]) if sample else None
+    run = run_launch_plan(
+        module, plan, (a, b), options, (lambda launch: sample.clusters[launch.kernel]) if sample else None
     )
-    buffers = arrays[: len(plan.buffers)]
-    if not finished:
-        return GemmRun(findings, None, f"{gemm.shape}, not to its end", buffers, finished=False)
+    buffers = list(run.buffers.values())[: len(plan.buffers)]
+    if not run.finished:
+        return GemmRun(run, None, f"{gemm.shape}, not to its end", buffers)
     output = buffers[-1]
     is_written = _written(output)
     owed, scope = np.ones(output.shape, np.bool_), f"all of {gemm.shape}"
@@ -72,7 +76,7 @@ def run_gemm(
     # A block that adds parts of K also reaches beside the sampled tiles, where no part was computed.
     compared = is_written & owed if plan.workspaces else is_written
     problems = (_missing(owed & ~is_written), _differing(gemm, a, b, output, compared))
-    return GemmRun(findings, "; ".join(filter(None, problems)) or None, scope, buffers)
+    return GemmRun(run, "; ".join(filter(None, problems)) or None, scope, buffers)
 
 
 def _missing(is_missing: Array) -> str | None:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from math import prod
-from numbers import Real
 
 from tltoolkit.errors import InputError, UndecidedError
 from tltoolkit.isa.archs import DEFAULT_TARGET, Arch, arch_before, find_arch, parse_arch
@@ -18,8 +17,9 @@ from tltoolkit.sim.addresses import RANK_SHIFT, WINDOWS
 from tltoolkit.sim.arguments import pack_arguments
 from tltoolkit.sim.faults import TooDeep
 from tltoolkit.sim.instructions.loads import ParameterBytes
-from tltoolkit.sim.launch import MAX_STEPS, LaunchShape
+from tltoolkit.sim.launch import LaunchShape
 from tltoolkit.sim.memory import Memory
+from tltoolkit.sim.options import DEFAULT_OPTIONS, RunOptions
 from tltoolkit.sim.program import Program
 from tltoolkit.sim.running import Simulation, run_in_core
 from tltoolkit.sim.scene import Scene
@@ -29,7 +29,6 @@ from tltoolkit.sim.variables import Statics, space_of_symbol
 
 MAX_LOCAL_BYTES = 1 << 28
 _MOST_OPERATIONS_TO_DEEPEN = 30_000
-_HIGHEST_STEP_LIMIT = 2_000_000_000
 _GRID_WORKSPACE_BYTES = 64
 
 
@@ -72,12 +71,10 @@ class Executor:
         kernel: Function,
         arguments: Sequence[object],
         shape: LaunchShape,
-        max_steps: int = MAX_STEPS,
+        options: RunOptions = DEFAULT_OPTIONS,
         samples: Sequence[int] | None = None,
     ) -> Simulation:
         """Arrays are used in place. With `samples`, only the clusters with those numbers run."""
-        if not isinstance(max_steps, Real) or not 1 <= max_steps <= _HIGHEST_STEP_LIMIT:
-            raise InputError(f"the limit on steps must be from 1 to {_HIGHEST_STEP_LIMIT}")
         shape.check(kernel, self.arch)
         if id(module) not in self._loaded:
             self._loaded[id(module)] = _Loaded(module, Statics(module, self.memory))
@@ -87,7 +84,7 @@ class Executor:
             loaded.programs[kernel.name] = program, depth
             try:
                 with self.memory.for_one_launch() as place:
-                    return self._run(program, loaded.statics, place, arguments, shape, int(max_steps), samples)
+                    return self._run(program, loaded.statics, place, arguments, shape, options, samples)
             except TooDeep as deeper:  # start again, with recursion inlined further
                 if len(program.linked.ops) > _MOST_OPERATIONS_TO_DEEPEN or depth >= MAX_CALL_DEPTH:
                     raise UndecidedError(
@@ -103,7 +100,7 @@ class Executor:
         place: Callable[[str, bytes], int],
         arguments: Sequence[object],
         shape: LaunchShape,
-        max_steps: int,
+        options: RunOptions,
         samples: Sequence[int] | None,
     ) -> Simulation:
         linked, threads = program.linked, Threads(shape)
@@ -113,9 +110,9 @@ class Executor:
                 f"the threads of a cluster need more local memory than the limit of {MAX_LOCAL_BYTES} bytes"
             )
         parameters, buffers = pack_arguments(program, self.memory, place, arguments)
-        if prod(shape.clusters) > max_steps and samples is None:
+        if prod(shape.clusters) > options.max_steps and samples is None:
             raise UndecidedError(
-                f"a grid of {prod(shape.grid)} blocks cannot run within the limit of {max_steps} steps"
+                f"a grid of {prod(shape.grid)} blocks cannot run within the limit of {options.max_steps} steps"
             )
         specials = special_values(shape, threads, self.arch, self.multiprocessors, shared_bytes)
 
@@ -136,7 +133,7 @@ class Executor:
             return statics.address(key, linked)
 
         in_order = sorted(set(arrays.values()), key=lambda each: each.start)
-        scene = Scene(program, shape, threads, self.arch, self.multiprocessors, self.memory, in_order, {}, max_steps)
+        scene = Scene(program, shape, threads, self.arch, self.multiprocessors, self.memory, in_order, {}, options)
         resident = shape.resident_clusters(self.arch, self.multiprocessors, shared_bytes)
         finished, steps = run_in_core(scene, value_of, parameters, lambda: statics.constant, resident, samples)
         return Simulation(buffers, list(scene.log.findings(linked)), finished, steps)

@@ -11,7 +11,6 @@ from tltoolkit.isa.features import Feature
 from tltoolkit.isa.launch_sizes import Dims, block_dims, dims
 from tltoolkit.ptx.model import Function
 
-MAX_STEPS = 100_000_000
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 
 

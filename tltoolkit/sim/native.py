@@ -36,7 +36,7 @@ class _Launch(ctypes.Structure):
             ("code numbers constants presets initial steering", Words),
             ("own_rows block_threads block_warps cluster_blocks clusters resident_clusters", c_uint64),
             ("samples", Words),
-            ("max_steps", c_uint64),
+            ("max_steps profiles", c_uint64),
             ("readable writable", Words),
             ("parameters constant_memory frame", Region),
             ("shared_arrays", Words),

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tltoolkit.evidence.launch import Argument, Launch, LaunchPlan
-from tltoolkit.findings import Finding
 from tltoolkit.isa.arrays import Array, numpy_dtype
 from tltoolkit.ptx import Module
 from tltoolkit.sim.executor import Executor, arch_for, choose_kernel
-from tltoolkit.sim.launch import MAX_STEPS, LaunchShape, TensorMap
+from tltoolkit.sim.launch import LaunchShape, TensorMap
 from tltoolkit.sim.memory import Memory
+from tltoolkit.sim.options import DEFAULT_OPTIONS, RunOptions
+from tltoolkit.sim.running import Simulation, in_sequence
 
 UNWRITTEN = 0x7F
 """What every byte of an output holds at first. In any type that is NaN, or a very large number."""
@@ -20,10 +21,10 @@ def run_launch_plan(
     module: Module,
     plan: LaunchPlan,
     inputs: Sequence[Array],
-    max_steps: int = MAX_STEPS,
+    options: RunOptions = DEFAULT_OPTIONS,
     choose_clusters: Callable[[Launch], Sequence[int]] | None = None,
-) -> tuple[list[Array], list[Finding], bool]:
-    """The buffers and workspaces afterwards, the findings, and whether it ran to its end.
+) -> Simulation:
+    """Its `buffers` are the plan's, and then the workspaces.
 
     `inputs` are the plan's first buffers, and are copied. `choose_clusters` gives the numbers of the clusters of a
     launch to run. Without it all run.
@@ -38,16 +39,16 @@ def run_launch_plan(
             array[...] = inputs[at]
         else:
             array.view(np.uint8)[...] = UNWRITTEN
-    findings: list[Finding] = []
+    runs = []
     for launch in plan.launches:
         arguments = [_argument(each, launch, arrays) for each in launch.arguments]
         kernel = choose_kernel([module], launch.kernel)[1]
         sizes = LaunchShape.of(kernel, launch.grid, launch.block, launch.cluster, launch.shared_bytes)
-        run = executor.launch(module, kernel, arguments, sizes, max_steps, choose_clusters and choose_clusters(launch))
-        findings += run.findings
+        run = executor.launch(module, kernel, arguments, sizes, options, choose_clusters and choose_clusters(launch))
+        runs.append(run)
         if not run.finished:
             break
-    return list(arrays.values()), findings, run.finished
+    return in_sequence(runs, dict(enumerate(arrays.values())))
 
 
 def _argument(argument: Argument, launch: Launch, arrays: dict[str, Array]) -> Array | TensorMap:

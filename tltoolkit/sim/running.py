@@ -36,6 +36,12 @@ class Simulation:
     """The instructions that ran. One that many threads ran together counts once."""
 
 
+def in_sequence(runs: Sequence[Simulation], buffers: Mapping[int, Array]) -> Simulation:
+    """Several launches as one run."""
+    findings = list(dict.fromkeys(each for run in runs for each in run.findings))
+    return Simulation(buffers, findings, all(run.finished for run in runs), sum(run.steps for run in runs))
+
+
 class UnfinishedError(UndecidedError):
     """The run could not go on. `findings` are those that it had made by then."""
 
@@ -78,7 +84,8 @@ def run_in_core(
         clusters=clusters,
         resident_clusters=resident_clusters,
         samples=np.array(samples or ()),
-        max_steps=scene.max_steps,
+        max_steps=int(scene.options.max_steps),
+        profiles=scene.options.profile,
         parameters=native.Region(WINDOWS["param"], len(parameters), parameters.ctypes.data),
         constant_memory=native.Region(WINDOWS["const"], len(constant), constant.ctypes.data),
         frame=native.Region(WINDOWS["local"], program.frame.size),
@@ -141,7 +148,7 @@ class _Progress:
             done, total = (count * scene.threads.blocks for count in (answer.clusters, self._clusters))
             print(
                 f"Running {scene.program.linked.kernel.name[:60]}: {done} of {total} blocks done "
-                f"after {seconds:.0f} s, and {answer.steps} of at most {scene.max_steps} steps",
+                f"after {seconds:.0f} s, and {answer.steps} of at most {scene.options.max_steps} steps",
                 file=sys.stderr,
                 flush=True,
             )

@@ -13,6 +13,7 @@ from tltoolkit.sim.faults import Log
 from tltoolkit.sim.launch import LaunchShape
 from tltoolkit.sim.memory import Memory
 from tltoolkit.sim.native import Run
+from tltoolkit.sim.options import RunOptions
 from tltoolkit.sim.threads import Threads
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Scene:
     """In the order of their addresses."""
     window_sizes: dict[str, int]
     """The bytes of local, param and const memory."""
-    max_steps: int
+    options: RunOptions
     log: Log = field(default_factory=Log)
     waits: list[Wait] = field(default_factory=list)
     printed: list[str] = field(default_factory=list)

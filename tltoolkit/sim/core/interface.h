@@ -49,6 +49,7 @@ struct tlt_launch {
     uint64_t resident_clusters; /* how many the card holds at once */
     struct tlt_words samples;   /* if not empty, the number in the grid of each of the `clusters` */
     uint64_t max_steps;
+    uint64_t profiles; /* whether to count bank conflicts and sectors */
 
     struct tlt_regions readable;
     struct tlt_regions writable;

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <unordered_set>
+#include <vector>
 
 #include "access.h"
 

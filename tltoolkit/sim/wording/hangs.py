@@ -76,6 +76,5 @@ def step_limit(scene: Scene, event: Event) -> None:
     advice = "run a smaller problem, or raise the limit with --max-steps"
     if event.polls:
         advice = f"it is polling global memory, perhaps for a write that this launch never makes. If not, {advice}"
-    raise UndecidedError(
-        f"the run reached the limit of {scene.max_steps} steps at {scene.ops[event.pc].name}{scene.log.place}; {advice}"
-    )
+    limit, place = scene.options.max_steps, scene.ops[event.pc].name + scene.log.place
+    raise UndecidedError(f"the run reached the limit of {limit} steps at {place}; {advice}")
