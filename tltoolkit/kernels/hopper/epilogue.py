@@ -13,12 +13,13 @@ from tvm.script import tirx as T
 from tltoolkit.gemm import Gemm
 from tltoolkit.isa.descriptors import CORE_ROW_BYTES, CORE_ROWS, swizzled_chunk
 from tltoolkit.isa.fragments import accumulator_fragment
+from tltoolkit.kernels.hopper.split_k_workspace import is_padded, workspace_shape
 from tltoolkit.kernels.hopper.tiles import CONSUMER_ROWS, STAGING_SLOTS, WARP_ROWS, HopperTiles
 from tltoolkit.kernels.matmul import index_dtype
 from tltoolkit.kernels.wgmma import neighbours
 from tltoolkit.tir.compat.decorators import inline
 
-_STORE = "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group"
+_STORE = "cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group"
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,10 @@ def define_epilogue(gemm: Gemm, tiles: HopperTiles) -> Epilogue:
 
     stage = stage_16_bit if in_pairs else stage_32_bit
 
+    def in_map(row: Any, col: Any) -> tuple[Any, ...]:
+        pitch = workspace_shape(gemm, tiles)[2]
+        return (col % pitch, col // pitch, row) if is_padded(gemm, tiles) else (col, row)
+
     @inline
     def through_tma(results: Any, panel: Any, origin: Any, out: Output) -> None:
         """Through two slots of this warp's own, so warps never wait for each other."""
@@ -112,8 +117,8 @@ def define_epilogue(gemm: Gemm, tiles: HopperTiles) -> Epilogue:
         # Publishes the panel to lane 0. InjectFenceProxy puts the fence that TMA needs in front of it.
         T.cuda.warp_sync()
         if out.lane == 0:
-            corner = T.meta_var((origin[1] + panel * panel_cols, origin[0] + out.warp * WARP_ROWS))
-            T.ptx[_STORE](T.address_of(out.tensor_map), *corner, slot)
+            corner = T.meta_var(in_map(origin[0] + out.warp * WARP_ROWS, origin[1] + panel * panel_cols))
+            T.ptx[_STORE.format(rank=len(corner))](T.address_of(out.tensor_map), *corner, slot)
             T.ptx["cp.async.bulk.commit_group"]()
 
     @inline

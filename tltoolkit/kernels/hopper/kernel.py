@@ -20,7 +20,7 @@ from tltoolkit.isa.instructions import TensorInstruction
 from tltoolkit.kernels.hopper.epilogue import Output, define_epilogue
 from tltoolkit.kernels.hopper.operands import Maps, prefetch, staged_operands, tensor_map
 from tltoolkit.kernels.hopper.split_k_cluster import define_reduction, owner
-from tltoolkit.kernels.hopper.split_k_workspace import define_addition, workspace_shape
+from tltoolkit.kernels.hopper.split_k_workspace import define_addition, is_padded, padded_map, workspace_shape
 from tltoolkit.kernels.hopper.tile_order import output_origin, tile_origin, walk_along_k
 from tltoolkit.kernels.hopper.tiles import BARRIER_BYTES, CONSUMER_ROWS, REGISTERS, ROW_BYTES, WARP_ROWS, HopperTiles
 from tltoolkit.kernels.matmul import index_dtype
@@ -194,6 +194,8 @@ def pipelined_gemm(gemm: Gemm, instruction: TensorInstruction, tiles: HopperTile
                 T.ptx["cp.async.bulk.wait_group.read"](0)
 
     def describe_output(target: Any) -> Any:
+        if is_padded(gemm, tiles):
+            return padded_map(gemm, tiles, target)
         return tensor_map("c_map", target, stored.out, WARP_ROWS, tiles.panel_bytes) if tiles.tma_store else None
 
     @decorators.inline

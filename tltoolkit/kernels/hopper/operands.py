@@ -1,5 +1,6 @@
 """How A and B travel by TMA, and how wgmma finds them in shared memory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -29,13 +30,19 @@ def tensor_map(name: str, matrix: Any, dtype: DType, box_rows: int, box_bytes: i
     Boxes may hang over the edges: TMA reads zeros there and writes nothing.
     """
     rows, cols = int(matrix.shape[0]), prod(map(int, matrix.shape[1:]))
-    dims, pitch, box, steps = (cols, rows), T.int64(cols * dtype.bytes), (box_bytes // dtype.bytes, box_rows), (1, 1)
+    return encode_map(name, matrix, dtype, (cols, rows), (cols,), (box_bytes // dtype.bytes, box_rows))
+
+
+def encode_map(
+    name: str, matrix: Any, dtype: DType, dims: Sequence[int], pitches: Sequence[int], box: Sequence[int]
+) -> Any:
+    """All in elements, and innermost first. A box is swizzled as wide as it is."""
     handle = T.bind(T.tvm_stack_alloca("tensormap", 1), var=tirx.Var(name, T.TensorMap().ty))
     encoding = T.tensormap_encode_tiled(
-        *(handle, matrix.data, *dims, pitch, *box, *steps),
+        *(handle, matrix.data, *dims, *(T.int64(each * dtype.bytes) for each in pitches), *box, *[1] * len(dims)),
         descriptor_dtype=dtype.storage,
-        rank=2,
-        swizzle=TENSOR_MAP_SWIZZLES.index(box_bytes),
+        rank=len(dims),
+        swizzle=TENSOR_MAP_SWIZZLES.index(box[0] * dtype.bytes),
         # 256 is no faster, and a sixth slower on rows that do not start on sectors.
         l2_promotion=TENSOR_MAP_L2_PROMOTIONS.index(ROW_BYTES),
     )

@@ -11,7 +11,8 @@ from typing import Any
 from tvm.script import tirx as T
 
 from tltoolkit.gemm import Gemm
-from tltoolkit.kernels.hopper.tiles import HopperTiles
+from tltoolkit.kernels.hopper.operands import encode_map
+from tltoolkit.kernels.hopper.tiles import WARP_ROWS, HopperTiles
 from tltoolkit.kernels.tiles import ceil_div
 from tltoolkit.tir.compat.decorators import inline
 
@@ -21,6 +22,17 @@ _THREADS = 128
 def workspace_shape(gemm: Gemm, tiles: HopperTiles) -> tuple[int, int, int]:
     """Rows, parts, and the columns of whole tiles, so that no tile hangs over into the next part."""
     return gemm.shape.m, tiles.parts, tiles.grid(gemm)[1] * tiles.cluster[1] * tiles.n
+
+
+def is_padded(gemm: Gemm, tiles: HopperTiles) -> bool:
+    """Whether a workspace has columns beyond those of C. Their sums come from rows of B that are never fetched."""
+    return tiles.parts > 1 and workspace_shape(gemm, tiles)[2] > gemm.shape.n
+
+
+def padded_map(gemm: Gemm, tiles: HopperTiles, sums: Any) -> Any:
+    """A tensor map with the parts as a dimension of their own, so that TMA stores nothing in the padding."""
+    (rows, parts, pitch), box = workspace_shape(gemm, tiles), (tiles.panel_bytes // gemm.acc.bytes, 1, WARP_ROWS)
+    return encode_map("c_map", sums, gemm.acc, (gemm.shape.n, parts, rows), (pitch, parts * pitch), box)
 
 
 def define_addition(gemm: Gemm, tiles: HopperTiles) -> Callable[..., None]:
