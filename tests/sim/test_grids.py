@@ -14,7 +14,7 @@ WAITS = {
     "atomics": "while (atomicAdd(count, 0) < gridDim.x);",
     "volatile": "while (*(volatile int*)count < gridDim.x);",
     "backing off": "for (int ns = 8; *(volatile int*)count < gridDim.x; ns = min(2 * ns, 256)) __nanosleep(ns);",
-    "counting its tries": "int n = 0; while (*(volatile int*)count < gridDim.x) ++n; count[1] = n;",
+    "counting its tries": "int n = 0; while (*(volatile int*)count < gridDim.x) ++n; atomicMax(count + 1, n);",
     "plain loads": 'int n; do asm volatile("ld.global.s32 %0, [%1];" : "=r"(n) : "l"(count)); while (n < gridDim.x);',
 }
 UNPROVABLE = {
@@ -39,13 +39,14 @@ def buffers(blocks):
 @pytest.mark.parametrize("name", WAITS | UNPROVABLE)
 def test_a_grid_barrier_finishes(name):
     run = simulate(grid_barrier((WAITS | UNPROVABLE)[name]), buffers(132), grid=132, block=64)
-    assert not run.findings and run.buffers[1][132:].tolist() == list(range(132))[::-1]
+    assert run.buffers[1][132:].tolist() == list(range(132))[::-1]
+    assert [each.rule for each in run.findings] == ["global-race"] * (name == "plain loads")
 
 
 @pytest.mark.parametrize("name", WAITS)
 def test_a_block_that_can_never_start_is_a_hang(name):
     run = Device(multiprocessors=2).launch(grid_barrier(WAITS[name]), buffers(5), grid=5, block=1024, max_steps=50_000)
-    (finding,) = run.findings
+    (finding,) = (each for each in run.findings if each.rule != "global-race")
     assert (finding.rule, run.finished) == ("hang", False)
     assert "for argument 0+0 to change" in finding.message and "holds 4 such blocks" in finding.message
 

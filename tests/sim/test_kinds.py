@@ -29,7 +29,7 @@ RING = """
 if (T == 0) {{ for (int i = 0; i < 2; ++i) {{ INIT(full + i, 1) INIT(empty + i, {consumers}) }} }}
 __syncthreads();
 if (T == 64) for (int i = 0; i < 6; ++i) {{
-  AWAIT(empty + i % 2, {parity}) EXPECT(full + i % 2, {bytes})
+  AWAIT(empty + i % 2, {parity}) PTX("fence.proxy.async"); EXPECT(full + i % 2, {bytes})
   LOAD(s + 64 * (i % 2), in + 64 * i, 128, full + i % 2)
   LOAD(s + 64 * (i % 2) + 32, in + 64 * i + 32, 128, full + i % 2)
 }}
@@ -64,16 +64,12 @@ FAULTY = {
     "a warp sync between warps": ("s[T] = T; __syncwarp(); out[T] = s[T ^ 32];", "shared-race"),
     "a sync of half the lanes": ("s[T] = T; __syncwarp(0xffff << (T & 16)); out[T] = s[T ^ 16];", "warp-sync"),
     "different values to one place": ("s[0] = T; __syncthreads(); out[T] = s[0];", "shared-race"),
-    "a volatile flag": (
-        "volatile float* v = s; v[T] = 0; __syncthreads(); if (T == 0) while (!v[1]); if (T == 64) v[1] = 1;",
-        "shared-race",
-    ),
     "atomics beside the write that clears them": (
         "s[T] = 0; atomicAdd(s, 1); __syncthreads(); out[T] = s[0];",
         "shared-race",
     ),
     "one value from all, over what one of them read": (
-        "volatile float* v = s; if (T == 0) out[0] = v[0]; v[0] = 1; __syncthreads(); out[T] += v[0];",
+        "if (T == 0) out[0] = s[(int)in[0]]; s[0] = 1; __syncthreads(); out[T] += s[0];",
         "shared-race",
     ),
     "a read beside atomics": ("s[T] = 0; __syncthreads(); atomicAdd(s + T / 64, 1); out[T] = s[0];", "shared-race"),
@@ -145,6 +141,10 @@ CORRECT = {
         "do { seen = old; old = atomicCAS(p, seen, max(seen, T)); } while (old != seen); __syncthreads(); out[T] = *p;",
         127,
     ),
+    "a volatile flag": (
+        "volatile float* v = s; v[T] = 0; __syncthreads(); if (T == 0) while (!v[1]); if (T == 64) v[1] = 1;",
+        0,
+    ),
     "a wait on the clock": ("long long start = clock64(); while (clock64() - start < 9999); out[T] = 1;", 1),
     "the shared memory of cooperative groups": (
         'unsigned at; asm("mov.u32 %0, %%reserved_smem_offset_1;" : "=r"(at));'
@@ -207,7 +207,9 @@ def test_an_unrolled_loop_is_one_cause():
 
 def test_a_race_is_still_found_among_thousands_of_reads():
     reads = "for (int i = 0; i < 2500; ++i) x += ((volatile float*)s)[i ? (T * i + i / 512) % 512 : 999];"
-    result = run(f"float x = 0; {reads} out[T] = x; if (T == 0) s[999] = 1;")
+    result = run(
+        f"for (int i = T; i < 1024; i += 128) s[i] = 0; __syncthreads(); float x = 0; {reads} out[T] = x; if (T == 0) s[999] = 1;"
+    )
     assert [each.rule for each in result.findings] == ["shared-race"]
 
 

@@ -176,7 +176,9 @@ def _run_file(file: str, texts: Sequence[str], save: Path | None, options: RunOp
     except UndecidedError as error:
         return _unfinished(file, error)
     _save(run.buffers, save)
-    account = f"{'ran to its end' if run.finished else 'stopped at a fault'} in {run.steps} steps"
+    account = (
+        f"{'ran to its end' if run.finished else 'stopped at a fault'} in {run.steps} steps, under {run.schedules}"
+    )
     return _Run(file, run.findings, account, run.finished)
 
 

@@ -125,6 +125,7 @@ class _Host:
     def allocate(self, name: str, *factors: int) -> int:
         workspace = self.executor.memory.allocate(name, max(prod(factors), 0))
         workspace[:] = POISON
+        self.executor.memory.mark_unset(workspace)
         return self.executor.memory.address_of(workspace)
 
     def encode_tiled(self, options: Sequence[Any], address: int, *numbers: int) -> bytes:

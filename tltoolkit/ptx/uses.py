@@ -24,3 +24,12 @@ class Uses:
                     seen.update(op.writes)
                 else:
                     yield op, register
+
+    def reached_from(self, registers: Iterable[str], through: Callable[[Op], bool]) -> set[str]:
+        """These registers, and all that are computed from them by instructions that `through` accepts."""
+        pending = list(seen := set(registers))
+        while pending:
+            for op in filter(through, self._readers[pending.pop()]):
+                pending += set(op.writes) - seen
+                seen.update(op.writes)
+        return seen

@@ -7,6 +7,7 @@ registers together at the end, so a builder need not mind a register that is bot
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from tltoolkit.ptx.butterflies import summed_lanes
 from tltoolkit.ptx.layout import type_bits
 from tltoolkit.ptx.linking import LinkedKernel
 from tltoolkit.ptx.operands import Address, Not, Operand, Real, Symbol
@@ -38,6 +39,7 @@ class Flat(NamedTuple):
 class Coder:
     def __init__(self, linked: LinkedKernel, rows: RowFile, uses: Uses) -> None:
         self.linked, self.rows, self.uses, self.known = linked, rows, uses, vocabulary()
+        self.summed_lanes = summed_lanes(linked.ops, uses)
         self.start()
 
     def start(self) -> None:

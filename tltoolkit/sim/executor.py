@@ -135,8 +135,8 @@ class Executor:
         in_order = sorted(set(arrays.values()), key=lambda each: each.start)
         scene = Scene(program, shape, threads, self.arch, self.multiprocessors, self.memory, in_order, {}, options)
         resident = shape.resident_clusters(self.arch, self.multiprocessors, shared_bytes)
-        finished, steps = run_in_core(scene, value_of, parameters, lambda: statics.constant, resident, samples)
-        return Simulation(buffers, list(scene.log.findings(linked)), finished, steps)
+        first, coverage = run_in_core(scene, value_of, parameters, lambda: statics.constant, resident, samples)
+        return Simulation(buffers, first.findings, first.finished, first.steps, coverage)
 
 
 def _shared_memory(linked: LinkedKernel, shape: LaunchShape, arch: Arch) -> tuple[dict[str, SharedArray], int]:

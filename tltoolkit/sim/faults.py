@@ -1,12 +1,15 @@
 """What a run finds, and what ends it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from tltoolkit.errors import UndecidedError
-from tltoolkit.findings import Finding, Rule
+from tltoolkit.findings import Finding, Rule, Severity
 from tltoolkit.findings.reports import Report, findings
 from tltoolkit.ptx.linking import LinkedKernel, Op
+
+_RACES = (Rule.SHARED_RACE, Rule.WARP_SYNC, Rule.GLOBAL_RACE)
+_OF_ORDER = (*_RACES, Rule.MBARRIER, Rule.ASYNC_WAIT, Rule.DIVERGENT_BARRIER)
 
 
 class Fault(Exception):
@@ -31,6 +34,10 @@ def cannot_run(op: Op, missing: str) -> UndecidedError:
     )
 
 
+class BudgetSpent(Exception):
+    """A schedule has had its share of the budget, and is left unfinished."""
+
+
 class TooDeep(Exception):
     """A recursive call was reached that linking did not inline. The argument is the call."""
 
@@ -50,17 +57,34 @@ class Log:
     def __contains__(self, rule: Rule) -> bool:
         return rule in self._reports
 
-    def findings(self, linked: LinkedKernel) -> Iterator[Finding]:
+    def findings(self, linked: LinkedKernel) -> list[Finding]:
         # A missing block barrier also parts lanes of one warp. That is the same fault.
         wider = {op for key in self._reports.get(Rule.SHARED_RACE, ()) for op in key[:2]}
         found = []
         for rule, reports in self._reports.items():
             kept = [each for each in reports.values() if rule != Rule.WARP_SYNC or wider.isdisjoint(each[:2])]
             found += findings(rule, kept, linked)
-        # Races follow from barriers that were paired wrongly.
-        races = tuple(each for each in found if each.rule in (str(Rule.SHARED_RACE), str(Rule.WARP_SYNC)))
-        for finding in found:
-            if finding.rule == str(Rule.DIVERGENT_BARRIER):
-                yield replace(finding, consequences=races)
-            elif finding not in races or Rule.DIVERGENT_BARRIER not in self:
-                yield finding
+        # Races follow from barriers that were paired wrongly, and a read that races may come before the write.
+        racing = {
+            op.line for rule in _OF_ORDER for key in self._reports.get(rule, ()) for op in key[:2] if op and key[2]
+        }
+        found = _explained(
+            found,
+            _OF_ORDER,
+            lambda each: (
+                each.rule == str(Rule.UNINITIALISED)
+                and (each.sites[1].line in racing or Rule.DIVERGENT_BARRIER in self)
+            ),
+        )
+        return _explained(found, [Rule.DIVERGENT_BARRIER], lambda each: each.rule in map(str, _RACES))
+
+
+def _explained(found: list[Finding], causes: Collection[Rule], follows: Callable[[Finding], bool]) -> list[Finding]:
+    """Those that follow become consequences of the errors under the rules `causes`, if there are any."""
+    explaining = [each for each in found if each.rule in map(str, causes) and each.severity is Severity.ERROR]
+    following = tuple(filter(follows, found)) if explaining else ()
+    return [
+        replace(each, consequences=each.consequences + following) if each in explaining else each
+        for each in found
+        if each not in following
+    ]

@@ -43,7 +43,8 @@ class Memory:
         self._is_private, self._numbers = is_private, count(1)
         self._own: list[Span] = []
         self._mapped: dict[tuple[int, int, bool], Span] = {}
-        self.readable, self.writable = Regions(), Regions()
+        self.readable, self.writable, self.unset = Regions(), Regions(), Regions()
+        self._marks: list[Array] = []
 
     @property
     def buffers(self) -> list[Span]:
@@ -63,6 +64,11 @@ class Memory:
 
     def allocate_array(self, name: str, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
         return np.ndarray(shape, dtype, self.allocate(name, prod(shape) * dtype.itemsize))
+
+    def mark_unset(self, array: Array) -> None:
+        """An array from `allocate` now counts as fresh memory, which nothing has written."""
+        self._marks.append(np.full(array.nbytes, 0xFF, np.uint8))
+        self.unset.add(self.address_of(array), array.nbytes, self._marks[-1].ctypes.data)
 
     @contextmanager
     def for_one_launch(self) -> Iterator[Callable[[str, bytes], int]]:

@@ -36,8 +36,8 @@ class _Launch(ctypes.Structure):
             ("code numbers constants presets initial steering", Words),
             ("own_rows block_threads block_warps cluster_blocks clusters resident_clusters", c_uint64),
             ("samples", Words),
-            ("max_steps profiles", c_uint64),
-            ("readable writable", Words),
+            ("max_steps max_work schedule profiles", c_uint64),
+            ("readable writable unset", Words),
             ("parameters constant_memory frame", Region),
             ("shared_arrays", Words),
             ("block_shared_bytes smallest_access generic_base generic_shared_base rank_shift can_undo", c_uint64),
@@ -63,6 +63,7 @@ class Vocabulary(NamedTuple):
     roundings: Mapping[str, int]
     tallies: Mapping[str, int]
     queues: Mapping[str, int]
+    fences: Mapping[str, int]
     traits: Mapping[str, int]
 
 

@@ -39,6 +39,8 @@ def run_launch_plan(
             array[...] = inputs[at]
         else:
             array.view(np.uint8)[...] = UNWRITTEN
+            if choose_clusters is None:  # a sample leaves parts of a workspace unwritten
+                executor.memory.mark_unset(array)
     runs = []
     for launch in plan.launches:
         arguments = [_argument(each, launch, arrays) for each in launch.arguments]

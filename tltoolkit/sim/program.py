@@ -11,6 +11,7 @@ from tltoolkit.sim.coder import Coder, Flat, Reaction
 from tltoolkit.sim.faults import Unsupported, cannot_run
 from tltoolkit.sim.rows import RowFile
 from tltoolkit.sim.scene import Reached
+from tltoolkit.sim.schedules import order_matters
 from tltoolkit.sim.table import find_builder
 from tltoolkit.sim.traits import Traits
 from tltoolkit.sim.variables import Packing, space_of_symbol
@@ -24,10 +25,12 @@ class Program:
 
     def __init__(self, linked: LinkedKernel) -> None:
         regions, uses = structure(linked.ops), Uses(linked.ops)
-        self.linked, self.rows, self._traits = linked, RowFile(linked, regions), Traits(linked.ops, uses)
+        self.linked, self.uses, self.rows = linked, uses, RowFile(linked, regions)
+        self._traits = Traits(linked.ops, uses, self.rows.steering)
         self.smallest_access = self._traits.smallest_access
         self.is_recursive = any(op.mnemonic == "call" and isinstance(op.operands[1], Symbol) for op in linked.ops)
         """Whether a run may come to a call that was not inlined, and have to start again."""
+        self.order_matters = order_matters(linked.ops)
         self.reactions: dict[int, Reaction] = {}
         self.parameters = Packing.of(linked.parameters, "param")
         self.frame = Packing.of(
@@ -63,7 +66,7 @@ class Program:
         is_negated = guard != _NO_GUARD and isinstance(op.guard, Not)
         words = [guard, is_negated, rank, stop, traits, *self._stretch(registers), len(flats)]
         for code, results, sources, numbers in flats:
-            words += code, *self._stretch(numbers), len(results) + len(sources), *results, *sources
+            words += code, *self._stretch(numbers), len(results), len(results) + len(sources), *results, *sources
         return words
 
     def _build(self, op: Op) -> tuple[int, list[Flat]]:

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -15,9 +16,11 @@ from tltoolkit.isa.archs import WARP_THREADS
 from tltoolkit.isa.arrays import Array
 from tltoolkit.sim import native, wording  # noqa: F401  (fills the narrators)
 from tltoolkit.sim.addresses import GENERIC, RANK_SHIFT, WINDOWS, generic_offset
-from tltoolkit.sim.faults import Fault, TooDeep
+from tltoolkit.sim.faults import BudgetSpent, Fault, TooDeep
+from tltoolkit.sim.options import HIGHEST_STEP_LIMIT
 from tltoolkit.sim.rows import Late
 from tltoolkit.sim.scene import Scene
+from tltoolkit.sim.schedules import Attempt, Coverage, try_schedules
 
 _FIRST_PROGRESS_SECONDS = 3
 _MOST_SECONDS_BETWEEN_PROGRESS = 30
@@ -34,12 +37,15 @@ class Simulation:
     """False if the kernel hung or trapped, or made an access that would have stopped a GPU. A finding says which."""
     steps: int
     """The instructions that ran. One that many threads ran together counts once."""
+    schedules: Coverage = Coverage()  # noqa: RUF009  (it is frozen)
+    """As text, how many orders of warps and blocks were tried. The other fields but `findings` are of the first."""
 
 
 def in_sequence(runs: Sequence[Simulation], buffers: Mapping[int, Array]) -> Simulation:
     """Several launches as one run."""
     findings = list(dict.fromkeys(each for run in runs for each in run.findings))
-    return Simulation(buffers, findings, all(run.finished for run in runs), sum(run.steps for run in runs))
+    finished, steps = all(run.finished for run in runs), sum(run.steps for run in runs)
+    return Simulation(buffers, findings, finished, steps, sum((run.schedules for run in runs), Coverage()))
 
 
 class UnfinishedError(UndecidedError):
@@ -57,8 +63,8 @@ def run_in_core(
     constant_memory: Callable[[], Array],
     resident_clusters: int,
     samples: Sequence[int] | None,
-) -> tuple[bool, int]:
-    """Whether it ran to its end, and its steps. `value_of` gives what the program leaves to the launch.
+) -> tuple[Attempt, Coverage]:
+    """Under each schedule that is to be tried. `value_of` gives what the program leaves to the launch.
 
     Raises `TooDeep` with global memory as it was before.
     """
@@ -68,9 +74,11 @@ def run_in_core(
     constant = constant_memory()  # asking for the values has placed the variables
     scene.window_sizes |= {"local": program.frame.size, "param": len(parameters), "const": len(constant)}
     clusters = prod(scene.shape.clusters) if samples is None else len(samples)
-    with native.started(
+    start = partial(
+        native.started,
         readable=scene.memory.readable,
         writable=scene.memory.writable,
+        unset=scene.memory.unset,
         code=program.code,
         numbers=program.numbers,
         constants=constants,
@@ -84,8 +92,6 @@ def run_in_core(
         clusters=clusters,
         resident_clusters=resident_clusters,
         samples=np.array(samples or ()),
-        max_steps=int(scene.options.max_steps),
-        profiles=scene.options.profile,
         parameters=native.Region(WINDOWS["param"], len(parameters), parameters.ctypes.data),
         constant_memory=native.Region(WINDOWS["const"], len(constant), constant.ctypes.data),
         frame=native.Region(WINDOWS["local"], program.frame.size),
@@ -95,13 +101,27 @@ def run_in_core(
         generic_base=GENERIC,
         generic_shared_base=generic_offset("shared"),
         rank_shift=RANK_SHIFT,
-        can_undo=program.is_recursive,
-    ) as scene.run:
-        try:
-            return _advance_to_the_end(scene, scene.run, _Progress(scene, clusters))
-        finally:
-            if scene.printed:
-                print(*scene.printed, sep="", end="", flush=True)
+    )
+    options, warps = scene.options, threads.count // WARP_THREADS
+
+    def attempt(number: int, max_work: int | None) -> Attempt:
+        is_first, own = number == options.seed, scene if number == options.seed else scene.afresh()
+        # Warps that run one by one take a step each.
+        max_steps = min(int(options.max_steps) * (warps if number else 1), HIGHEST_STEP_LIMIT)
+        limits = {"max_steps": max_steps, "max_work": max_work or 0, "can_undo": program.is_recursive or not is_first}
+        with start(schedule=number, profiles=options.profile and is_first, **limits) as own.run:
+            try:
+                return _advance_to_the_end(own, own.run, number, _Progress(own, clusters))
+            finally:
+                if not is_first:
+                    own.run.undo()
+                elif own.printed:
+                    print(*own.printed, sep="", end="", flush=True)
+
+    first, coverage = try_schedules(attempt, options, warps, program.order_matters and warps * clusters > 1)
+    if first.obstacle:
+        raise UnfinishedError(str(first.obstacle), first.findings)
+    return first, coverage
 
 
 def _filled(rows: Mapping[Any, int], width: int, value_of: Callable[[Hashable], int | Array]) -> Array:
@@ -111,7 +131,7 @@ def _filled(rows: Mapping[Any, int], width: int, value_of: Callable[[Hashable], 
     return table
 
 
-def _advance_to_the_end(scene: Scene, run: native.Run, progress: "_Progress") -> tuple[bool, int]:
+def _advance_to_the_end(scene: Scene, run: native.Run, number: int, progress: "_Progress") -> Attempt:
     while True:
         answer = run.advance()
         ending: Exception | None = None
@@ -121,17 +141,21 @@ def _advance_to_the_end(scene: Scene, run: native.Run, progress: "_Progress") ->
             except Fault as fault:
                 scene.log.add(fault.rule, fault.report)
                 ending = fault
-            except UndecidedError as error:
+            except (UndecidedError, BudgetSpent) as error:
                 ending = error
             except TooDeep:
                 run.undo()
                 scene.printed.clear()
                 raise
-        if isinstance(ending, UndecidedError):
-            raise UnfinishedError(str(ending), list(scene.log.findings(scene.program.linked)))
         assert ending or answer.state != "stopped", "the core stopped, and gave no reason"
         if ending or answer.state == "finished":
-            return ending is None, answer.steps
+            found, obstacle = (
+                scene.log.findings(scene.program.linked),
+                ending if isinstance(ending, UndecidedError) else None,
+            )
+            return Attempt(
+                number, found, ending is None, answer.steps, answer.work, isinstance(ending, BudgetSpent), obstacle
+            )
         progress.tell(answer)
 
 

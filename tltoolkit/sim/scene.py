@@ -1,7 +1,7 @@
 """What it takes to put the events of one launch into words."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,7 +9,7 @@ from tltoolkit.findings import Rule
 from tltoolkit.isa.archs import Arch
 from tltoolkit.ptx.layout import SharedArray
 from tltoolkit.ptx.linking import Op
-from tltoolkit.sim.faults import Log
+from tltoolkit.sim.faults import BudgetSpent, Log
 from tltoolkit.sim.launch import LaunchShape
 from tltoolkit.sim.memory import Memory
 from tltoolkit.sim.native import Run
@@ -59,9 +59,15 @@ class Scene:
     options: RunOptions
     log: Log = field(default_factory=Log)
     waits: list[Wait] = field(default_factory=list)
+    unset_reads: dict[int, str] = field(default_factory=dict)
+    """By instruction, the first unset bytes that it read."""
     printed: list[str] = field(default_factory=list)
     print_room: int = _PRINTED
     run: Run | None = None
+
+    def afresh(self) -> "Scene":
+        """For another schedule of the same launch."""
+        return replace(self, log=Log(), waits=[], unset_reads={}, printed=[], print_room=_PRINTED)
 
     @property
     def ops(self) -> list[Op]:
@@ -74,11 +80,13 @@ class Scene:
         return top + 1024 - top % 1024
 
     def narrate(self, event: Event) -> None:
-        counts = self.shape.clusters
-        x, y, z = (event.cluster // prod(counts[:axis]) % counts[axis] for axis in range(3))
-        unit = "cluster" if self.threads.blocks > 1 else "block"
-        self.log.place = f" ({unit} {x},{y},{z})" if prod(counts) > 1 else ""
+        self.log.place = f" ({self.cluster_name(event.cluster)})" if prod(self.shape.clusters) > 1 else ""
         NARRATORS[event.kind](self, event)
+
+    def cluster_name(self, number: int) -> str:
+        counts = self.shape.clusters
+        x, y, z = (number // prod(counts[:axis]) % counts[axis] for axis in range(3))
+        return f"{'cluster' if self.threads.blocks > 1 else 'block'} {x},{y},{z}"
 
     def print(self, text: str) -> None:
         """Like a GPU's, the buffer for `printf` has an end."""
@@ -92,6 +100,10 @@ class Scene:
 
     def who(self, event: Event) -> str:
         return f"{self.threads.name(event.thread)} in {self.ops[event.pc].name}"
+
+    def global_place(self, address: int) -> str:
+        buffer = self.memory.nearest(address)
+        return f"{buffer.name}+{address - buffer.address}" if buffer else f"memory+{address}"
 
     def shared_place(self, offset: int) -> str:
         """From an offset in the cluster's shared memory."""
@@ -115,6 +127,11 @@ class Reached(NamedTuple):
     def bytes_at(self, address: int) -> memoryview:
         assert self.scene.run
         return self.scene.run.bytes_at(self.thread, address % 2**64)
+
+
+@narrates
+def budget_spent(_scene: Scene, _event: Event) -> None:
+    raise BudgetSpent
 
 
 @narrates

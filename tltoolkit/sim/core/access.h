@@ -61,10 +61,21 @@ struct Access {
     Lanes changed = 0;            // the items of a write that did not find their bytes there already
     Space space = Space::generic; // where they turned out to be; all shared memory is `shared`
     u8* base = nullptr;           // for shared memory, the start of the cluster's
+    u64 address = 0;              // in global memory, where the kernel sees `base`
+    const u8* buffer = nullptr;   // where the items lie side by side on their way; null for an atomic
     u32 lowest = 0;               // of the offsets
     u32 highest = 0;
     bool is_dense = false;            // the offsets of all 32 follow each other
     alignas(64) PerLane<u32> offsets; // an absent item has that of a present one
+};
+
+// Bytes of global memory that a unit, or an instruction for tensor maps, reaches for one thread.
+struct Stretch {
+    Request request;
+    int thread;
+    u64 address;
+    bool changes = true; // for a write: it did not find these bytes there already
+    s64 position = -1;   // of the bytes within a copy; negative for those of a tensor map
 };
 
 } // namespace tlt

@@ -1,5 +1,6 @@
 #include "cluster.h"
 
+#include <functional>
 #include <utility>
 
 namespace tlt {
@@ -9,6 +10,7 @@ namespace {
 constexpr int kPollsARound = 32;
 // After this many rounds a cluster gives way to others, whatever it reads and writes.
 constexpr int kRoundsATurn = 64;
+constexpr u64 kWorkOfStart = 32; // for each warp
 constexpr int kFruitlessRetries = 8;
 // Enough for all the blocks of the largest card to find that they hang, however low the limit on steps.
 constexpr u64 kFreeWaitingSteps = 10'000'000;
@@ -17,8 +19,8 @@ constexpr u64 kFreeWaitingSteps = 10'000'000;
 
 Cluster::Cluster(Launch& owner, int slot)
     : launch(owner), slot(slot), registers(owner.config, owner.threads), memory(owner),
-      scheduler(owner.program, owner.warps), barriers(*this), mbarriers(*this), warps(*this), spin(*this),
-      observers_(make_observers(*this)) {
+      scheduler(owner.program, owner.warps, owner.config.schedule), barriers(*this), mbarriers(*this), warps(*this),
+      spin(*this), observers_(make_observers(*this)) {
     for (size_t space = 0; space < watchers_.size(); ++space) {
         for (const auto& observer : observers_) {
             if (observer->watches(static_cast<Space>(space))) {
@@ -38,7 +40,8 @@ void Cluster::start(u64 cluster_number) {
     }
     registers.reset();
     memory.reset();
-    scheduler.reset(threads);
+    scheduler.reset(threads, number);
+    launch.work += kWorkOfStart * launch.warps;
     barriers.reset();
     mbarriers.reset();
     warps.reset();
@@ -79,6 +82,7 @@ Turn Cluster::run(u64 steps) {
 void Cluster::run_block(int pc, ThreadSet& threads) {
     const int start = pc;
     const int stop = launch.program[pc].stop;
+    const u64 warps_at_work = launch.config.max_work == 0 ? 0 : std::ranges::count_if(threads.words(), std::identity{});
     bool is_together = true;
     do {
         ++now;
@@ -86,6 +90,10 @@ void Cluster::run_block(int pc, ThreadSet& threads) {
     } while (is_together && pc < stop && !scheduler.ready.has(pc));
     scheduler.send(pc, threads);
     (spin.is_waiting() && launch.config.clusters > 1 ? launch.waiting_steps : launch.steps) += pc - start;
+    launch.work += warps_at_work * (pc - start);
+    if (launch.config.max_work != 0 && launch.work > launch.config.max_work) {
+        launch.events.stop("budget_spent", {{"pc", pc - 1}});
+    }
     if (launch.steps > launch.config.max_steps || launch.waiting_steps > launch.config.max_steps + kFreeWaitingSteps) {
         launch.events.stop("step_limit", {{"pc", pc - 1}, {"polls", spin.is_waiting() || has_waited_}});
     }
@@ -98,8 +106,10 @@ bool Cluster::run_instruction(int pc, ThreadSet& threads) {
         if (instruction.is(Trait::watched) || instruction.is(Trait::store)) {
             tell(&Observer::runs, pc, those);
         }
-        for (const Operation& operation : instruction.operations) {
-            operation.run(*this, operation, those);
+        for (const Operation& each : instruction.operations) {
+            operation = &each;
+            trace(&Observer::computes, each, those);
+            each.run(*this, each, those);
             if (instruction.diverts && !those.any()) {
                 return;
             }
@@ -108,6 +118,9 @@ bool Cluster::run_instruction(int pc, ThreadSet& threads) {
     if (instruction.guard < 0 && !instruction.diverts) {
         run_for(threads);
         return true;
+    }
+    if (instruction.guard >= 0) {
+        trace(&Observer::guards, pc, threads);
     }
     ThreadSet running = instruction.guard < 0 ? threads : registers.where(instruction.guard, threads);
     if (instruction.is_guard_negated) {

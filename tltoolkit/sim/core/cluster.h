@@ -48,7 +48,15 @@ class Cluster {
         }
     }
 
+    template <typename... Parameters, typename... Arguments>
+    void trace(void (Observer::*event)(Parameters...), const Arguments&... arguments) {
+        if (tracer != nullptr) [[unlikely]] {
+            (tracer->*event)(arguments...);
+        }
+    }
+
     void tell(const Access& access) {
+        launch.work += kWorkOfAccess;
         for (Observer* observer : watchers_[static_cast<int>(access.space)]) {
             observer->accessed(access);
         }
@@ -58,6 +66,8 @@ class Cluster {
         return std::ranges::all_of(observers_,
                                    [&](const auto& observer) { return observer->are_in_step(warp, other); });
     }
+
+    const Instruction& instruction() const { return launch.program[operation->pc]; }
 
     // A write has changed memory in this space.
     void note_change(Space space) {
@@ -69,7 +79,9 @@ class Cluster {
     const int slot;
     u64 number = 0;
     Time now = 0;
-    u64 timer_readings = 0; // a cluster does not age while others run
+    u64 timer_readings = 0;               // a cluster does not age while others run
+    const Operation* operation = nullptr; // the one that runs
+    Observer* tracer = nullptr;           // one that has asked to be told how values flow
     Registers registers;
     Memory memory;
     Scheduler scheduler;
@@ -79,6 +91,8 @@ class Cluster {
     Spin spin;
 
   private:
+    static constexpr u64 kWorkOfAccess = 4;
+
     void run_block(int pc, ThreadSet& threads);
     bool run_instruction(int pc, ThreadSet& threads);
     Turn rest(int pc, const ThreadSet& threads);

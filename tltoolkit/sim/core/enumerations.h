@@ -32,24 +32,45 @@ inline constexpr std::array kUpdateNames{"none", "add", "min", "max", "and", "or
 enum class Tally : u8 { none, popc, all, any };
 inline constexpr std::array kTallyNames{"none", "popc", "and", "or"};
 
-// Operations that are committed in groups.
-enum class Queue : u8 { copy, bulk, wgmma };
-inline constexpr std::array kQueueNames{"copy", "bulk", "wgmma"};
+// Operations that are committed in groups. A wait for `bulk` is for its reads, and one for `bulk_writes` for the rest.
+enum class Queue : u8 { copy, bulk, wgmma, bulk_writes };
+inline constexpr std::array kQueueNames{"copy", "bulk", "wgmma", "bulk_writes"};
+
+// What a fence orders. `grids` is the wait for the launches before this one.
+enum class Fence : u8 { memory, shared_proxy, global_proxy, mbarrier_init, tensor_map, grids };
+inline constexpr std::array kFenceNames{"memory",        "shared_proxy", "global_proxy",
+                                        "mbarrier_init", "tensor_map",   "grids"};
+
+// The threads among which a strong access or a fence has its effect.
+enum class Scope : u8 { block, cluster, gpu };
 
 // Facts about an instruction, one bit each.
 enum class Trait : u8 {
-    strong,      // it does not race with others of its kind
-    orders,      // as a flag or a lock does
-    polls,       // a loop may spin on it
-    async_proxy, // it reaches shared memory by the asynchronous proxy
-    copy,        // a cp.async that is no bulk copy
-    mbarrier,    // it uses one
-    aligned,     // a whole warp must run this very instruction
-    store,       // an `st` outside the frame
-    move,        // it only copies registers
-    watched,     // it is no wgmma, and touches a register that one uses
+    strong,         // it does not race with others of its kind within its scope
+    releases,       // an access, a fence or an arrival
+    acquires,       // an access, a fence or a wait
+    orders,         // it does one of those two, and is an access or a fence
+    block_scope,    // with neither of these,
+    cluster_scope,  // its scope is the card
+    observes,       // a strong read whose result is used
+    lockstep,       // a volatile load that no loop waits on
+    polls,          // a loop may spin on it
+    read_only,      // a load through the cache that is not kept coherent
+    async_proxy,    // it reaches shared memory by the asynchronous proxy
+    copy,           // a cp.async that is no bulk copy
+    bulk_load,      // from global into shared memory
+    bulk_store,     // out of shared memory
+    mbarrier,       // it uses one
+    relaxed_signal, // an arrival or a wait that orders no access
+    awaits_grids,   // griddepcontrol.wait
+    aligned,        // a whole warp must run this very instruction
+    store,          // an `st` outside the frame
+    move,           // it only copies registers
+    watched,        // it is no wgmma, and touches a register that one uses
 };
-inline constexpr std::array kTraitNames{"strong",   "orders",  "polls", "async_proxy", "copy",
-                                        "mbarrier", "aligned", "store", "move",        "watched"};
+inline constexpr std::array kTraitNames{
+    "strong",   "releases",       "acquires",     "orders",      "block_scope", "cluster_scope", "observes",
+    "lockstep", "polls",          "read_only",    "async_proxy", "copy",        "bulk_load",     "bulk_store",
+    "mbarrier", "relaxed_signal", "awaits_grids", "aligned",     "store",       "move",          "watched"};
 
 } // namespace tlt

@@ -44,6 +44,8 @@ class Events {
     // Whether this is the first time in the launch that a kind of event is about these two instructions in this way.
     bool is_new(std::string_view kind, int pc, int other_pc, int variant = 0);
 
+    bool has_seen(std::string_view kind, int pc, int other_pc) const { return seen_.contains({pc, other_pc, 0, kind}); }
+
     // The events since the last call.
     Field take();
 

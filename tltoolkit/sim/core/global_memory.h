@@ -16,24 +16,26 @@ class GlobalMemory {
   public:
     explicit GlobalMemory(const tlt_launch& launch)
         : readable_(launch.readable.data, launch.readable.count),
-          writable_(launch.writable.data, launch.writable.count), can_undo_(launch.can_undo != 0) {}
+          writable_(launch.writable.data, launch.writable.count), unset_(launch.unset.data, launch.unset.count),
+          can_undo_(launch.can_undo != 0) {}
 
     // The region that holds the byte at `address`, or one of no size.
-    tlt_region find(u64 address, bool writes) const {
-        const auto regions = writes ? writable_ : readable_;
-        const auto after = std::ranges::upper_bound(regions, address, {}, &tlt_region::address);
-        return after != regions.begin() && address - after[-1].address < after[-1].size ? after[-1] : tlt_region{};
+    tlt_region find(u64 address, bool writes) const { return find_in(writes ? writable_ : readable_, address); }
+
+    // The marks of the unset bits at `address`, or null if its buffer has none.
+    u8* marks_at(u64 address) const {
+        const tlt_region region = find_in(unset_, address);
+        return region.size == 0 ? nullptr : region.host + (address - region.address);
     }
+    bool has_marks() const { return !unset_.empty(); }
 
     bool can_undo() const { return can_undo_; }
 
     // Keeps a copy of the pages that are about to be written for the first time.
     void save(u64 address, u64 size) {
-        const tlt_region region = find(address, true);
-        const u64 start = address - region.address;
-        for (u64 page = start / kPageBytes * kPageBytes; page < start + size; page += kPageBytes) {
-            u8* host = region.host + page;
-            saved_.try_emplace(host, host, host + std::min(kPageBytes, region.size - page));
+        save_in(find(address, true), address, size);
+        if (const tlt_region marks = find_in(unset_, address); marks.size != 0) {
+            save_in(marks, address, size);
         }
     }
 
@@ -49,8 +51,22 @@ class GlobalMemory {
   private:
     static constexpr u64 kPageBytes = 4096;
 
+    static tlt_region find_in(std::span<const tlt_region> regions, u64 address) {
+        const auto after = std::ranges::upper_bound(regions, address, {}, &tlt_region::address);
+        return after != regions.begin() && address - after[-1].address < after[-1].size ? after[-1] : tlt_region{};
+    }
+
+    void save_in(const tlt_region& region, u64 address, u64 size) {
+        for (u64 page = address / kPageBytes * kPageBytes; page < address + size; page += kPageBytes) {
+            const u64 start = std::max(page, region.address) - region.address;
+            const u64 stop = std::min(page + kPageBytes - region.address, region.size);
+            saved_.try_emplace(region.host + start, region.host + start, region.host + stop);
+        }
+    }
+
     std::span<const tlt_region> readable_;
     std::span<const tlt_region> writable_;
+    std::span<const tlt_region> unset_;
     bool can_undo_;
     std::unordered_map<u8*, std::vector<u8>> saved_;
 };

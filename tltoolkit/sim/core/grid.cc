@@ -37,6 +37,8 @@ void Grid::end_turn(Turn turn) {
     finished += turn == Turn::finished ? 1 : 0;
     if (finished < total_) {
         choose_next();
+    } else {
+        current->tell(&Observer::launch_ended);
     }
 }
 
@@ -61,8 +63,9 @@ bool Grid::start_another() {
         current = residents_.back().cluster.get();
     }
     residents_[current->slot].is_live = true;
-    const tlt_words& samples = launch.config.samples;
-    current->start(samples.count != 0 ? samples.data[started_] : started_);
+    const tlt_launch& config = launch.config;
+    const u64 next = Schedule::cluster_in_turn(config.schedule, started_, total_, config.resident_clusters);
+    current->start(config.samples.count != 0 ? config.samples.data[next] : next);
     ++started_;
     return true;
 }

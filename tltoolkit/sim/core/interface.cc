@@ -41,7 +41,7 @@ std::string describe() {
     text.back() = ',';
     text += numbered("spaces", kSpaceNames) + numbered("elements", kElementNames) + numbered("updates", kUpdateNames);
     text += numbered("roundings", kRoundingNames) + numbered("tallies", kTallyNames) + numbered("queues", kQueueNames);
-    text += numbered("traits", kTraitNames) + "\"operations\":[";
+    text += numbered("fences", kFenceNames) + numbered("traits", kTraitNames) + "\"operations\":[";
     for (const Definition& each : definitions()) {
         text += json_object({{"name", each.name.c_str()}, {"results", each.results}, {"sources", each.sources}}) + ",";
     }
@@ -96,8 +96,11 @@ const char* tlt_advance(tlt_run* run) {
         }
         tlt::Grid& grid = *run->grid;
         const char* state = tlt::advance(grid);
-        run->answer = tlt::json_object(
-            {{"state", state}, {"steps", grid.launch.steps}, {"clusters", grid.finished}, grid.launch.events.take()});
+        run->answer = tlt::json_object({{"state", state},
+                                        {"steps", grid.launch.steps},
+                                        {"work", grid.launch.work},
+                                        {"clusters", grid.finished},
+                                        grid.launch.events.take()});
     } catch (const std::bad_alloc&) {
         return R"({"state":"out_of_memory"})";
     } catch (const std::exception& error) {

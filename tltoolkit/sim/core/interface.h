@@ -49,10 +49,13 @@ struct tlt_launch {
     uint64_t resident_clusters; /* how many the card holds at once */
     struct tlt_words samples;   /* if not empty, the number in the grid of each of the `clusters` */
     uint64_t max_steps;
+    uint64_t max_work; /* if not zero, the run is cut short after this much, as `Launch::work` counts it */
+    uint64_t schedule; /* the number of the order in which warps and clusters run: see `schedule.h` */
     uint64_t profiles; /* whether to count bank conflicts and sectors */
 
     struct tlt_regions readable;
     struct tlt_regions writable;
+    struct tlt_regions unset; /* for some of those, a bit for each bit that nothing has written yet */
     struct tlt_region parameters;
     struct tlt_region constant_memory;
     struct tlt_region frame;        /* of one thread; `host` is not used */
@@ -77,7 +80,7 @@ int tlt_vector_level(void);
 struct tlt_run* tlt_start(const struct tlt_launch* launch);
 
 /* Runs for some tens of milliseconds, and returns JSON that is valid until the next call: `state` (running, finished or
- * stopped), `steps`, `clusters` that have finished, and the new `events`. If the core itself fails, `state` is
+ * stopped), `steps`, `work`, `clusters` that have finished, and the new `events`. If the core itself fails, `state` is
  * out_of_memory, or bug with a `what`. */
 const char* tlt_advance(struct tlt_run* run);
 

@@ -125,6 +125,7 @@ void Memory::locate(Access& access, const Addresses& addresses, Lanes items) {
     access.items = items;
     access.space = window.space;
     access.base = window.base;
+    access.address = window.address;
     access.set_offsets(offsets);
 
     if (window.space == Space::shared) {

@@ -36,6 +36,7 @@ class Memory {
     std::span<u8> peek(u64 address, int thread);
 
     u8* shared() { return shared_.data(); }
+    size_t local_bytes() const { return size_t{frame_pitch_} * launch_.threads; }
 
   private:
     Window window_at(Space space, u64 address, int thread, bool writes);

@@ -10,7 +10,11 @@ namespace tlt {
 
 class Cluster;
 struct Barrier;
+struct Exchange;
+struct Fetch;
 struct Mbarrier;
+struct Multiplication;
+struct Operation;
 
 // Watches one cluster at a time.
 class Observer {
@@ -19,6 +23,8 @@ class Observer {
 
     virtual void started() {}
     virtual void stopped() {}
+    // The last cluster of the launch has finished.
+    virtual void launch_ended() {}
     virtual void exited(const ThreadSet& /*threads*/) {}
 
     // Before an instruction that is a `store` or is `watched`.
@@ -27,13 +33,15 @@ class Observer {
     // After the bytes have moved. Only observers that `watch` its space are told.
     virtual void accessed(const Access& /*access*/) {}
     virtual bool watches(Space /*space*/) const { return false; }
+    virtual void reached(const Stretch& /*stretch*/) {}
     // Whether a wgmma's read for one warp of a warpgroup would tell nothing that the same read for the other has not.
     virtual bool are_in_step(int /*warp*/, int /*other*/) const { return true; }
 
     // Whole warps have met with all that they have loaded, as in a shuffle or a matrix instruction.
     virtual void converged(const ThreadSet& /*threads*/) {}
     virtual void synchronised(Warp /*warp*/) {}
-    virtual void fenced_proxy(const ThreadSet& /*threads*/) {}
+    virtual void fenced(Fence /*fence*/, const ThreadSet& /*threads*/) {}
+    virtual void acquired_map(int /*thread*/, u64 /*address*/) {}
     virtual void committed(Queue /*queue*/, const ThreadSet& /*threads*/) {}
     virtual void waited(Queue /*queue*/, const ThreadSet& /*threads*/, int /*groups_left_open*/) {}
 
@@ -56,6 +64,23 @@ class Observer {
 
     virtual void fenced_wgmma(const ThreadSet& /*threads*/) {}
     virtual void issued_wgmma(int /*pc*/, const ThreadSet& /*threads*/) {}
+
+    // These tell how values flow, and only to the cluster's `tracer`. The first three come before the work is done.
+    virtual void guards(int /*pc*/, const ThreadSet& /*threads*/) {}
+    virtual void computes(const Operation& /*operation*/, const ThreadSet& /*threads*/) {}
+    virtual void begins_copy() {}
+    virtual void fetched(const Fetch& /*fetch*/) {}
+    virtual void multiplied(const Multiplication& /*multiplication*/) {}
+    // All are told of it whenever a shuffle reads a lane that takes no part.
+    virtual void exchanged(const Exchange& /*exchange*/) {}
+};
+
+// Lanes of a warp have met in a shuffle, a vote or the like.
+struct Exchange {
+    const Parked& met;
+    Warp warp;
+    const PerLane<Lanes>& members; // whom each lane meets
+    const PerLane<s32>* from;      // for a shuffle, the lane that each has read
 };
 
 // All the detectors, in the order in which they are to be told.

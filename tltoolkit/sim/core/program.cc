@@ -37,9 +37,10 @@ Program::Program(const tlt_launch& launch) {
         Instruction instruction{code.next(),      code.next<bool>(), code.next(), code.next(),
                                 code.next<u32>(), stretch(),         {}};
         for (int count = code.next(); count > 0; --count) {
-            const Definition& definition = definitions().at(code.next());
+            const int number = code.next();
+            const Definition& definition = definitions().at(number);
             const Words numbers = stretch();
-            instruction.operations.push_back({definition.run, size(), code.counted(), numbers});
+            instruction.operations.push_back({definition.run, size(), number, code.next(), code.counted(), numbers});
             instruction.diverts |= definition.diverts;
         }
         traits_ |= instruction.traits;

@@ -38,7 +38,9 @@ using Handler = void (*)(Cluster& cluster, const Operation& operation, ThreadSet
 struct Operation {
     Handler run;
     int pc;
-    Words rows; // results first
+    int code;
+    int results; // of the rows
+    Words rows;  // results first
     Words numbers;
 
     template <typename T = s32> T number(int index) const { return static_cast<T>(numbers[index]); }
@@ -69,10 +71,14 @@ struct Instruction {
     bool diverts = false;
 
     bool is(Trait trait) const { return (traits >> static_cast<int>(trait) & 1) != 0; }
+    Scope scope() const {
+        return is(Trait::block_scope) ? Scope::block : is(Trait::cluster_scope) ? Scope::cluster : Scope::gpu;
+    }
 };
 
 // In `code`, an instruction is its first five fields, a stretch of `numbers` and a count of operations. An operation is
-// its code, a stretch of `numbers`, and its rows after their count. A stretch is a start and a count.
+// its code, a stretch of `numbers`, a count of results, and its rows after their count. A stretch is a start and a
+// count.
 class Program {
   public:
     explicit Program(const tlt_launch& launch);

@@ -24,6 +24,9 @@ constexpr int kAddressRows = 3;
 
 class Registers {
   public:
+    // These follow the program's own rows. An observer may run an operation on them.
+    static constexpr int kSpareRows = 6;
+
     // A constant has one warp's words, which serve all.
     struct Row {
         const u32* words;
@@ -38,7 +41,7 @@ class Registers {
 
     Registers(const tlt_launch& launch, int threads) : threads_(threads), initial_(words_of(launch.initial)) {
         constexpr size_t kSkew = 16; // keeps the rows of 1024 threads from sharing cache sets
-        own_.resize(launch.own_rows * (threads + kSkew));
+        own_.resize((launch.own_rows + kSpareRows) * (threads + kSkew));
         banks_ = {{{own_.data(), threads + kSkew, kWarp},
                    {reinterpret_cast<const u32*>(launch.constants.data), kWarp, 0},
                    {reinterpret_cast<const u32*>(launch.presets.data), static_cast<size_t>(threads), kWarp}}};

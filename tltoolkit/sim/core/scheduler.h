@@ -2,16 +2,20 @@
 #pragma once
 
 #include "program.h"
+#include "schedule.h"
 
 namespace tlt {
 
 // Threads at one instruction run together. Those earliest in the program go first, so branches join again.
+// Unless the schedule has all warps in step, that holds for one warp at a time.
 // A live thread that is neither ready nor resting waits at a barrier, which holds it.
 class Scheduler {
   public:
-    Scheduler(const Program& program, int warps) : live(warps), program_(program) {}
+    Scheduler(const Program& program, int warps, u64 schedule)
+        : live(warps), program_(program), schedule_(schedule, warps) {}
 
-    void reset(const ThreadSet& threads) {
+    void reset(const ThreadSet& threads, u64 cluster) {
+        schedule_.reset(cluster);
         live = threads;
         ready.clear();
         resting.clear();
@@ -31,6 +35,9 @@ class Scheduler {
 
     // Moves the threads that are to run next into `threads`, and returns where they are.
     int take(ThreadSet& threads) {
+        if (!schedule_.is_in_step()) {
+            return take_one_warp(threads);
+        }
         const int pc =
             std::ranges::min_element(ready, {}, [&](const Group& each) { return program_[each.pc].rank; })->pc;
         threads.clear();
@@ -45,7 +52,19 @@ class Scheduler {
     u64 progress = 0; // counts whatever could end a wait on an mbarrier
 
   private:
+    int take_one_warp(ThreadSet& threads) {
+        const ThreadSet all = ready.all(live.warps());
+        const int warp = schedule_.choose([&](int each) { return all[each] != 0; });
+        const Group& group = *std::ranges::min_element(
+            ready, {}, [&](const Group& each) { return std::pair(each.threads[warp] == 0, program_[each.pc].rank); });
+        const int pc = group.pc;
+        threads = group.threads.within(warp, 1);
+        ready.remove(threads);
+        return pc;
+    }
+
     const Program& program_;
+    Schedule schedule_;
 };
 
 } // namespace tlt

@@ -47,6 +47,8 @@ def groups(code: Coder, op: Op) -> None:
         code.do("commit", numbers=[queue])
     if ordering.effect is not Effect.COMMIT:
         code.do("wait", numbers=[queue, left_open])
+        if "bulk" in op.has and "read" not in op.has:
+            code.do("wait", numbers=[code.known.queues["bulk_writes"], left_open])
 
 
 @instruction("cp.async.mbarrier.arrive", "noinc shared shared::cta", types="b64", operands=1)

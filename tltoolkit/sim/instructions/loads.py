@@ -1,10 +1,12 @@
 """Loads, stores and atomics, in every state space."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 from tltoolkit.ptx.layout import size_bytes, space_of, type_bits, vector_length
 from tltoolkit.ptx.linking import Op
-from tltoolkit.ptx.operands import Address, Operand, Symbol
+from tltoolkit.ptx.operands import Address, Operand, Symbol, registers_in
 from tltoolkit.sim.coder import Coder
 from tltoolkit.sim.faults import Unsupported, malformed
 from tltoolkit.sim.floats import scalar_of
@@ -67,7 +69,9 @@ def load(code: Coder, op: Op) -> None:
 @instruction("st", f"{_ACCESS} wb cg cs wt", types=IN_MEMORY, operands=(2, 3))
 def store(code: Coder, op: Op) -> None:
     space, value = space_named(op), code.vector(op.operands[1], last_type(op), vector_length(op))
-    code.do("store", code.address(op.operands[0], space), value, numbers=[code.known.spaces[space], access_bytes(op)])
+    alike = reduce(or_, (code.summed_lanes.get(each, 0) for each in registers_in(op.operands[1])), 0)
+    numbers = [code.known.spaces[space], access_bytes(op), alike if space not in ("local", "param") else 0]
+    code.do("store", code.address(op.operands[0], space), value, numbers=numbers)
 
 
 def reduction(code: Coder, update: str, type_name: str) -> list[int]:

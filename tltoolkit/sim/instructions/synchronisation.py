@@ -34,9 +34,25 @@ def cluster_barrier(code: Coder, op: Op) -> None:
     operands=range(3),
 )
 def fence(code: Coder, op: Op) -> None:
-    """Only the proxy fence does anything by itself. The others make atomics order, which `traits.py` sees to."""
-    if effect_of(op.opcode) is Effect.PROXY_FENCE:
-        code.do("fence_proxy")
+    spaces = {each.partition("::")[0] for each in op.modifiers} & {"shared", "global", "sync_restrict"}
+    if "tensormap::generic" in op.has and "acquire" in op.has:
+        if not op.operands:
+            raise malformed("the address of the tensor map is missing")
+        return code.do("acquire_map", code.address(op.operands[0], "generic"))
+    orders = {
+        "memory": op.has.isdisjoint(("proxy", "mbarrier_init")),
+        "shared_proxy": effect_of(op.opcode) is Effect.PROXY_FENCE,
+        "global_proxy": "async" in op.has and spaces <= {"global"},
+        "mbarrier_init": "mbarrier_init" in op.has,
+        "tensor_map": "tensormap::generic" in op.has,
+    }
+    for name in filter(orders.get, orders):
+        code.do("fence", numbers=[code.known.fences[name]])
+
+
+@instruction("griddepcontrol.wait", operands=0)
+def await_grids(code: Coder, _: Op) -> None:
+    code.do("fence", numbers=[code.known.fences["grids"]])
 
 
 def on_mbarrier(code: Coder, op: Op, name: str, place: Operand, *rows: Value, numbers: Sequence[int] = ()) -> None:

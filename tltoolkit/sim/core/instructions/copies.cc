@@ -16,14 +16,16 @@ void copy(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
         const Addresses sources = cluster.registers.addresses(operation.rows.subspan(kAddressRows), warp.number);
         const u32* counts = cluster.registers[operation.rows.back()].of(warp.number);
         const Lanes whole = warp.lanes & lanes_where([&](int lane) { return counts[lane] >= size; });
+        cluster.trace(&Observer::begins_copy);
         load_items(cluster, load, {warp.number, whole}, sources, items.bytes.data());
         for (const int lane : EachLane{warp.lanes & ~whole}) {
             u8* item = &items.bytes[size_t{size} * lane];
             std::memset(item, 0, size);
             if (Request part = load; counts[lane] != 0) {
                 part.size = counts[lane];
-                std::memcpy(item, cluster.memory.locate(part, sources[lane], warp.number * kWarp + lane).bytes,
-                            part.size);
+                const int thread = warp.number * kWarp + lane;
+                std::memcpy(item, cluster.memory.locate(part, sources[lane], thread).bytes, part.size);
+                cluster.tell(&Observer::reached, Stretch{part, thread, sources[lane], false, s64{size} * lane});
             }
         }
         store_items(cluster, store, warp, cluster.registers.addresses(operation.rows, warp.number), items.bytes.data());
@@ -74,17 +76,18 @@ void bulk_copy(Cluster& cluster, const Operation& operation, ThreadSet& threads)
             launch.offsets[chunk] = chunk * kChunkBytes;
         }
         BulkCopy bulk(cluster, operation, thread);
+        if (target_space != Space::global) {
+            bulk.deliver_by(rows.rest(), target_space, operation.number<bool>(2), is_from_shared);
+        }
         if (is_from_shared) {
             bulk.read_shared(source, kChunkBytes);
         } else {
-            bulk.read_global(source, launch.tile.data(), size);
+            bulk.read_global(source, 0, size);
         }
         if (target_space == Space::global) {
-            bulk.write_global(target, launch.tile.data(), size,
-                              {operation.number<Update>(3), operation.number<Element>(4)});
+            bulk.write_global(target, 0, size, {operation.number<Update>(3), operation.number<Element>(4)});
         } else {
-            bulk.write_shared(target, kChunkBytes,
-                              bulk.delivery(rows.rest(), target_space, operation.number<bool>(2), is_from_shared));
+            bulk.write_shared(target, kChunkBytes);
         }
     });
 }

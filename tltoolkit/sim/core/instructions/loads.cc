@@ -34,14 +34,31 @@ void load(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
     }
 }
 
-// Rows: the address, then the values.
+// Lanes that store one sum to one place, each rounded in its own way, all store that of the first. A GPU keeps any one.
+void settle_rounding(Items& items, u32 size, Lanes lanes, const Addresses& addresses, u32 alike) {
+    for (u32 bit = 1; bit < kWarp; bit *= 2) {
+        const auto repeats = [&](int lane) {
+            return ((lane & bit & alike) != 0) & (addresses[lane] == addresses[lane ^ bit]);
+        };
+        for (const int lane : EachLane{lanes & lanes << bit & lanes_where(repeats)}) {
+            std::memcpy(&items.bytes[size_t{size} * lane], &items.bytes[size_t{size} * (lane ^ bit)], size);
+        }
+    }
+}
+
+// Rows: the address, then the values. A third number may give the bits of a lane's number that the values were summed
+// over.
 void store(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
     const Request request = plain_request(operation, Use::write);
+    const u32 alike = operation.numbers.size() > 2 ? operation.number<u32>(2) : 0;
     Items items;
     for (const Warp warp : threads) {
+        const Addresses addresses = cluster.registers.addresses(operation.rows, warp.number);
         items.from_rows(cluster.registers, operation.rows.subspan(kAddressRows), warp.number, request.size);
-        store_items(cluster, request, warp, cluster.registers.addresses(operation.rows, warp.number),
-                    items.bytes.data());
+        if (alike != 0) {
+            settle_rounding(items, request.size, warp.lanes, addresses, alike);
+        }
+        store_items(cluster, request, warp, addresses, items.bytes.data());
     }
 }
 

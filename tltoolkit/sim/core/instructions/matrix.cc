@@ -29,6 +29,7 @@ void multiply_in_warp(Cluster& cluster, const Operation& operation, ThreadSet& t
             product.add(left + each * product.m * product.k, rows_of_b, right + each * product.k * product.n,
                         sum + each * product.m * product.n, a.element != Element::f64);
         }
+        tell_product(cluster, {warp.number, product, &a, &b, &c, d, rows_of_b, left, right});
         d.write(registers, warp.number, sum, product.saturates, scratch);
     }
 }

@@ -59,4 +59,32 @@ struct Product {
     bool saturates;
 };
 
+// A wgmma has brought A or B from shared memory into `Launch::tile`.
+struct Fetch {
+    bool is_left;
+    Element element;
+    bool is_k_major;
+    size_t k;
+    Words order; // of each eight rows of A or columns of B
+};
+
+// What one warp multiplies, one or more times over. A or B is null if it was fetched, and C if it is not added.
+struct Multiplication {
+    int warp;
+    const Product& product;
+    const Fragment* a;
+    const Fragment* b;
+    const Fragment* c;
+    const Fragment& d;
+    std::span<const u32> rows_of_b;
+    const double* left;
+    const double* right;
+};
+
+inline void tell_product(Cluster& cluster, const Multiplication& multiplication) {
+    constexpr size_t kProductsInWork = 256;
+    cluster.launch.work += multiplication.d.size() * multiplication.product.k / kProductsInWork;
+    cluster.trace(&Observer::multiplied, multiplication);
+}
+
 } // namespace tlt

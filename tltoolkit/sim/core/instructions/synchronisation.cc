@@ -41,8 +41,16 @@ void wait_in_cluster(Cluster& cluster, const Operation& operation, ThreadSet& th
     cluster.barriers.wait_in_cluster(operation.pc, threads);
 }
 
-void fence_proxy(Cluster& cluster, const Operation& /*operation*/, ThreadSet& threads) {
-    cluster.tell(&Observer::fenced_proxy, threads);
+// Numbers: what it orders.
+void fence(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
+    cluster.tell(&Observer::fenced, operation.number<Fence>(0), threads);
+}
+
+// Rows: the address of a tensor map.
+void acquire_map(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
+    threads.each_thread([&](int thread) {
+        cluster.tell(&Observer::acquired_map, thread, cluster.registers.address(operation.rows, thread));
+    });
 }
 
 // Numbers: the queue.
@@ -125,7 +133,8 @@ void define_synchronisation(Definitions& all) {
     all.push_back({"barrier", meet_in_block, kDiverts});
     all.push_back({"cluster.arrive", arrive_in_cluster});
     all.push_back({"cluster.wait", wait_in_cluster, kDiverts});
-    all.push_back({"fence_proxy", fence_proxy});
+    all.push_back({"fence", fence});
+    all.push_back({"acquire_map", acquire_map});
     all.push_back({"commit", commit});
     all.push_back({"wait", wait_for_groups});
     all.push_back({"mbarrier.init", initialise});

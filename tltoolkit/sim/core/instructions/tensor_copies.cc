@@ -18,7 +18,9 @@ class Box {
   public:
     Box(Cluster& cluster, int pc, int thread, u64 map_address, int rank, bool is_im2col) : rank_(rank) {
         const Request request{pc, Use::read, Space::generic, kTensorMapBytes, kTensorMapAlignment};
-        map_ = load_as<TensorMap>(cluster.memory.locate(request, map_address, thread).bytes);
+        const Memory::Place place = cluster.memory.locate(request, map_address, thread);
+        map_ = load_as<TensorMap>(place.bytes);
+        is_map_global_ = place.space == Space::global;
         if (!measure(is_im2col)) {
             cluster.launch.events.stop("no_tensor_map",
                                        {{"pc", pc}, {"thread", thread}, {"rank", rank}, {"is_im2col", is_im2col}});
@@ -33,6 +35,7 @@ class Box {
     u32 row_bytes() const { return is_interleaved() ? kChunkBytes * map_.interleave : map_.box[0] * element_bytes(); }
     s64 first_byte(const Coordinates& origin) const { return is_interleaved() ? 0 : origin[0] * element_bytes(); }
     size_t bytes() const { return rows_ * row_bytes(); }
+    bool is_map_global() const { return is_map_global_; }
     bool fills_with_nan() const { return map_.fills_with_nan != 0; }
 
     // Where each chunk lies in shared memory, from `address`. A swizzle pads rows to its width.
@@ -112,6 +115,7 @@ class Box {
     }
 
     TensorMap map_{};
+    bool is_map_global_;
     int rank_;
     size_t rows_ = 0;
 };
@@ -125,7 +129,7 @@ void load_box(BulkCopy& bulk, const Box& box, const Coordinates& origin, const C
     }
     const bool rounds = box.type().element == Element::tf32;
     box.each_row(origin, shifts, [&](size_t offset, u64 address, u32 size) {
-        bulk.read_global(address, &tile[offset], size);
+        bulk.read_global(address, offset, size);
         for (size_t at = offset; rounds && at < offset + size; at += sizeof(float)) {
             store_as(&tile[at], Tf32::narrow(load_as<float>(&tile[at])) << Tf32::kDroppedBits);
         }
@@ -162,22 +166,31 @@ void tensor_copy(Cluster& cluster, const Operation& operation, ThreadSet& thread
         tile.resize(box.bytes());
         BulkCopy bulk(cluster, operation, thread);
         if (space != Space::global) {
+            bulk.deliver_by(rows.rest(), space, operation.number<bool>(4), false);
+        }
+        if (box.is_map_global()) {
+            bulk.read_map(registers.address(map, thread), kTensorMapBytes);
+        }
+        if (space != Space::global) {
             load_box(bulk, box, origin, shifts, tile);
-            bulk.write_shared(address, kBoxAlignment,
-                              bulk.delivery(rows.rest(), space, operation.number<bool>(4), false));
+            bulk.write_shared(address, kBoxAlignment);
             return;
         }
         const Reduction reduction{operation.number<Update>(5), box.type().element, box.type().flushes};
         bulk.read_shared(address, kBoxAlignment);
-        box.each_row(origin, shifts, [&](size_t offset, u64 target, u32 size) {
-            bulk.write_global(target, &tile[offset], size, reduction);
-        });
+        box.each_row(origin, shifts,
+                     [&](size_t offset, u64 target, u32 size) { bulk.write_global(target, offset, size, reduction); });
     });
 }
 
 Memory::Place map_at(Cluster& cluster, const Operation& operation, Use use, Space space, Words address, int thread) {
     const Request request{operation.pc, use, space, kTensorMapBytes, kTensorMapAlignment};
-    return cluster.memory.locate(request, cluster.registers.address(address, thread), thread);
+    const u64 at = cluster.registers.address(address, thread);
+    const Memory::Place place = cluster.memory.locate(request, at, thread);
+    if (place.space == Space::global) {
+        cluster.tell(&Observer::reached, Stretch{request, thread, at});
+    }
+    return place;
 }
 
 // Rows: the map's address, and two words of the value. Numbers: the space, and the field's offset and size.
@@ -191,16 +204,19 @@ void edit_map(Cluster& cluster, const Operation& operation, ThreadSet& threads) 
     });
 }
 
-// Rows: the addresses in global and in shared memory.
+// The lanes of a warp make the copy together. Rows: the addresses in global and in shared memory.
 void publish_map(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
     for (const Warp warp : threads) {
         const int thread = warp.number * kWarp + first_lane(warp.lanes);
+        cluster.tell(&Observer::synchronised, warp);
         const auto source =
             map_at(cluster, operation, Use::read, Space::shared, operation.rows.last(kAddressRows), thread);
         const auto target = map_at(cluster, operation, Use::write, Space::global, operation.rows, thread);
         std::memcpy(target.bytes, source.bytes, kTensorMapBytes);
         cluster.note_change(Space::global);
+        cluster.tell(&Observer::synchronised, warp);
     }
+    cluster.tell(&Observer::fenced, Fence::tensor_map, threads);
 }
 
 } // namespace

@@ -88,11 +88,13 @@ void Items::to_rows(Registers& registers, Words rows, Warp warp, u32 size) const
 
 void read_items(Cluster& cluster, Access& access, u8* buffer) {
     with_size(access.request.size, [&](auto size) { gather<size()>(access, buffer); });
+    access.buffer = buffer;
     cluster.tell(access);
 }
 
 void write_items(Cluster& cluster, Access& access, const u8* buffer) {
     with_size(access.request.size, [&](auto size) { access.changed = scatter<size()>(access, buffer); });
+    access.buffer = buffer;
     cluster.scheduler.progress += access.space != Space::local ? 1 : 0;
     if (access.changed != 0) {
         cluster.note_change(access.space);

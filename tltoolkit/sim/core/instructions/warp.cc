@@ -18,6 +18,8 @@ struct Meeting {
     std::array<PerLane<u32>, 3> sources;
     PerLane<u32> value;
     PerLane<u32> predicate;
+    bool is_shuffle;
+    PerLane<s32> from;
 };
 
 using Compute = void (*)(Cluster& cluster, Meeting& meeting);
@@ -39,6 +41,16 @@ void read_sources(Cluster& cluster, const Operation& operation, const Parked& me
     }
 }
 
+void tell_exchange(Cluster& cluster, const Parked& met, const Meeting& meeting) {
+    const Exchange exchange{met, meeting.warp, meeting.members, meeting.is_shuffle ? &meeting.from : nullptr};
+    const auto reads_absent = [&](int lane) { return (meeting.members[lane] >> meeting.from[lane] & 1) == 0; };
+    if (meeting.is_shuffle && (meeting.warp.lanes & lanes_where(reads_absent)) != 0) {
+        cluster.tell(&Observer::exchanged, exchange);
+    } else {
+        cluster.trace(&Observer::exchanged, exchange);
+    }
+}
+
 void collective(Compute compute, Cluster& cluster, const Operation& operation, ThreadSet& threads) {
     const Parked& met =
         cluster.warps.meet(operation.pc, operation.number(0), threads, cluster.registers[operation.rows[kMaskRow]]);
@@ -52,6 +64,7 @@ void collective(Compute compute, Cluster& cluster, const Operation& operation, T
         whole[warp.number] = warp.lanes & lanes_where([&](int lane) { return meeting.members[lane] == live; });
         read_sources(cluster, operation, met, meeting);
         compute(cluster, meeting);
+        tell_exchange(cluster, met, meeting);
         for (const Group& group : met) {
             const Words rows = cluster.launch.program[group.pc].operations.back().rows;
             cluster.registers.write(rows[0], {warp.number, group.threads[warp.number]}, meeting.value);
@@ -72,7 +85,8 @@ void collective(Compute compute, Cluster& cluster, const Operation& operation, T
 enum class Shuffle : u8 { up, down, butterfly, index };
 
 template <Shuffle kMode> void shuffle(Cluster& /*cluster*/, Meeting& meeting) {
-    PerLane<s32> from;
+    PerLane<s32>& from = meeting.from;
+    meeting.is_shuffle = true;
     for (int lane = 0; lane < kWarp; ++lane) {
         const auto amount = static_cast<s32>(meeting.sources[1][lane] % kWarp);
         const auto segment = static_cast<s32>(meeting.sources[2][lane] >> 8 & 31);

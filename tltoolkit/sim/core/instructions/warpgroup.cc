@@ -68,6 +68,7 @@ struct SharedMatrix {
         }
         static constexpr LaneMap kFirstLane{};
         const Request request{pc, Use::read, Space::shared, kChunkBytes, kChunkBytes, Unit::wgmma, 0, &kFirstLane};
+        cluster.trace(&Observer::begins_copy);
         cluster.launch.tile.resize(size_t{chunks} * kChunkBytes);
         for (u32 at = 0; at < chunks; at += kWarp) {
             const Warp items{warp, first_lanes(static_cast<int>(chunks - at))};
@@ -75,6 +76,8 @@ struct SharedMatrix {
             load_items(cluster, request, items, some, &cluster.launch.tile[size_t{at} * kChunkBytes]);
         }
     }
+
+    Fetch as_fetched(bool is_left, Words order) const { return {is_left, element, is_k_major, k, order}; }
 
     // What was fetched, as A.
     double* decode_left(const Launch& launch, Aligned<double>& matrix, Aligned<double>& scratch) const {
@@ -143,6 +146,7 @@ void multiply_in_warpgroup(Cluster& cluster, const Operation& operation, ThreadS
             left = held_a->read(registers, warp, lefts, scratch);
         } else if (shared_a) {
             shared_a->fetch(cluster, operation.pc, warp, warp % kWarpgroupWarps * product.m, product.m);
+            cluster.trace(&Observer::fetched, shared_a->as_fetched(true, SharedMatrix::kInOrder));
             left = shared_a->decode_left(cluster.launch, lefts, scratch);
         }
         if (negates) {
@@ -152,18 +156,23 @@ void multiply_in_warpgroup(Cluster& cluster, const Operation& operation, ThreadS
         const bool is_new = warp % kWarpgroupWarps == 0 || b.descriptor(registers, warp) != b_descriptor;
         if (is_new || !cluster.are_in_step(warp - 1, warp)) {
             b.fetch(cluster, operation.pc, warp, 0, product.n);
+            cluster.trace(&Observer::fetched, b.as_fetched(false, order));
         }
         if (is_new) {
             b.decode_right(cluster.launch, order, rights, scratch);
             b_descriptor = b.descriptor(registers, warp);
         }
         double* sum = sums.resize(c.size());
-        if (accumulates.of(warp)[0] != 0) {
+        const bool adds = accumulates.of(warp)[0] != 0;
+        if (adds) {
             c.read(registers, warp, sums, scratch);
         } else {
             std::fill_n(sum, c.size(), 0.0);
         }
-        product.add(left, sparsity.read(registers, warp, cluster.launch.offsets), rights.data(), sum, true);
+        const auto rows_of_b = sparsity.read(registers, warp, cluster.launch.offsets);
+        product.add(left, rows_of_b, rights.data(), sum, true);
+        tell_product(cluster, {warp, product, held_a ? &*held_a : nullptr, nullptr, adds ? &c : nullptr, d, rows_of_b,
+                               left, rights.data()});
         d.write(registers, warp, sum, product.saturates, scratch);
     }
 }

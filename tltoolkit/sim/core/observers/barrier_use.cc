@@ -79,17 +79,36 @@ class BarrierUse : public Observer {
 
     void initialised(const Mbarrier& mbarrier, int thread) override {
         initialisers_.resize(std::max<size_t>(initialisers_.size(), mbarrier.number + 1));
-        initialisers_[mbarrier.number] = {clocks_.agent(Kind::thread, thread), cluster_.now};
+        initialisers_[mbarrier.number] = {thread, cluster_.now, {}};
+    }
+
+    // After this fence, even a relaxed signal tells that the mbarrier is ready.
+    void fenced(Fence fence, const ThreadSet& threads) override {
+        if (fence != Fence::mbarrier_init || !clocks_.has(Kind::progress)) {
+            return;
+        }
+        for (Initialiser& each : initialisers_) {
+            const int thread = threads.has(each.thread) ? each.thread : threads.lowest();
+            if (clocks_.is_ordered(each.thread, each.time, thread)) {
+                each.fences.try_emplace(clocks_.agent(Kind::progress, thread), cluster_.now);
+            }
+        }
     }
 
     void uses(int pc, const Mbarrier& mbarrier, const ThreadSet& threads) override {
-        const Agent agent = initialisers_[mbarrier.number].first;
-        const Time time = initialisers_[mbarrier.number].second;
+        const Initialiser& initialiser = initialisers_[mbarrier.number];
+        const auto is_ready = [&](auto knows) {
+            return knows(initialiser.thread, initialiser.time) ||
+                   std::ranges::any_of(initialiser.fences,
+                                       [&](const auto& each) { return knows(each.first, each.second); });
+        };
         for (const Warp warp : threads) {
             const Clocks::View* view = clocks_.common_view(warp);
-            for (const int lane : EachLane{view != nullptr && time <= view->known[agent] ? 0 : warp.lanes}) {
+            const bool all_know =
+                view != nullptr && is_ready([&](Agent agent, Time time) { return time <= view->known[agent]; });
+            for (const int lane : EachLane{all_know ? 0 : warp.lanes}) {
                 const int thread = warp.number * kWarp + lane;
-                if (!clocks_.is_ordered(agent, time, thread) &&
+                if (!is_ready([&](Agent agent, Time time) { return clocks_.is_ordered(agent, time, thread); }) &&
                     launch_.events.is_new("early_use", pc, mbarrier.initialised_at)) {
                     launch_.events.add("early_use", {{"pc", pc},
                                                      {"thread", thread},
@@ -101,6 +120,12 @@ class BarrierUse : public Observer {
     }
 
   private:
+    struct Initialiser {
+        int thread;
+        Time time;
+        std::map<Agent, Time> fences;
+    };
+
     // Who has run a store since their last barrier.
     struct Store {
         int pc = 0;
@@ -129,7 +154,7 @@ class BarrierUse : public Observer {
     const Clocks& clocks_;
     std::map<int, Store> stores_;
     std::vector<Store*> recent_;
-    std::vector<std::pair<Agent, Time>> initialisers_; // by mbarrier
+    std::vector<Initialiser> initialisers_; // by mbarrier
 };
 
 } // namespace

@@ -3,18 +3,36 @@
 namespace tlt {
 
 std::vector<std::unique_ptr<Observer>> make_observers(Cluster& cluster) {
-    auto owned = std::make_unique<Clocks>(cluster);
-    Clocks& clocks = *owned;
+    Launch& launch = cluster.launch;
+    const Program& program = launch.program;
+    if (!launch.records) {
+        launch.records = std::make_shared<LaunchRecords>();
+    }
+    auto owned = std::make_unique<Knowledge>(cluster);
+    Knowledge& knowledge = *owned;
+    Clocks& clocks = knowledge.clocks;
     std::vector<std::unique_ptr<Observer>> observers;
     observers.push_back(watch_ordering(cluster, std::move(owned)));
     observers.push_back(watch_races(cluster, clocks));
+    observers.push_back(watch_global_races(cluster, knowledge));
     observers.push_back(watch_barrier_use(cluster, clocks));
-    // An access that acquires is itself judged by what its thread knew before.
-    if (cluster.launch.program.has(Trait::orders)) {
-        observers.push_back(watch_flags(cluster, clocks));
+    observers.push_back(watch_unset(cluster));
+    if (launch.blocks > 1 || program.has(Trait::bulk_store)) {
+        observers.push_back(watch_lifetimes(cluster, clocks));
     }
-    if (cluster.launch.program.has(Trait::async_proxy)) {
+    if (program.has(Trait::bulk_load)) {
+        observers.push_back(watch_refills(cluster, clocks));
+    }
+    if (program.has(Trait::awaits_grids)) {
+        observers.push_back(watch_early_accesses(cluster, clocks));
+    }
+    // An access that acquires is itself judged by what its thread knew before.
+    if (program.has(Trait::orders)) {
+        observers.push_back(watch_flags(cluster, knowledge));
+    }
+    if (program.has(Trait::async_proxy)) {
         observers.push_back(watch_accumulators(cluster, clocks));
+        observers.push_back(watch_map_use(cluster, clocks));
     }
     return observers;
 }

@@ -12,7 +12,8 @@ class Races : public Observer {
   public:
     Races(Cluster& cluster, const Clocks& clocks)
         : cluster_(cluster), program_(cluster.launch.program), clocks_(clocks), held_(cluster, clocks),
-          shadow_(shared_bytes(), cluster.launch.config.smallest_access), log_(clocks, shadow_, shared_bytes()) {}
+          shadow_(cluster.launch.shared_bytes(), cluster.launch.config.smallest_access),
+          log_(clocks, shadow_, cluster.launch.shared_bytes()) {}
 
     bool watches(Space space) const override { return space == Space::shared; }
 
@@ -72,8 +73,6 @@ class Races : public Observer {
         u32 size;
         bool repeats; // it is an ordinary write of the bytes that were there
     };
-
-    size_t shared_bytes() const { return cluster_.launch.config.block_shared_bytes * cluster_.launch.blocks; }
 
     template <typename Visit> [[gnu::noinline]] void each_piece(const Access& access, Lanes items, Visit visit) {
         const Request& request = access.request;
@@ -145,6 +144,7 @@ class Races : public Observer {
         }
         const bool is_proxy = instruction.is(Trait::async_proxy);
         const bool is_strong = instruction.is(Trait::strong);
+        const bool is_in_reach = cluster_.launch.blocks == 1;
         const Time* const known = view->known.data();
         const Kind kind = kind_of(request.unit);
         const u32 size = request.size;
@@ -152,8 +152,8 @@ class Races : public Observer {
             const u32 offset = access.offsets[item];
             const int thread = access.thread(item);
             const Shadow::Chunk& chunk = shadow_.chunk(offset);
-            const bool is_ordered =
-                is_strong ? follow_atomics(offset, size, known) : are_known(offset, size, known, is_proxy, thread);
+            const bool is_ordered = is_strong && is_in_reach ? follow_atomics(offset, size, known)
+                                                             : are_known(offset, size, known, is_proxy, thread);
             if (chunk.twins == 0 && is_ordered &&
                 (chunk.reads == 0 ||
                  (!is_strong && drop_if_known(chunk.reads, Shadow::bytes_of(offset, size), known, thread)))) {
@@ -226,8 +226,8 @@ class Races : public Observer {
         Shadow::Chunk& chunk = shadow_.chunk(piece.offset);
         const ByteMask bytes = Shadow::bytes_of(piece.offset, piece.size);
         if (chunk.reads != 0) {
-            check_reads(piece, bytes);
-            if (!piece.instruction.is(Trait::strong)) {
+            check_reads(piece, bytes, has_twin);
+            if (!piece.instruction.is(Trait::strong) && !has_twin) {
                 drop_later(chunk.reads, bytes);
             }
         }
@@ -282,13 +282,14 @@ class Races : public Observer {
                clocks_.is_ordered(stamp.agent, stamp.time, side.thread);
     }
 
-    // Several threads may store one value, as long as it is by one instruction. Each of them has then written it, and a
-    // reader needs to be ordered after only one. Returns whether the piece is such a store.
+    // Several threads may store one value. Each of them has then written it, and a reader needs to be ordered after
+    // only one. Returns whether the piece is such a store.
     bool note_unordered(const Stamp& stamp, const Piece& piece, u32 offset) {
         const Kind kind = clocks_.kind(stamp.agent);
         const int writer = kind == Kind::mbarrier ? 0 : clocks_.thread(stamp.agent);
         Shadow::Chunk& chunk = shadow_.chunk(offset);
-        if (piece.repeats && stamp.pc == piece.side.pc) {
+        const bool are_stores = kind == Kind::thread && clocks_.kind(piece.side.agent) == Kind::thread;
+        if (piece.repeats && (stamp.pc == piece.side.pc || are_stores)) {
             if (kind != Kind::mbarrier) {
                 const auto warp = static_cast<u16>(writer / kWarp);
                 const ByteMask bytes = Shadow::bytes_of(piece.offset, piece.size);
@@ -300,22 +301,45 @@ class Races : public Observer {
             return (twin.bytes & Shadow::bytes_of(offset, 1)) != 0 && unordered_lanes(twin, piece) != twin.lanes;
         };
         const bool knows_twin = !piece.side.writes && std::ranges::any_of(shadow_.records[chunk.twins], is_known);
-        if (!knows_twin && !are_both_strong(stamp.pc, piece)) {
+        const bool is_overwritten_in_turn = piece.side.writes && kind == Kind::thread &&
+                                            clocks_.is_out_of_the_way(writer, stamp.time, false, piece.side.thread);
+        if (is_overwritten_in_turn && piece.instruction.is(Trait::async_proxy)) {
+            check_fence(stamp, piece, offset);
+        } else if (!knows_twin && !is_overwritten_in_turn && !are_both_strong(stamp.pc, writer, piece) &&
+                   !has_observed(stamp, piece, offset)) {
             held_.add({stamp.pc, writer, stamp.agent, stamp.time, true}, piece.side, offset);
         }
         return false;
     }
 
-    void check_reads(const Piece& piece, ByteMask bytes) {
-        for (const Record& read : shadow_.records[shadow_.chunk(piece.offset).reads]) {
+    // Whether the piece comes after a strong read that saw this strong write.
+    bool has_observed(const Stamp& stamp, const Piece& piece, u32 offset) {
+        if (!program_[stamp.pc].is(Trait::strong) || piece.instruction.is(Trait::lockstep)) {
+            return false;
+        }
+        log_.file();
+        return std::ranges::any_of(shadow_.records[shadow_.chunk(offset).reads], [&](const Record& read) {
+            return read.time > stamp.time && (read.bytes & Shadow::bytes_of(offset, 1)) != 0 &&
+                   program_[read.pc].is(Trait::observes) && unordered_lanes(read, piece) != read.lanes;
+        });
+    }
+
+    // A write that `repeats` a value changes nothing for a read that came after the first such write.
+    void check_reads(const Piece& piece, ByteMask bytes, bool repeats) {
+        const Shadow::Chunk& chunk = shadow_.chunk(piece.offset);
+        for (const Record& read : shadow_.records[chunk.reads]) {
+            const auto was_before = [&](const Record& twin) {
+                return twin.time < read.time && (twin.bytes & bytes) != 0;
+            };
+            if (repeats && std::ranges::any_of(shadow_.records[chunk.twins], was_before)) {
+                continue;
+            }
             for (const int lane : EachLane{(read.bytes & bytes) != 0 ? unordered_lanes(read, piece) : 0}) {
                 const Agent agent = clocks_.agent(read.kind, read.warp * kWarp + lane);
                 const int reader = clocks_.thread(agent);
-                // A shuffle or a matrix instruction has waited for the loads of its warp.
                 const bool has_landed =
-                    read.kind == Kind::thread &&
-                    clocks_.is_ordered(clocks_.agent(Kind::warp, reader), read.time, piece.side.thread);
-                if (!has_landed && !are_both_strong(read.pc, piece)) {
+                    read.kind == Kind::thread && clocks_.is_out_of_the_way(reader, read.time, true, piece.side.thread);
+                if (!has_landed && !are_both_strong(read.pc, reader, piece)) {
                     const u32 offset =
                         piece.offset / kChunkBytes * kChunkBytes + std::countr_zero<u32>(read.bytes & bytes);
                     held_.add({read.pc, reader, agent, read.time, false}, piece.side, offset);
@@ -335,8 +359,11 @@ class Races : public Observer {
         return unordered;
     }
 
-    bool are_both_strong(int pc, const Piece& piece) const {
-        return piece.instruction.is(Trait::strong) && program_[pc].is(Trait::strong);
+    // Lanes that exchange data through volatile accesses make no data race, but they do count on running in step.
+    bool are_both_strong(int pc, int thread, const Piece& piece) const {
+        const bool counts_on_lockstep = thread / kWarp == piece.side.thread / kWarp &&
+                                        (program_[pc].is(Trait::lockstep) || piece.instruction.is(Trait::lockstep));
+        return !counts_on_lockstep && clocks_.are_in_scope(program_[pc], thread, piece.instruction, piece.side.thread);
     }
 
     // By a thread or its cp.async. The agent that the async proxy sees for it is `fenced`.

@@ -35,6 +35,15 @@ class ReadLog {
         }
     }
 
+    void file() {
+        if (entries_.size() < kManyEntries) {
+            each_record([&](u32 chunk, const Record& record) { add_to_shadow(chunk, record); });
+        } else {
+            file_merged();
+        }
+        clear();
+    }
+
     void file_if_near(const Access& write) {
         if (!entries_.empty() && std::ranges::any_of(pages_of(write), std::identity{})) {
             file();
@@ -90,15 +99,6 @@ class ReadLog {
     std::span<u8> pages_of(const Access& access) {
         const size_t first = access.lowest / kPageBytes;
         return {&is_logged_[first], (access.highest + access.request.size - 1) / kPageBytes - first + 1};
-    }
-
-    void file() {
-        if (entries_.size() < kManyEntries) {
-            each_record([&](u32 chunk, const Record& record) { add_to_shadow(chunk, record); });
-        } else {
-            file_merged();
-        }
-        clear();
     }
 
     // A long log has read a table again and again. Records that differ only in their lanes become one.

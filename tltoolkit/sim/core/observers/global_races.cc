@@ -1,0 +1,416 @@
+// Find accesses to global memory that nothing orders, within a cluster and between clusters.
+#include <map>
+#include <numeric>
+
+#include "detectors.h"
+
+namespace tlt {
+namespace {
+
+class GlobalRaces : public Observer {
+  public:
+    GlobalRaces(Cluster& cluster, const Knowledge& knowledge)
+        : cluster_(cluster), program_(cluster.launch.program), knowledge_(knowledge), clocks_(knowledge.clocks),
+          history_(clocks_.history), visits_(cluster.launch.records->visits) {}
+
+    bool watches(Space space) const override { return space == Space::global; }
+
+    void accessed(const Access& access) override {
+        begin(access.request, access.warp);
+        const u32 size = access.request.size;
+        if (access.request.use != Use::read) {
+            stores_.try_emplace(access.request.pc, cluster_.launch.warps).first->second[access.warp] |= access.items;
+        }
+        if (access.is_dense && access.items == kAllLanes && visit_whole_warp(access.address + access.lowest, size)) {
+            return;
+        }
+        for (Lanes rest = access.items; rest != 0;) {
+            const u32 offset = access.offsets[first_lane(rest)];
+            const Lanes same = access.is_dense
+                                   ? rest & -rest
+                                   : rest & lanes_where([&](int item) { return access.offsets[item] == offset; });
+            rest &= ~same;
+            address_ = access.address + offset;
+            now_.lanes = same;
+            changes_ = (same & access.changed) != 0;
+            if (const Lanes differing = same & (same - 1) & access.changed;
+                differing != 0 && now_.run == RunOf::writes) {
+                report("global_race", now_, first_lane(same), first_lane(differing));
+            }
+            visit(size);
+        }
+    }
+
+    void reached(const Stretch& stretch) override {
+        begin(stretch.request, stretch.thread / kWarp);
+        now_.lanes = kLaneBit[stretch.thread % kWarp];
+        changes_ = stretch.changes;
+        is_map_ = stretch.position < 0;
+        for (u64 done = 0; done < stretch.request.size;) {
+            address_ = stretch.address + done;
+            const u64 size =
+                std::min(stretch.request.size - done, Cells::kSegmentBytes - address_ % Cells::kSegmentBytes);
+            visit(size);
+            done += size;
+        }
+    }
+
+    void stopped() override {
+        for (const auto& [pcs, held] : held_) {
+            std::vector<u32> stores;
+            u32 checksum = held.pair.lacks_only_acquire ? 1 : 0;
+            for (const auto& [pc, storers] : stores_) {
+                if ((storers & held.readers).any()) {
+                    stores.push_back(pc);
+                    checksum = checksum * 31 + 2 * pc;
+                }
+            }
+            if (cluster_.launch.events.is_new("racing_load", pcs.first, pcs.second, static_cast<int>(checksum))) {
+                report("racing_load", held.pair, stores);
+            }
+        }
+        held_.clear();
+        std::ranges::for_each(stores_, [](auto& each) { each.second.clear(); });
+    }
+
+  private:
+    struct Pair {
+        Visit later;
+        int thread;
+        Visit earlier;
+        int other; // its thread, or -1
+        u64 address;
+        bool lacks_only_acquire;
+    };
+
+    struct Held {
+        Pair pair; // the first
+        ThreadSet readers;
+    };
+
+    void begin(const Request& request, int warp) {
+        visits_.tidy(history_);
+        instruction_ = &program_[request.pc];
+        warp_ = warp;
+        const bool reads = request.use == Use::read;
+        const Kind kind = request.unit == Unit::bulk && !reads ? Kind::bulk_write : kind_of(request.unit);
+        const RunOf writing = instruction_->is(Trait::strong) ? RunOf::strong : RunOf::writes;
+        const auto index = static_cast<u16>(kind == Kind::mbarrier ? request.mbarrier : warp);
+        now_ = Visit{
+            clocks_.life, cluster_.now, request.pc, 0, 0, 0, index, kind, request.use, reads ? RunOf::reads : writing};
+        settled_ = 0;
+        is_map_ = false;
+    }
+
+    // Most accesses are the first to their bytes, or read what an earlier cluster has only read.
+    bool visit_whole_warp(u64 address, u32 size) {
+        if (address % Cells::kSegmentBytes + u64{kWarp} * size > Cells::kSegmentBytes ||
+            visits_.cells.at(address, size).size() != 1) {
+            return false;
+        }
+        Link* const links = visits_.cells.at(address, size).data();
+        if (lanes_where([&](int lane) { return links[lane] / kWarp != links[0] / kWarp; }) != 0) {
+            return false;
+        }
+        if (links[0] == 0) {
+            now_.lanes = 1;
+            std::iota(links, links + kWarp, visits_.add(now_));
+            visits_.bytes_touched += u64{kWarp} * size;
+            return true;
+        }
+        return is_settled(links[0]);
+    }
+
+    bool is_settled(Link link) {
+        if (now_.use == Use::read && link / kWarp != settled_ && visits_[link].run == RunOf::reads &&
+            visits_[link].before == 0 && visits_.is_stranded(link, history_)) {
+            settled_ = link / kWarp;
+        }
+        return link / kWarp == settled_;
+    }
+
+    void visit(u64 size) {
+        const std::span<Link> links = visits_.cells.at(address_, size);
+        const u64 cell_bytes = visits_.cells.cell_bytes();
+        Link old = ~Link{0};
+        Link fresh = 0;
+        for (Link& link : links) {
+            if (link != old) {
+                old = link;
+                fresh = link == 0 ? add(now_.run, 0, 0) : is_settled(link) ? link : follow(link);
+            }
+            visits_.bytes_touched += link == 0 ? cell_bytes : 0;
+            link = fresh;
+            address_ += cell_bytes;
+        }
+    }
+
+    Link add(RunOf run, Link next, Link before) {
+        Visit visit = now_;
+        visit.run = run;
+        visit.next = next;
+        visit.before = before;
+        return visits_.add(visit);
+    }
+
+    // Holds the access against a cell's past, and returns what the cell is to hold.
+    Link follow(Link newest) {
+        const Visit last = visits_[newest];
+        const Link before = visits_.before(newest);
+        const bool repeats = now_.run == RunOf::writes && !changes_;
+        if (last.run == RunOf::strong ? joins_strong_run(last) : last.run == RunOf::reads && now_.use == Use::read) {
+            check(before);
+            const bool adds_nothing =
+                visits_.is_stranded(newest, history_) &&
+                (last.run == RunOf::reads || (last.use != Use::read && !instruction_->is(Trait::observes)));
+            return adds_nothing ? newest : add(last.run, without_covered(newest), before);
+        }
+        // Several threads may store one value. That also changes nothing for those who have read it meanwhile.
+        if (repeats && last.run == RunOf::writes && (last.next != 0 || unordered_lanes(newest) != 0)) {
+            check(before);
+            return add(RunOf::writes, newest, before);
+        }
+        if (repeats && last.run == RunOf::reads && Visits::is_visit(before) && visits_[before].pc == now_.pc &&
+            unordered_lanes(before) != 0) {
+            Visit reader = last;
+            reader.lanes = visits_.lanes(newest);
+            reader.next = visits_.next(newest);
+            reader.before = add(RunOf::writes, before, 0);
+            return visits_.add(reader);
+        }
+        check(newest);
+        return add(now_.run, 0, newest);
+    }
+
+    bool joins_strong_run(const Visit& last) const {
+        const Scope scope = instruction_->scope();
+        const Launch& launch = cluster_.launch;
+        const bool is_same_block = launch.block_of(last.warp * kWarp) == launch.block_of(warp_ * kWarp);
+        return instruction_->is(Trait::strong) && program_[last.pc].scope() == scope &&
+               (scope == Scope::gpu || (last.life == now_.life && (scope == Scope::cluster || is_same_block)));
+    }
+
+    // Whatever is ordered after this access is also ordered after the like of it that came before it.
+    Link without_covered(Link link) const {
+        const Vector& known = clocks_.view(warp_ * kWarp + first_lane(now_.lanes)).known;
+        for (; Visits::is_visit(link); link = visits_.next(link)) {
+            const Visit& visit = visits_[link];
+            const bool observes_more = program_[visit.pc].is(Trait::observes) && !instruction_->is(Trait::observes);
+            if (visit.life != now_.life || visit.use != now_.use || visit.kind != now_.kind || observes_more) {
+                break;
+            }
+            Lanes unknown = visits_.lanes(link) & ~(visit.warp == now_.warp ? now_.lanes : 0);
+            for (const int lane : EachLane{unknown}) {
+                unknown &= visit.time <= known[agent_of(visit, lane)] ? ~kLaneBit[lane] : kAllLanes;
+            }
+            if (unknown != 0) {
+                break;
+            }
+        }
+        return link;
+    }
+
+    Agent agent_of(const Visit& visit, int lane) const {
+        return clocks_.agent(visit.kind, visit.kind == Kind::mbarrier ? visit.warp : visit.warp * kWarp + lane);
+    }
+
+    bool knows_of(const Visit& visit, Agent agent, int thread) const {
+        return visit.life == now_.life
+                   ? clocks_.is_ordered(agent, visit.time, thread)
+                   : clocks_.knows(clocks_.view(thread).known.back(), visit.life, agent, visit.time);
+    }
+
+    // A load has read its tensor map once its group has been waited for, or once it or a later load has landed.
+    bool has_landed(const Visit& visit, int thread) const {
+        const bool is_map_read = visit.kind == Kind::bulk && program_[visit.pc].is(Trait::bulk_load);
+        for (size_t number = 0; is_map_read && number < cluster_.mbarriers.all().size(); ++number) {
+            if (knows_of(visit, clocks_.agent(Kind::mbarrier, static_cast<int>(number)), thread)) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    bool is_before(const Visit& visit, int lane, int thread) const {
+        return knows_of(visit, agent_of(visit, lane), thread) || has_landed(visit, thread) ||
+               (visit.life == now_.life && now_.use != Use::read && visit.kind == Kind::thread &&
+                clocks_.is_out_of_the_way(visit.warp * kWarp + lane, visit.time, visit.use == Use::read, thread));
+    }
+
+    // The lanes of this access that are not ordered after any lane of that visit.
+    Lanes unordered_lanes(Link link) const { return not_after(link, now_.lanes); }
+
+    Lanes not_after(Link link, Lanes lanes) const {
+        for (const int own : EachLane{lanes}) {
+            for (const int lane : EachLane{visits_.lanes(link)}) {
+                if (is_before(visits_[link], lane, warp_ * kWarp + own)) {
+                    lanes &= ~kLaneBit[own];
+                    break;
+                }
+            }
+        }
+        return lanes;
+    }
+
+    bool are_in_scope(const Visit& visit) const {
+        const Instruction& other = program_[visit.pc];
+        return clocks_.are_in_scope(other, visit.warp * kWarp, *instruction_, warp_ * kWarp) &&
+               (visit.life == now_.life || std::min(other.scope(), instruction_->scope()) == Scope::gpu);
+    }
+
+    void check(Link run) {
+        if (run == 0 || (visits_[run].run == RunOf::strong && joins_strong_run(visits_[run]))) {
+            return;
+        }
+        if (now_.use == Use::read) {
+            check_route(run);
+        }
+        if (now_.use == Use::read && visits_[run].run == RunOf::writes) {
+            check_any(run);
+        } else {
+            check_all(run);
+        }
+    }
+
+    // A reader needs only one of those who wrote its value.
+    void check_any(Link run) {
+        Lanes lanes = is_reported(visits_[run]) ? 0 : now_.lanes;
+        Link link = run;
+        for (; lanes != 0 && Visits::is_visit(link); link = visits_.next(link)) {
+            lanes = not_after(link, lanes);
+        }
+        const int lane = first_lane(visits_.lanes(run));
+        for (const int own : EachLane{lanes}) {
+            if (link == Visits::kGap || !hold(visits_[run], lane, own)) {
+                return report(link == Visits::kGap ? "unchecked_access" : "global_race", visits_[run], lane, own);
+            }
+        }
+    }
+
+    // Whoever comes after a strong read also comes after the strong writes that it could see.
+    void check_all(Link run) {
+        Lanes unaware = now_.lanes;
+        Link link = run;
+        for (; Visits::is_visit(link) && (unaware != 0 || now_.use != Use::read); link = visits_.next(link)) {
+            const Visit& visit = visits_[link];
+            const bool conflicts = (visit.use != Use::read || now_.use != Use::read) && !are_in_scope(visit);
+            if (conflicts && is_reported(visit)) {
+                return;
+            }
+            if (conflicts) {
+                check_one(link, visit.use == Use::read ? now_.lanes : unaware);
+            }
+            if (visit.run == RunOf::strong && program_[visit.pc].is(Trait::observes)) {
+                unaware = not_after(link, unaware);
+            }
+        }
+        if (link == Visits::kGap && unaware != 0) {
+            report("unchecked_access", visits_[run], first_lane(visits_.lanes(run)), first_lane(unaware));
+        }
+    }
+
+    // The lanes of an atomic take turns, so one that has observed the others stands for them.
+    void check_one(Link link, Lanes lanes) {
+        const Visit& visit = visits_[link];
+        const Lanes theirs = visits_.lanes(link);
+        const bool has_last = visit.use == Use::update && program_[visit.pc].is(Trait::observes);
+        for (const int own : EachLane{lanes}) {
+            for (const int lane : EachLane{has_last ? std::bit_floor(theirs) : theirs}) {
+                if (!is_before(visit, lane, warp_ * kWarp + own) && !hold(visit, lane, own)) {
+                    return report("global_race", visit, lane, own);
+                }
+            }
+        }
+    }
+
+    // The read-only cache and the async proxy need not see a write, even where it is ordered. Of the proxy fence, this
+    // asks only that one of the two clusters has run one in time.
+    void check_route(Link run) {
+        const Visit& write = visits_[run];
+        const bool is_copy = instruction_->is(Trait::async_proxy) && write.kind == Kind::thread;
+        if (write.use == Use::read || !(is_copy || instruction_->is(Trait::read_only)) || is_reported(write) ||
+            unordered_lanes(run) != 0) {
+            return;
+        }
+        const bool is_fenced = history_.life(write.life).last_global_proxy_fence > write.time ||
+                               (write.life != now_.life && history_.life(now_.life).last_global_proxy_fence != 0);
+        if (!is_copy || (!is_fenced && !is_map_)) {
+            report(is_copy ? "unfenced_global_write" : "stale_read", write, first_lane(visits_.lanes(run)),
+                   first_lane(now_.lanes));
+        }
+    }
+
+    bool is_reported(const Visit& visit) const {
+        return cluster_.launch.events.has_seen("global_race", now_.pc, visit.pc);
+    }
+
+    // Triton has more threads load an element than store it. Whether their loads matter shows when the cluster ends.
+    bool hold(const Visit& visit, int lane, int own) {
+        const Visit& read = now_.use == Use::read ? now_ : visit;
+        if (read.use != Use::read || read.kind != Kind::thread || read.life != now_.life) {
+            return false;
+        }
+        auto found = held_.find({now_.pc, visit.pc});
+        if (found == held_.end()) {
+            found = held_.try_emplace({now_.pc, visit.pc}, Held{pair_with(visit, lane, own), cluster_.nobody()}).first;
+        }
+        found->second.readers.add(read.warp * kWarp + (now_.use == Use::read ? own : lane));
+        return true;
+    }
+
+    Pair pair_with(const Visit& visit, int lane, int own) const {
+        const bool lacks_only_acquire =
+            visit.life != now_.life && now_.use == Use::read &&
+            clocks_.knows(knowledge_.tickets, visit.life, agent_of(visit, lane), visit.time);
+        return {now_,     warp_ * kWarp + own, visit, visit.kind == Kind::mbarrier ? -1 : visit.warp * kWarp + lane,
+                address_, lacks_only_acquire};
+    }
+
+    void report(const char* kind, const Visit& visit, int lane, int own) {
+        const Pair pair = pair_with(visit, lane, own);
+        if (cluster_.launch.events.is_new(kind, now_.pc, visit.pc, pair.lacks_only_acquire ? 1 : 0)) {
+            report(kind, pair, {});
+        }
+    }
+
+    void report(const char* kind, const Pair& pair, std::span<const u32> stores) {
+        cluster_.launch.events.add(kind, {{"pc", pair.later.pc},
+                                          {"thread", pair.thread},
+                                          {"writes", pair.later.use != Use::read},
+                                          {"address", pair.address},
+                                          {"cause", pair.earlier.pc},
+                                          {"other", pair.other},
+                                          {"other_cluster", history_.life(pair.earlier.life).number},
+                                          {"other_agent", kKindNames[static_cast<int>(pair.earlier.kind)]},
+                                          {"other_writes", pair.earlier.use != Use::read},
+                                          {"lacks_only_acquire", pair.lacks_only_acquire},
+                                          {"stores", stores}});
+    }
+
+    Cluster& cluster_;
+    const Program& program_;
+    const Knowledge& knowledge_;
+    const Clocks& clocks_;
+    History& history_;
+    Visits& visits_;
+
+    std::map<std::pair<int, int>, Held> held_; // by the two instructions
+    std::map<int, ThreadSet> stores_;          // who has run each
+
+    // Of the access in hand.
+    const Instruction* instruction_ = nullptr;
+    Visit now_{};
+    int warp_ = 0;
+    u64 address_ = 0;
+    bool changes_ = false;
+    bool is_map_ = false;
+    u32 settled_ = 0; // a visit to which it adds nothing
+};
+
+} // namespace
+
+std::unique_ptr<Observer> watch_global_races(Cluster& cluster, const Knowledge& knowledge) {
+    return std::make_unique<GlobalRaces>(cluster, knowledge);
+}
+
+} // namespace tlt

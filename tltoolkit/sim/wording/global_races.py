@@ -1,0 +1,111 @@
+"""Say what is wrong with an access to global memory."""
+
+from tltoolkit.findings import Rule
+from tltoolkit.findings.reports import Report
+from tltoolkit.isa.ordering import MNEMONICS
+from tltoolkit.ptx.linking import Op
+from tltoolkit.sim.scene import Event, Scene, narrates
+from tltoolkit.sim.wording.races import verb
+
+_IN_BLOCK = "put a barrier between them: __syncthreads(), tl.debug_barrier() or T.sync_threads()"
+_IN_CLUSTER = "put a cluster barrier that is not relaxed between them"
+_BETWEEN_BLOCKS = (
+    "give each block its own elements, or use atomics, or two launches. To hand data over by a flag, put a barrier and "
+    "then __threadfence() or a release before the flag is set, and an acquire or __threadfence() after it is read"
+)
+_FOR_AGENT = {
+    "copy": "wait for the copy before that access, and before the barrier or flag that leads to it",
+    "mbarrier": "wait on the copy's mbarrier before that access, and before the barrier or flag that leads to it",
+    "bulk": "first run cp.async.bulk.commit_group and wait_group.read 0, or wait for the copies that use the map",
+    "bulk_write": "wait for the store with cp.async.bulk.wait_group, without .read, and then order the threads",
+}
+
+
+def _pair(scene: Scene, event: Event) -> str:
+    other = "" if event.other < 0 else f"{scene.threads.name(event.other)} in "
+    elsewhere = f" in {scene.cluster_name(event.other_cluster)}" if event.other_cluster != event.cluster else ""
+    return (
+        f"{scene.who(event)} {verb(event.writes)} {scene.global_place(event.address)}, "
+        f"which {other}{scene.ops[event.cause].name} {verb(event.other_writes)}{elsewhere}"
+    )
+
+
+def _add(scene: Scene, event: Event, rule: Rule, message: str, fix: str | None, doubt: str | None = None) -> None:
+    """The iterations of an unrolled loop repeat a fault with the same opcodes on the same buffer."""
+    op, cause = scene.ops[event.pc], scene.ops[event.cause]
+    repeated = scene.global_place(event.address).rpartition("+")[0], frozenset((op.opcode, cause.opcode))
+    scene.log.add(rule, Report(op, cause, message, fix, doubt, [repeated]))
+
+
+@narrates
+def global_race(scene: Scene, event: Event) -> None:
+    pitch, doubt = scene.threads.pitch, None
+    if event.lacks_only_acquire:
+        fix = "put __threadfence() after the atomic that tells this block to go on, or make that atomic an acquire"
+        doubt = "if this block's cache has the old value"
+    elif event.other_cluster != event.cluster:
+        fix = _BETWEEN_BLOCKS
+    elif event.cause == event.pc and event.writes and event.other_agent == "thread":
+        fix = "let one thread write each element, or use an atomic"
+    else:
+        fix = _FOR_AGENT.get(
+            event.other_agent, _IN_BLOCK if event.other // pitch == event.thread // pitch else _IN_CLUSTER
+        )
+    _add(scene, event, Rule.GLOBAL_RACE, f"{_pair(scene, event)}, and nothing orders the two", fix, doubt)
+
+
+@narrates
+def racing_load(scene: Scene, event: Event) -> None:
+    """It is no fault if the value leads only to stores that none of the racing threads has run."""
+    ran = {scene.ops[pc] for pc in event.stores}
+    users = scene.program.uses.of(scene.ops[event.cause if event.writes else event.pc], _only_computes)
+    if any(op in ran or op.mnemonic not in ("st", "red", "atom") or "global" not in op.has for op, _ in users):
+        global_race(scene, event)
+
+
+def _only_computes(op: Op) -> bool:
+    return bool(op.writes) and (op.mnemonic == "ld" or op.mnemonic not in (*MNEMONICS, "call", "movmatrix"))
+
+
+@narrates
+def unchecked_access(scene: Scene, event: Event) -> None:
+    message = f"{_pair(scene, event)}. There were too many accesses to keep them all, so this races with an earlier one"
+    _add(scene, event, Rule.GLOBAL_RACE, message, "run a smaller problem", "if nothing orders the two")
+
+
+@narrates
+def stale_read(scene: Scene, event: Event) -> None:
+    message = f"{_pair(scene, event)}. That load is for read-only data, and misses the write"
+    fix = "drop __ldg or const __restrict__ from the pointer to memory that the launch writes"
+    _add(scene, event, Rule.GLOBAL_RACE, message, fix, "if the old value is in the cache")
+
+
+@narrates
+def unfenced_global_write(scene: Scene, event: Event) -> None:
+    message = f"{_pair(scene, event)}, with no fence.proxy.async for global memory between them"
+    fix = "put fence.proxy.async, with no state space or with .global, between the write and the copy"
+    _add(scene, event, Rule.PROXY_FENCE, message, fix, "if the copy overtakes the write")
+
+
+@narrates
+def unfenced_map(scene: Scene, event: Event) -> None:
+    half = "acquire" if event.is_released else "release"
+    message = (
+        f"{scene.who(event)} uses the tensor map at {scene.global_place(event.address)}, which "
+        f"{scene.ops[event.cause].name} wrote, with no {half} fence of the tensor map proxy between them"
+    )
+    fix = (
+        "put fence.proxy.tensormap::generic.release after the write, or write by tensormap.cp_fenceproxy, and then "
+        "fence.proxy.tensormap::generic.acquire on the map in each block that uses it"
+    )
+    _add(scene, event, Rule.PROXY_FENCE, message, fix)
+
+
+@narrates
+def before_grid_wait(scene: Scene, event: Event) -> None:
+    message = (
+        f"{scene.who(event)} {verb(event.writes)} {scene.global_place(event.address)} before "
+        f"{scene.ops[event.cause].name}, and races with the launch before this one"
+    )
+    doubt = f"if that {'uses' if event.writes else 'writes'} it"
+    _add(scene, event, Rule.GLOBAL_RACE, message, "move the access behind the wait, unless that cannot be", doubt)
