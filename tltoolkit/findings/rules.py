@@ -81,7 +81,7 @@ class Rule(Enum):
         "keep to what the ISA requires of the instruction",
     )
     HANG = (
-        "Threads spin on memory that no thread that can run will change",
+        "Threads spin on memory that no thread that can run will change, or wait for registers that none gives back",
         "check who is to write the value that the loop waits for, and that it gets that far",
     )
     ASSERTION = (

@@ -47,7 +47,7 @@ class Coder:
         self._flats: list[Flat] = []
         self._writes: dict[int, int] = {}
         self._scratch = 0
-        self.reaction: Reaction | None = None
+        self.reactions: list[Reaction] = []
         self.steers = False
         """Whether a loop depends on what the instruction writes."""
 
@@ -70,8 +70,12 @@ class Coder:
 
     def stop_if(self, condition: Value, reaction: Reaction, *values: Value) -> None:
         """Ends the run. `reaction` says why, by raising an exception."""
-        self.do("stop_if", condition, *values)
-        self.reaction = reaction
+        self.hand_over("stop_if", reaction, condition, *values)
+
+    def hand_over(self, name: str, reaction: Reaction, *rows: Value, numbers: Sequence[int] = ()) -> None:
+        """An operation that may call for `reaction`."""
+        self.do(name, *rows, numbers=[len(self.reactions), *numbers])
+        self.reactions.append(reaction)
 
     def scratch(self, words: int) -> Rows:
         self._scratch += words

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ class Operands(NamedTuple):
     numbers: Table
 
 
-DENSE = Operands((ZERO,), (0, 0))
+DENSE = Operands((ZERO,), (0, 0, 0))
 
 
 def matrix_type(name: str) -> DType:
@@ -97,10 +98,14 @@ def result(code: Coder, name: str, table: Table) -> Operands:
     return Operands(code.scratch(words), (code.known.elements[name], words, *_packed(table, inverted=True)))
 
 
-def sparsity(code: Coder, metadata: Operand, selector: Operand, name: str, k: int) -> Operands:
+def sparsity(
+    code: Coder, metadata: Operand, selector: Operand, name: str, k: int, *, is_ordered: bool = False
+) -> Operands:
     if not isinstance(selector, int) or not 0 <= selector < 4:
         raise malformed("the sparsity selector must be a constant from 0 to 3")
-    return Operands(code.raw(metadata, "b32"), _sparsity_tables(type_bits(name), k, selector))
+    pairs = [(0, 1), (2, 3)] if name == "tf32" else (combinations if is_ordered else permutations)(range(4), 2)
+    valid = sum(1 << (second << 2 | first) for first, second in pairs)
+    return Operands(code.raw(metadata, "b32"), (*_sparsity_tables(type_bits(name), k, selector), valid))
 
 
 @cache

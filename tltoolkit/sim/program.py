@@ -9,6 +9,7 @@ from tltoolkit.ptx.uses import Uses
 from tltoolkit.sim import instructions  # noqa: F401  (fills the table)
 from tltoolkit.sim.coder import Coder, Flat, Reaction
 from tltoolkit.sim.faults import Unsupported, cannot_run
+from tltoolkit.sim.instructions.requirements import require_distinct_results
 from tltoolkit.sim.rows import RowFile
 from tltoolkit.sim.scene import Reached
 from tltoolkit.sim.schedules import order_matters
@@ -31,7 +32,7 @@ class Program:
         self.is_recursive = any(op.mnemonic == "call" and isinstance(op.operands[1], Symbol) for op in linked.ops)
         """Whether a run may come to a call that was not inlined, and have to start again."""
         self.order_matters = order_matters(linked.ops)
-        self.reactions: dict[int, Reaction] = {}
+        self.reactions: dict[int, list[Reaction]] = {}
         self.parameters = Packing.of(linked.parameters, "param")
         self.frame = Packing.of(
             [each for each in linked.symbols.values() if space_of_symbol(each, linked) == "local"], "local"
@@ -59,8 +60,8 @@ class Program:
 
     def _decode(self, op: Op, pc: int, rank: int, stop: int) -> list[int]:
         guard, flats = self._build(op)
-        if self._coder.reaction:
-            self.reactions[pc] = self._coder.reaction
+        if self._coder.reactions:
+            self.reactions[pc] = self._coder.reactions
         self.rows.release(pc)
         traits, registers = self._traits.of(op)
         is_negated = guard != _NO_GUARD and isinstance(op.guard, Not)
@@ -76,6 +77,7 @@ class Program:
         try:
             if op.guard is not None:
                 guard = self._guard(op)
+            require_distinct_results(code, op)
             find_builder(op)(code, op)
         except Unsupported as error:
             missing = str(error)

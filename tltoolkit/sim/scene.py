@@ -42,6 +42,7 @@ class Wait(NamedTuple):
     cause: Op | None = None
     order: float = 0
     """Those that are likelier to be the cause have a lower one."""
+    fix: str | None = None
 
 
 @dataclass
@@ -136,4 +137,5 @@ def budget_spent(_scene: Scene, _event: Event) -> None:
 
 @narrates
 def reached(scene: Scene, event: Event) -> None:
-    scene.program.reactions[event.pc](Reached(scene, scene.ops[event.pc], event.thread, event.values))
+    react = scene.program.reactions[event.pc][event.reaction]
+    react(Reached(scene, scene.ops[event.pc], event.thread, event.values))

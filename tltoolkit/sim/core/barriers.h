@@ -1,5 +1,5 @@
-// The barriers of a block and of a cluster. A barrier counts whole warps, and does not wait for threads that have
-// exited.
+// The barriers of a block and of a cluster. A barrier counts the arrivals of whole warps, and does not wait for threads
+// that have exited.
 #pragma once
 
 #include "enumerations.h"
@@ -17,6 +17,7 @@ struct Barrier {
     u32 count = 0; // of threads, or zero for the whole block
     Parked arrived;
     Parked waiting;
+    u32 repeats = 0; // in threads: the earlier arrivals of warps that have come again
     int votes = 0;
     u32 opened = 0; // the time of the first arrival
 
@@ -31,7 +32,7 @@ class Barriers {
     // The instruction's last operation has its result in its first row, and its `Tally` as its first number.
     void arrive(int pc, const ThreadSet& threads, u32 number, u32 count, bool waits, const ThreadSet& votes);
 
-    void arrive_in_cluster(const ThreadSet& threads);
+    void arrive_in_cluster(int pc, const ThreadSet& threads);
     // Leaves those that go on.
     void wait_in_cluster(int pc, ThreadSet& threads);
 
@@ -45,12 +46,15 @@ class Barriers {
   private:
     void complete(Barrier& barrier);
     void complete_in_cluster();
+    void join_in_cluster(int pc, const ThreadSet& threads, Parked& others);
 
     Cluster& cluster_;
     std::vector<Barrier> barriers_;
     ThreadSet cluster_arrived_;
     ThreadSet may_pass_;
     Parked cluster_waiting_;
+    Parked cluster_arrivals_; // where they arrived
+    Parked cluster_passes_;   // where they have passed since the last phase ended
 };
 
 } // namespace tlt

@@ -30,12 +30,11 @@ u32 Mbarriers::offset_of(int pc, Space space, u64 address, int thread) {
 }
 
 void Mbarriers::initialise(int pc, u32 offset, int thread, u32 count) {
-    constexpr u32 kHighestCount = (1 << 20) - 1;
     Events& events = cluster_.launch.events;
     if (count == 0 || count > kHighestCount) {
         events.stop("bad_mbarrier_count", {{"pc", pc}, {"offset", offset}, {"count", count}});
     }
-    invalidate(offset);
+    retire(pc, offset, thread);
     Mbarrier* mbarrier = find(offset);
     if (mbarrier == nullptr) {
         if (mbarriers_.size() == kMostMbarriers) {
@@ -47,11 +46,42 @@ void Mbarriers::initialise(int pc, u32 offset, int thread, u32 count) {
     cluster_.tell(&Observer::initialised, *mbarrier, thread);
 }
 
-void Mbarriers::invalidate(u32 offset) {
+// Several threads may invalidate the same mbarrier.
+void Mbarriers::invalidate(int pc, u32 offset, int thread) {
+    if (find(offset) == nullptr) {
+        cluster_.launch.events.stop("no_mbarrier", {{"pc", pc}, {"thread", thread}, {"offset", offset}});
+    }
+    retire(pc, offset, thread);
+}
+
+void Mbarriers::retire(int pc, u32 offset, int thread) {
+    require_own(pc, offset, cluster_.only(thread));
     cluster_.spin.note_change();
-    if (Mbarrier* mbarrier = find(offset)) {
-        mbarrier->is_valid = false;
-        cluster_.scheduler.send_all(mbarrier->waiting);
+    Mbarrier* mbarrier = find(offset);
+    if (mbarrier == nullptr || !mbarrier->is_valid) {
+        return;
+    }
+    if (!mbarrier->waiting.empty() || mbarrier->unawaited_copy >= 0 || mbarrier->pending_bytes != 0) {
+        cluster_.launch.events.stop("mbarrier_in_use",
+                                    {{"pc", pc},
+                                     {"thread", thread},
+                                     {"offset", offset},
+                                     {"wait", mbarrier->waiting.empty() ? -1 : mbarrier->waiting.begin()->pc},
+                                     {"copy", mbarrier->unawaited_copy},
+                                     {"pending_bytes", mbarrier->pending_bytes},
+                                     {"cause", mbarrier->last_signalled_at}});
+    }
+    mbarrier->is_valid = false;
+}
+
+void Mbarriers::require_own(int pc, u32 offset, const ThreadSet& threads) const {
+    Launch& launch = cluster_.launch;
+    if (launch.blocks == 1) {
+        return;
+    }
+    const auto block = static_cast<int>(offset / launch.config.block_shared_bytes);
+    if (const ThreadSet others = threads - launch.in_block(threads, block); others.any()) {
+        launch.events.stop("remote_mbarrier", {{"pc", pc}, {"thread", others.lowest()}, {"offset", offset}});
     }
 }
 
@@ -67,6 +97,10 @@ Mbarrier& Mbarriers::at(int pc, Space space, u64 address, const ThreadSet& threa
 
 // Threads come in order, and a phase may end between two.
 void Mbarriers::arrive(int pc, Mbarrier& mbarrier, const ThreadSet& threads, const Arrival& arrival) {
+    if (arrival.must_be_own) {
+        require_own(pc, mbarrier.offset, threads);
+    }
+    const u32 phase = mbarrier.phase;
     ThreadSet batch = cluster_.nobody();
     s64 bytes = 0;
     const auto signal = [&] {
@@ -96,15 +130,25 @@ void Mbarriers::arrive(int pc, Mbarrier& mbarrier, const ThreadSet& threads, con
     if (batch.any()) {
         signal();
     }
+    Events& events = cluster_.launch.events;
+    if (arrival.must_not_complete && mbarrier.phase != phase && events.is_new("completes_phase", pc, 0)) {
+        events.add("completes_phase", {{"pc", pc}, {"offset", mbarrier.offset}});
+    }
 }
 
 void Mbarriers::deliver(int pc, Mbarrier& mbarrier, s64 bytes) {
     cluster_.tell(&Observer::delivered, mbarrier);
+    mbarrier.unawaited_copy = pc;
+    mbarrier.copy_phase = mbarrier.phase;
     transact(pc, mbarrier, -bytes);
 }
 
 void Mbarriers::transact(int pc, Mbarrier& mbarrier, s64 more_bytes) {
     mbarrier.pending_bytes += more_bytes;
+    if (std::abs(mbarrier.pending_bytes) > kHighestCount) {
+        cluster_.launch.events.stop("bad_byte_count",
+                                    {{"pc", pc}, {"offset", mbarrier.offset}, {"count", mbarrier.pending_bytes}});
+    }
     mbarrier.last_signalled_at = pc;
     ++cluster_.scheduler.progress;
     cluster_.spin.note_change();
@@ -117,7 +161,11 @@ void Mbarriers::transact(int pc, Mbarrier& mbarrier, s64 more_bytes) {
 }
 
 bool Mbarriers::test(int pc, Mbarrier& mbarrier, ThreadSet& threads, u32 parity) {
+    require_own(pc, mbarrier.offset, threads);
     const bool passes = mbarrier.phase % 2 != parity;
+    if (passes && mbarrier.phase != mbarrier.copy_phase) {
+        mbarrier.unawaited_copy = -1;
+    }
     cluster_.tell(&Observer::tested, mbarrier, threads, passes);
     if (!passes) {
         mbarrier.waiting.add(pc, threads - timed_out_);

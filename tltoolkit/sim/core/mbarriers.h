@@ -9,6 +9,7 @@ namespace tlt {
 
 constexpr int kMostMbarriers = 512;
 constexpr u32 kMbarrierBytes = 8;
+constexpr s64 kHighestCount = (1 << 20) - 1; // of arrivals, and of bytes either way
 
 struct Mbarrier {
     int number; // in the order of first use in the cluster
@@ -20,6 +21,8 @@ struct Mbarrier {
     s64 pending = 0;
     s64 pending_bytes = 0;
     u32 phase = 0;
+    int unawaited_copy = -1; // the last that landed, until a wait shows that its phase has ended
+    u32 copy_phase = 0;
     Parked waiting{};
 };
 
@@ -29,6 +32,8 @@ struct Arrival {
     Registers::Row bytes;
     bool expects_bytes;
     bool drops;
+    bool must_be_own; // the mbarrier must be in their own block
+    bool must_not_complete;
     u32* phases;
 };
 
@@ -41,7 +46,7 @@ class Mbarriers {
     u32 offset_of(int pc, Space space, u64 address, int thread);
 
     void initialise(int pc, u32 offset, int thread, u32 count);
-    void invalidate(u32 offset);
+    void invalidate(int pc, u32 offset, int thread);
 
     // The mbarrier that these threads are about to use. Stops the run if there is none.
     Mbarrier& at(int pc, Space space, u64 address, const ThreadSet& threads);
@@ -82,6 +87,9 @@ class Mbarriers {
 
   private:
     Mbarrier* find(u32 offset);
+    // Ends the mbarrier at `offset`, if there is one. Stops the run if it is still in use.
+    void retire(int pc, u32 offset, int thread);
+    void require_own(int pc, u32 offset, const ThreadSet& threads) const;
     ThreadSet in_first_block(const ThreadSet& threads) const;
 
     Cluster& cluster_;

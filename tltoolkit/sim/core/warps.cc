@@ -4,9 +4,10 @@
 
 namespace tlt {
 
-Warps::Warps(Cluster& cluster) : cluster_(cluster), masks_(cluster.launch.threads) {}
+Warps::Warps(Cluster& cluster) : register_pool(cluster), cluster_(cluster), masks_(cluster.launch.threads) {}
 
 void Warps::reset() {
+    register_pool.reset();
     converging_.clear();
     for (auto& [opcode, parked] : meeting_) {
         parked.clear();
@@ -72,6 +73,7 @@ void Warps::retry() {
 
 void Warps::report_waits() const {
     Events& events = cluster_.launch.events;
+    register_pool.report_waits();
     for (const auto& [opcode, parked] : meeting_) {
         for (const Group& group : parked) {
             events.add("waits_for_mask", {{"pc", group.pc}, {"threads", group.threads}});

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "register_pool.h"
 #include "registers.h"
 
 namespace tlt {
@@ -26,6 +27,8 @@ class Warps {
     // Threads have exited, so others may have less to wait for.
     void retry();
     void report_waits() const;
+
+    RegisterPool register_pool;
 
   private:
     Cluster& cluster_;

@@ -5,6 +5,7 @@ from tltoolkit.ptx.linking import Op
 from tltoolkit.ptx.operands import Operand
 from tltoolkit.sim.coder import Coder, result_pair
 from tltoolkit.sim.faults import malformed
+from tltoolkit.sim.instructions.requirements import forbid
 from tltoolkit.sim.rows import Rows
 from tltoolkit.sim.table import instruction, last_type, one_of
 from tltoolkit.sim.types import BITS, INTEGERS, core_type, unsigned, words_in
@@ -99,7 +100,9 @@ def extend(code: Coder, op: Op) -> None:
 
 @instruction("fns", types="b32", operands=4)
 def find_nth_set(code: Coder, op: Op) -> None:
-    code.write(op.operands[0], code.compute("fns.u32", *(code.raw(each, "b32") for each in op.operands[1:])))
+    mask, base, offset = (code.raw(each, "b32") for each in op.operands[1:])
+    forbid(code, code.compute("lt.u32", 31, base), "starts at bit {}", "keep the base from 0 to 31", base)
+    code.write(op.operands[0], code.compute("fns.u32", mask, base, offset))
 
 
 @instruction("bfind", "shiftamt", types=_WIDE, operands=2)

@@ -40,8 +40,7 @@ def call(code: Coder, op: Op) -> None:
         places = (
             [code.raw(each, "b64") for each in results if isinstance(each, Symbol)] if isinstance(results, list) else []
         )
-        code.do("call_out", text, values, *places[:1])
-        code.reaction = _print
+        code.hand_over("call_out", _print, text, values, *places[:1])
     elif isinstance(callee, str) and callee in _ASSERTS:
         types = zip(elements(arguments, _ASSERTS[callee]), ("b64", "b64", "b32", "b64"), strict=False)
         code.stop_if(1, _fail, *(code.resized(_argument(code, *each), 2) for each in types))

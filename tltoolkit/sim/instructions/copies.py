@@ -11,6 +11,7 @@ from tltoolkit.ptx.operands import Operand
 from tltoolkit.sim.coder import Coder
 from tltoolkit.sim.faults import Fault, Unsupported, malformed
 from tltoolkit.sim.instructions.loads import SPACES, UPDATED_TYPES, access_bytes, reduction, space_named
+from tltoolkit.sim.instructions.requirements import forbid, require_shared
 from tltoolkit.sim.instructions.synchronisation import on_mbarrier
 from tltoolkit.sim.rows import Rows
 from tltoolkit.sim.scene import Reached
@@ -31,6 +32,9 @@ def copy(code: Coder, op: Op) -> None:
     count = code.raw(amount, "u32")
     if code.is_predicate(amount):
         count = code.select(count, code.constant(0), code.constant(size))
+    elif not isinstance(amount, int) or not 0 <= amount <= size:
+        what = f"has a src-size of {{}} for a copy of {size} bytes"
+        forbid(code, code.compute("lt.u32", size, count), what, f"clamp src-size to 0 to {size}", count)
     code.do("copy", code.address(target, "shared"), code.address(source, "global"), count, numbers=[size])
 
 
@@ -53,7 +57,8 @@ def groups(code: Coder, op: Op) -> None:
 
 @instruction("cp.async.mbarrier.arrive", "noinc shared shared::cta", types="b64", operands=1)
 def signal_copies(code: Coder, op: Op) -> None:
-    on_mbarrier(code, op, "arrive", op.operands[0], code.scratch(1), "noinc" in op.has, 0, numbers=[False, False, True])
+    numbers = [False, False, True, True, False]  # it waits for the thread's copies, on an mbarrier of its own block
+    on_mbarrier(code, op, "arrive", op.operands[0], code.scratch(1), "noinc" in op.has, 0, numbers=numbers)
 
 
 @instruction(
@@ -69,6 +74,7 @@ def store_and_signal(code: Coder, op: Op) -> None:
         code.vector(value, last_type(op), vector_length(op)),
         code.address(signalled, space),
     )
+    require_shared(code, rows[0], space)
     code.do("store_and_signal", *rows, numbers=[code.known.spaces[space], access_bytes(op)])
 
 
@@ -87,7 +93,19 @@ def delivery(code: Coder, op: Op, mbarrier: Sequence[Operand], mask: Sequence[Op
         return ()
     if not mbarrier or (is_multicast and not mask):
         raise malformed("its mbarrier or its mask of blocks is missing")
-    return code.address(mbarrier[0], space) + code.read(mask[0] if is_multicast else 0, "u16")
+    blocks = code.read(mask[0] if is_multicast else 0, "u16")
+    if is_multicast:
+        code.stop_if(code.compute("shr.u32", blocks, code.raw("%cluster_nctarank", "u32")), _refuse_mask, blocks)
+    return code.address(mbarrier[0], space) + blocks
+
+
+def _refuse_mask(reached: Reached) -> None:
+    blocks = reached.scene.threads.blocks
+    message = (
+        f"{reached.who} multicasts with the mask {reached.values[0]:#b}, and the cluster's last rank is {blocks - 1}"
+    )
+    fix = "set only the bits of the cluster's ranks, or launch the cluster that the kernel is written for"
+    raise Fault(Rule.OUT_OF_BOUNDS, reached.op, message, fix)
 
 
 @instruction("cp.async.bulk", BULK, operands=range(3, 7))

@@ -10,6 +10,7 @@ from tltoolkit.ptx.operands import Address, Operand, Symbol, registers_in
 from tltoolkit.sim.coder import Coder
 from tltoolkit.sim.faults import Unsupported, malformed
 from tltoolkit.sim.floats import scalar_of
+from tltoolkit.sim.instructions.requirements import forbid_spaces, require_uniform
 from tltoolkit.sim.rows import Bank, Rows
 from tltoolkit.sim.table import instruction, last_type, one_of
 from tltoolkit.sim.types import FLOATS, IN_MEMORY, is_float
@@ -60,6 +61,8 @@ def _parameter(code: Coder, place: Operand, size: int) -> Rows | None:
 @instruction("ld ldu", f"{_ACCESS} nc ca cg cs lu cv", types=IN_MEMORY, operands=(2, 3))
 def load(code: Coder, op: Op) -> None:
     (target, place, *_), space, size = op.operands, space_named(op), access_bytes(op)
+    if op.mnemonic == "ldu":
+        require_uniform(code, code.address(place, space), "address", "use ld.global.nc where lanes' addresses differ")
     value = (space == "param" and _parameter(code, place, size)) or load_bytes(
         code, code.address(place, space), space, size
     )
@@ -71,7 +74,9 @@ def store(code: Coder, op: Op) -> None:
     space, value = space_named(op), code.vector(op.operands[1], last_type(op), vector_length(op))
     alike = reduce(or_, (code.summed_lanes.get(each, 0) for each in registers_in(op.operands[1])), 0)
     numbers = [code.known.spaces[space], access_bytes(op), alike if space not in ("local", "param") else 0]
-    code.do("store", code.address(op.operands[0], space), value, numbers=numbers)
+    address = code.address(op.operands[0], space)
+    forbid_spaces(code, address, space, "param", "writes to")
+    code.do("store", address, value, numbers=numbers)
 
 
 def reduction(code: Coder, update: str, type_name: str) -> list[int]:
@@ -92,6 +97,8 @@ def atomic(code: Coder, op: Op) -> None:
     values = [code.vector(each, name, count) for each in sources[: 1 + (update == "cas")]]
     words = 0 if target == "_" else len(values[0])
     numbers = [code.known.spaces[space], access_bytes(op), *reduction(code, update, name), words]
-    found = code.compute("atomic", code.address(place, space), *values, words=words, numbers=numbers)
+    address = code.address(place, space)
+    forbid_spaces(code, address, space, "local" if count == 1 else "shared", "makes an atomic update of")
+    found = code.compute("atomic", address, *values, words=words, numbers=numbers)
     if words:
         code.write_vector(target, found, name, count)

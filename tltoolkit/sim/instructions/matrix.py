@@ -41,7 +41,11 @@ def multiply(code: Coder, op: Op) -> None:
         tables.source(code, op.operands[at], names[each], found[each], registers[each])
         for at, each in enumerate("abc", 1)
     ]
-    parts.append(tables.sparsity(code, op.operands[4], op.operands[5], names["a"], k) if is_sparse else tables.DENSE)
+    if is_sparse:
+        is_ordered = "sp::ordered_metadata" in op.modifiers
+        parts.append(tables.sparsity(code, op.operands[4], op.operands[5], names["a"], k, is_ordered=is_ordered))
+    else:
+        parts.append(tables.DENSE)
     numbers = [m, n, kept, "satfinite" in op.has, *d.numbers, *(number for each in parts for number in each.numbers)]
     code.compute("mma", *(each.rows for each in parts), into=d.rows, numbers=numbers)
     code.write_vector(op.operands[0], d.rows, tables.register_type(names["d"]), registers["d"])

@@ -74,7 +74,8 @@ def arrive(code: Coder, op: Op) -> None:
     (state, place, *given), expects, phase = op.operands, "expect_tx" in op.has, code.scratch(1)
     amount = code.raw(given[0] if given else 1, "u32")
     count, size = (code.constant(1), amount) if expects else (amount, code.constant(0))
-    on_mbarrier(code, op, "arrive", place, phase, count, size, numbers=[expects, "arrive_drop" in op.has, False])
+    numbers = [expects, "arrive_drop" in op.has, False, state != "_", "noComplete" in op.has]
+    on_mbarrier(code, op, "arrive", place, phase, count, size, numbers=numbers)
     code.write(state, phase)
 
 

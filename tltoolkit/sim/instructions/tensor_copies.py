@@ -63,4 +63,5 @@ def replace(code: Coder, op: Op) -> None:
     operands=3,
 )
 def publish(code: Coder, op: Op) -> None:
+    code.do("converge", numbers=[1])
     code.do("publish_map", code.address(op.operands[0], "global"), code.address(op.operands[1], "shared"))

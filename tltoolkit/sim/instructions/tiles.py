@@ -16,6 +16,7 @@ from tltoolkit.sim.coder import Coder
 from tltoolkit.sim.faults import Fault, Unsupported
 from tltoolkit.sim.fragments import Table, matrix_type, positions, register_type
 from tltoolkit.sim.instructions.loads import load_bytes, space_named
+from tltoolkit.sim.instructions.requirements import forbid, require_aligned, require_shared, require_uniform, summed
 from tltoolkit.sim.rows import Rows
 from tltoolkit.sim.scene import Reached
 from tltoolkit.sim.table import instruction, last_type, one_of
@@ -23,6 +24,8 @@ from tltoolkit.sim.table import instruction, last_type, one_of
 ALIGNED = "sync aligned m*n*k* row col satfinite"
 _WMMA_F16_VALUES = 16
 """A wmma operand of f16 has this many values in each lane, whatever its shape, so some are there twice."""
+_WMMA_TILE_ALIGNMENT = 32
+"""In bytes, for the largest fragments. The ISA asks it of every row, but rows padded by 16 bytes are the custom."""
 _WMMA_SHAPES = {"tf32": [(16, 16, 8)], "f64": [(8, 8, 4)], "s4": [(8, 8, 32)], "u4": [(8, 8, 32)]}
 _USUAL_WMMA_SHAPES = [(16, 16, 16), (8, 32, 16), (32, 8, 16)]
 _CORE_MATRIX = fragments.operand_fragment(CORE_ROWS, CORE_ROWS, matrix_type("f16"))
@@ -59,10 +62,15 @@ def move_tile(code: Coder, op: Op) -> None:
     step = 1 if is_transposed else per_register
 
     code.do("converge", numbers=[1])
-    base = code.address(place, space)
-    start = code.compute("add.u64", base[:2], code.resized(base[2:], 2, is_signed=True))
-    pitch = code.compute("mul.u32", code.raw((*op.operands[2:], tile.run)[0], "s32"), size)
+    start, stride = summed(code, code.address(place, space)), code.raw((*op.operands[2:], tile.run)[0], "s32")
+    pitch = code.compute("mul.u32", stride, size)
+    fix = "give all lanes the address of the tile's first element, and one stride"
+    require_uniform(code, start + stride, "address or stride", fix)
     _require_alignment(code, op, start, pitch, min(CORE_ROW_BYTES, tile.run * size))
+    if min(wmma_values(operand, shape, name), tile.run) * size >= _WMMA_TILE_ALIGNMENT:
+        fix = f"align the array to {_WMMA_TILE_ALIGNMENT} bytes, and start each tile at a multiple of that"
+        require_aligned(code, start, _WMMA_TILE_ALIGNMENT, fix)
+    _require_stride(code, stride, tile.run, is_load=is_load)
 
     def address(value: int) -> Rows:
         offset = code.compute("mad.u32", code.per_lane(lines[:, value]), pitch, code.per_lane(along[:, value] * size))
@@ -90,6 +98,17 @@ def _require_alignment(code: Coder, op: Op, start: Rows, pitch: Rows, alignment:
     code.stop_if(code.compute("and.u32", code.compute("or.u32", start[:1], pitch), alignment - 1), refuse, pitch)
 
 
+def _require_stride(code: Coder, stride: Rows, least: int, *, is_load: bool) -> None:
+    """Kernels load with a stride of zero, to repeat a row of biases."""
+    is_short = code.compute("lt.s32", stride, least)
+    if is_load:
+        is_short = code.select(stride, is_short, code.constant(0))
+    what = f"has a stride of {{}} elements, below the tile's own {least}"
+    forbid(
+        code, is_short, what, "give the elements from one row to the next, or one column to the next for .col", stride
+    )
+
+
 @cache
 def _halves(*, transposed: bool) -> Table:
     """For each half of a warp's register, where it lies among the 64 elements of a core matrix in memory."""
@@ -112,12 +131,14 @@ def move_core_matrices(code: Coder, op: Op) -> None:
     # A row counts as an access by a lane that holds part of it, not by the one that gave its address.
     numbers = [code.known.spaces[space], *(4 * (row % CORE_ROWS) + 1 for row in range(WARP_THREADS))]
     code.do("converge", numbers=[1])
+    address = code.address(op.operands[op.mnemonic == "ldmatrix"], space)
+    require_shared(code, address, space, code.per_lane(lane < CORE_ROWS * count for lane in range(WARP_THREADS)))
     if op.mnemonic == "ldmatrix":
-        as_they_lie = code.compute("load_chunks", code.address(op.operands[1], space), words=count, numbers=numbers)
+        as_they_lie = code.compute("load_chunks", address, words=count, numbers=numbers)
         code.write_vector(op.operands[0], _permuted(code, as_they_lie, table), "b32", count)
     else:
         value = _permuted(code, code.vector(op.operands[1], "b32", count), tuple(np.argsort(table).tolist()))
-        code.do("store_chunks", code.address(op.operands[0], space), value, numbers=numbers)
+        code.do("store_chunks", address, value, numbers=numbers)
 
 
 @instruction("movmatrix.m8n8.trans", "sync aligned", types="b16", operands=2)

@@ -1,4 +1,4 @@
-"""`wgmma`, dense and sparse, with matrix descriptors in every swizzle mode."""
+"""`wgmma`, dense and sparse, with matrix descriptors in every swizzle mode, and `setmaxnreg`."""
 
 from tltoolkit.isa import fragments
 from tltoolkit.isa.archs import WARP_THREADS, WARPGROUP_THREADS
@@ -11,13 +11,16 @@ from tltoolkit.sim.coder import Coder
 from tltoolkit.sim.faults import Unsupported, malformed
 from tltoolkit.sim.fragments import Operands, column_order, matrix_type, table_of
 from tltoolkit.sim.instructions.copies import groups
-from tltoolkit.sim.table import instruction
+from tltoolkit.sim.instructions.requirements import require_uniform
+from tltoolkit.sim.register_counts import REGISTER_STEP, registers_at_entry
+from tltoolkit.sim.table import instruction, one_of
 
 _WARPS = WARPGROUP_THREADS // WARP_THREADS
 _FACTORS = "f16 bf16 tf32 e4m3 e5m2 s8 u8"
 _ROW_BITS = 256
 """Of what A keeps along K."""
 _WIDEST = 256
+_REGISTER_COUNTS = range(24, 257, REGISTER_STEP)
 
 
 @instruction(
@@ -39,9 +42,10 @@ def multiply(code: Coder, op: Op) -> None:
     accumulates, *scales = rest[2 * is_sparse :]
 
     def in_shared(operand: int, name: str, k: int) -> Operands:
-        return Operands(
-            code.raw(op.operands[1 + operand], "b64"), (code.known.elements[name], form.k_major[operand], k)
-        )
+        descriptor = code.raw(op.operands[1 + operand], "b64")
+        fix = "give all threads of the warpgroup the descriptor of the whole tile; each warp finds its own rows"
+        require_uniform(code, descriptor, f"descriptor of {'AB'[operand]}", fix, _WARPS)
+        return Operands(descriptor, (code.known.elements[name], form.k_major[operand], k))
 
     code.do("converge", numbers=[_WARPS])
     layout = fragments.accumulator_fragment(rows, form.n)
@@ -74,10 +78,21 @@ def multiply(code: Coder, op: Op) -> None:
 
 @instruction("wgmma.fence", "sync aligned", operands=0)
 def fence(code: Coder, _: Op) -> None:
+    code.do("converge", numbers=[_WARPS])
     code.do("fence_wgmma")
 
 
 @instruction("wgmma.commit_group", "sync aligned", operands=0)
 @instruction("wgmma.wait_group", "sync aligned", operands=1)
 def order(code: Coder, op: Op) -> None:
+    code.do("converge", numbers=[_WARPS])
     groups(code, op)
+
+
+@instruction("setmaxnreg", "inc dec sync aligned", types="u32", operands=1)
+def change_registers(code: Coder, op: Op) -> None:
+    (count,) = op.operands
+    if not isinstance(count, int) or count not in _REGISTER_COUNTS:
+        raise malformed("the count must be a constant multiple of 8, from 24 to 256")
+    code.do("converge", numbers=[1])
+    code.do("setmaxnreg", numbers=[count, one_of(op, "inc dec") == "inc", registers_at_entry(code.linked) or 0])

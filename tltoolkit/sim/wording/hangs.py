@@ -5,17 +5,25 @@ from math import inf
 from tltoolkit.errors import UndecidedError
 from tltoolkit.findings import Rule
 from tltoolkit.sim.faults import Fault
+from tltoolkit.sim.register_counts import registers_at_entry
 from tltoolkit.sim.scene import Event, Scene, Wait, narrates
 from tltoolkit.sim.wording.accesses import place
 
 _MOST_LISTED = 6
 
 
-def _note(scene: Scene, event: Event, rule: Rule, what: str, cause: int | None = None, order: float = 0) -> None:
-    threads = scene.threads.names(event.threads)
-    scene.waits.append(
-        Wait(rule, scene.ops[event.pc], threads, what, None if cause is None else scene.ops[cause], order)
-    )
+def _note(
+    scene: Scene,
+    event: Event,
+    rule: Rule,
+    what: str,
+    cause: int | None = None,
+    *,
+    order: float = 0,
+    fix: str | None = None,
+) -> None:
+    threads, causing = scene.threads.names(event.threads), None if cause is None else scene.ops[cause]
+    scene.waits.append(Wait(rule, scene.ops[event.pc], threads, what, causing, order, fix))
 
 
 @narrates
@@ -40,7 +48,16 @@ def waits_for_mask(scene: Scene, event: Event) -> None:
 @narrates
 def waits_for_warp(scene: Scene, event: Event) -> None:
     unit = "warpgroup" if scene.ops[event.pc].mnemonic == "wgmma" else "warp"
-    _note(scene, event, Rule.BAD_MASK, f"the rest of their {unit}")
+    fix = f"let the whole {unit} run this one instruction: move it out of the branch, and let no thread exit before it"
+    _note(scene, event, Rule.BAD_MASK, f"the rest of their {unit}", fix=fix)
+
+
+@narrates
+def waits_for_registers(scene: Scene, event: Event) -> None:
+    at_entry, wanted = registers_at_entry(scene.program.linked), scene.ops[event.pc].operands[0]
+    what = f"{wanted} registers each; they have {event.held or at_entry}, and the block has {event.spare} to spare"
+    fix = f"each thread starts with {at_entry} registers, so lower the counts of setmaxnreg to at most that on average"
+    _note(scene, event, Rule.HANG, what, order=-1, fix=fix)
 
 
 @narrates
@@ -52,16 +69,21 @@ def waits_at_barrier(scene: Scene, event: Event) -> None:
 
 @narrates
 def waits_for_cluster(scene: Scene, event: Event) -> None:
-    _note(scene, event, Rule.DIVERGENT_BARRIER, "the rest of the cluster", order=inf)
+    if any(event.unarrived):
+        what = f"a cluster barrier at which {scene.threads.names(event.unarrived)} never arrived"
+        fix = "put barrier.cluster.arrive before the wait, in every thread"
+        _note(scene, event, Rule.DIVERGENT_BARRIER, what, order=-1, fix=fix)
+    else:
+        _note(scene, event, Rule.DIVERGENT_BARRIER, "the rest of the cluster", order=inf)
 
 
 @narrates
 def hang(scene: Scene, event: Event) -> None:
     """One finding, under the likeliest cause. The events just before it have said who waits."""
-    waits, fix = sorted(scene.waits, key=lambda each: each.order), None
+    waits = sorted(scene.waits, key=lambda each: each.order)
     if Rule.DIVERGENT_BARRIER in scene.log:
         waits.sort(key=lambda each: each.rule != Rule.DIVERGENT_BARRIER)
-    parts = [f"{each.threads} at {each.op.name} for {each.what}" for each in waits]
+    fix, parts = waits[0].fix, [f"{each.threads} at {each.op.name} for {each.what}" for each in waits]
     message = f"the kernel hangs. Waiting: {'; '.join(parts[:_MOST_LISTED])}{'; ...' * (len(parts) > _MOST_LISTED)}"
     if event.unstarted:
         resident, unstarted = (count * scene.threads.blocks for count in (event.resident, event.unstarted))

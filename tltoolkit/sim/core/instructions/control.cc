@@ -29,12 +29,14 @@ void leave(Cluster& cluster, const Operation& /*operation*/, ThreadSet& threads)
     threads.clear();
 }
 
+// The first number of such an operation tells the caller which of its instruction's it is.
 void hand_over(Cluster& cluster, const Operation& operation, Words rows, int thread) {
     std::vector<u32> values;
     for (const s32 row : rows) {
         values.push_back(cluster.registers[row][thread]);
     }
-    cluster.launch.events.add("reached", {{"pc", operation.pc}, {"thread", thread}, {"values", values}});
+    cluster.launch.events.add(
+        "reached", {{"pc", operation.pc}, {"reaction", operation.number(0)}, {"thread", thread}, {"values", values}});
 }
 
 // Ends the run at the first thread for which a condition holds. Rows: the condition, and values for the caller.
@@ -42,6 +44,34 @@ void stop_if(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
     if (const ThreadSet those = cluster.registers.where(operation.rows[0], threads); those.any()) {
         hand_over(cluster, operation, operation.rows.subspan(1), those.lowest());
         throw Stop{};
+    }
+}
+
+// Like `stop_if`, once in a launch, and the run goes on.
+void report_if(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
+    const ThreadSet those = cluster.registers.where(operation.rows[0], threads);
+    if (those.any() && cluster.launch.events.is_new("reached", operation.pc, operation.number(0))) {
+        hand_over(cluster, operation, operation.rows.subspan(1), those.lowest());
+    }
+}
+
+// Reports a thread whose rows differ from those of the first in its unit. The second number is the warps of a unit.
+void report_unequal(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
+    int first = -1;
+    for (const Warp warp : threads) {
+        if (first < 0 || first / kWarp < warp.number - warp.number % operation.number(1)) {
+            first = warp.number * kWarp + first_lane(warp.lanes);
+        }
+        Lanes unequal = 0;
+        for (const s32 row : operation.rows) {
+            const u32* words = cluster.registers[row].of(warp.number);
+            unequal |=
+                lanes_where([&, value = cluster.registers[row][first]](int lane) { return words[lane] != value; });
+        }
+        unequal &= warp.lanes;
+        if (unequal != 0 && cluster.launch.events.is_new("reached", operation.pc, operation.number(0))) {
+            hand_over(cluster, operation, {}, warp.number * kWarp + first_lane(unequal));
+        }
     }
 }
 
@@ -83,6 +113,8 @@ void define_control(Definitions& all) {
     all.push_back({"branch_if", branch_if, kDiverts});
     all.push_back({"exit", leave, kDiverts});
     all.push_back({"stop_if", stop_if});
+    all.push_back({"report_if", report_if});
+    all.push_back({"report_unequal", report_unequal});
     all.push_back({"call_out", call_out, kDiverts});
     all.push_back({"read_timer", read_timer, false, 2, 0});
     all.push_back({"cluster_index", cluster_index, false, 1, 3});

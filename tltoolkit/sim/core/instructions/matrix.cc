@@ -24,7 +24,7 @@ void multiply_in_warp(Cluster& cluster, const Operation& operation, ThreadSet& t
         const double* left = a.read(registers, warp.number, lefts, scratch);
         const double* right = b.read(registers, warp.number, rights, scratch);
         double* sum = c.read(registers, warp.number, sums, scratch);
-        const auto rows_of_b = sparsity.read(registers, warp.number, cluster.launch.offsets);
+        const auto rows_of_b = sparsity.read(cluster, operation.pc, warp.number, left);
         for (size_t each = 0; each < products; ++each) {
             product.add(left + each * product.m * product.k, rows_of_b, right + each * product.k * product.n,
                         sum + each * product.m * product.n, a.element != Element::f64);

@@ -163,13 +163,24 @@ void decode_in_order(Element element, std::span<const u8> bytes, double* __restr
     });
 }
 
-std::span<const u32> Sparsity::read(const Registers& registers, int warp, std::vector<u32>& rows_of_b) const {
+std::span<const u32> Sparsity::read(Cluster& cluster, int pc, int warp, const double* a) const {
     constexpr size_t kChoices = 4;
-    const u32* words = registers[metadata].of(warp);
+    const u32* words = cluster.registers[metadata].of(warp);
+    std::vector<u32>& rows_of_b = cluster.launch.offsets;
+    Events& events = cluster.launch.events;
     rows_of_b.resize(places.size());
     for (size_t at = 0; at < places.size(); ++at) {
         const u32 index = (words[places[at] / 32] >> places[at] % 32) % kChoices;
         rows_of_b[at] = choices[at * kChoices % choices.size() + index];
+        const int bit = places[at] % 32 / 4 * 4;
+        const u32 pair = words[places[at] / 32] >> bit & 0xF;
+        if ((valid >> pair & 1) == 0 && std::abs(a[at]) > 0 && events.is_new("bad_metadata", pc, 0)) {
+            events.add("bad_metadata", {{"pc", pc},
+                                        {"thread", warp * kWarp + places[at] / 32},
+                                        {"bit", bit},
+                                        {"value", pair},
+                                        {"valid", valid}});
+        }
     }
     return rows_of_b;
 }

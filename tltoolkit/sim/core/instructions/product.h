@@ -33,16 +33,18 @@ void decode_in_order(Element element, std::span<const u8> bytes, double* values)
 
 // Which row of B each element of a sparse A meets. In an operation's numbers it is two tables after their lengths:
 // for each element, 32 x lane + bit of its two-bit index in the metadata; for each column, the row for each index.
+// After them comes a bit for each of the 16 values of a pair of indices, set if it is valid.
 struct Sparsity {
     Sparsity(Cursor& numbers, Cursor& rows)
-        : metadata(rows.next()), places(numbers.counted()), choices(numbers.counted()) {}
+        : metadata(rows.next()), places(numbers.counted()), choices(numbers.counted()), valid(numbers.next()) {}
 
-    // Empty for a dense A.
-    std::span<const u32> read(const Registers& registers, int warp, std::vector<u32>& rows_of_b) const;
+    // Empty for a dense A. Reports invalid metadata, except beside the zeros or NaNs that pad a tile of `a`.
+    std::span<const u32> read(Cluster& cluster, int pc, int warp, const double* a) const;
 
     s32 metadata;
     Words places;
     Words choices;
+    s32 valid;
 };
 
 // A is m x k, after any zeros are left out, and B has rows of n. m and n are multiples of 8.

@@ -33,8 +33,8 @@ void meet_in_block(Cluster& cluster, const Operation& operation, ThreadSet& thre
     }
 }
 
-void arrive_in_cluster(Cluster& cluster, const Operation& /*operation*/, ThreadSet& threads) {
-    cluster.barriers.arrive_in_cluster(threads);
+void arrive_in_cluster(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
+    cluster.barriers.arrive_in_cluster(operation.pc, threads);
 }
 
 void wait_in_cluster(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
@@ -85,15 +85,19 @@ void initialise(Cluster& cluster, const Operation& operation, ThreadSet& threads
 }
 
 void invalidate(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
-    threads.each_thread([&](int thread) { cluster.mbarriers.invalidate(mbarrier_offset(cluster, operation, thread)); });
+    threads.each_thread([&](int thread) {
+        cluster.mbarriers.invalidate(operation.pc, mbarrier_offset(cluster, operation, thread), thread);
+    });
 }
 
 // Rows: the phase as a result, the count, the bytes to expect.
-// Numbers: whether it expects bytes, whether it drops out, and whether the phase must wait for the thread's copies.
+// Numbers: whether it expects bytes, whether it drops out, whether the phase must wait for the thread's copies, whether
+// the mbarrier must be in the thread's own block, and whether the phase must not end.
 void arrive(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
     Registers& registers = cluster.registers;
-    const Arrival arrival{registers[operation.rows[1]], registers[operation.rows[2]], operation.number<bool>(1),
-                          operation.number<bool>(2), registers.target(operation.rows[0])};
+    const Arrival arrival{registers[operation.rows[1]],       registers[operation.rows[2]], operation.number<bool>(1),
+                          operation.number<bool>(2),          operation.number<bool>(4),    operation.number<bool>(5),
+                          registers.target(operation.rows[0])};
     each_mbarrier(cluster, operation, threads, [&](Mbarrier& mbarrier, const ThreadSet& those) {
         if (operation.number<bool>(3)) {
             cluster.tell(&Observer::awaits_unit, mbarrier, Unit::copy, those);

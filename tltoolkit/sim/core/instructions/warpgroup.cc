@@ -1,4 +1,5 @@
 // `wgmma`, with matrix descriptors in every swizzle mode. The product is made at once, warp by warp.
+// Also `setmaxnreg`.
 #include <optional>
 
 #include "families.h"
@@ -169,7 +170,7 @@ void multiply_in_warpgroup(Cluster& cluster, const Operation& operation, ThreadS
         } else {
             std::fill_n(sum, c.size(), 0.0);
         }
-        const auto rows_of_b = sparsity.read(registers, warp, cluster.launch.offsets);
+        const auto rows_of_b = sparsity.read(cluster, operation.pc, warp, left);
         product.add(left, rows_of_b, rights.data(), sum, true);
         tell_product(cluster, {warp, product, held_a ? &*held_a : nullptr, nullptr, adds ? &c : nullptr, d, rows_of_b,
                                left, rights.data()});
@@ -181,11 +182,18 @@ void fence_wgmma(Cluster& cluster, const Operation& /*operation*/, ThreadSet& th
     cluster.tell(&Observer::fenced_wgmma, threads);
 }
 
+// Numbers: the count, whether it is an increase, and the count at entry.
+void change_registers(Cluster& cluster, const Operation& operation, ThreadSet& threads) {
+    cluster.warps.register_pool.change(
+        {operation.pc, operation.number(0), operation.number<bool>(1), operation.number(2)}, threads);
+}
+
 } // namespace
 
 void define_warpgroup(Definitions& all) {
     all.push_back({"wgmma", multiply_in_warpgroup});
     all.push_back({"fence_wgmma", fence_wgmma});
+    all.push_back({"setmaxnreg", change_registers, kDiverts});
 }
 
 } // namespace tlt

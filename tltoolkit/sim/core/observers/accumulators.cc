@@ -2,6 +2,9 @@
 //
 // The decoder numbers those registers. An instruction's `wgmma_registers` are the ones that it reads, after their
 // count, and then the ones that it writes. What a wgmma reads is A, and what it writes is its accumulator.
+//
+// PTX registers are virtual. Compilers compute the next A early and leave it to ptxas to find room for it, so a write
+// to A counts only if the new value goes to a wgmma while the one that reads the old value still runs.
 #include "detectors.h"
 
 namespace tlt {
@@ -22,6 +25,7 @@ class Accumulators : public Observer {
 
     void started() override {
         touches_.assign(registers_ * launch_.warps, {});
+        operands_.assign(touches_.size(), {});
         touched_ = cluster_.nobody();
         running_.clear();
         fenced_.clear();
@@ -40,10 +44,14 @@ class Accumulators : public Observer {
                 const bool is_read = running.uses_any(reads);
                 if (is_read && !is_move) {
                     report_too_early(pc, running, both);
+                } else if (!running.is_copied && (is_move ? reads.empty() : !is_read) && running.uses_any(writes)) {
+                    report_overwritten(pc, running.pc, both.lowest(), false);
                 }
+                running.is_copied |= is_read && is_move;
                 std::ranges::for_each(writes, [&](s32 each) { running.registers[each] = is_read && is_move; });
             }
         }
+        note_rewrites(pc, threads);
         if (!is_move) {
             touch(reads, threads, pc);
             touch(writes, threads, pc);
@@ -59,6 +67,9 @@ class Accumulators : public Observer {
     void fenced_wgmma(const ThreadSet& threads) override {
         fenced_ |= threads;
         fresh_ |= threads;
+        for (Running& running : running_) {
+            running.is_fenced |= (running.threads & threads).any();
+        }
         for (const Warp warp : touched_& threads) {
             for (size_t each = 0; each < registers_; ++each) {
                 touch_of(each, warp.number).lanes &= ~warp.lanes;
@@ -74,10 +85,14 @@ class Accumulators : public Observer {
             fenced_wgmma(threads);
         }
         for (const Running& running : running_) {
-            if (const ThreadSet both = running.threads & threads; both.any() && running.uses_any(operand)) {
-                report_too_early(pc, running, both);
+            if (const ThreadSet both = running.threads & threads; both.any()) {
+                if (running.uses_any(operand)) {
+                    report_too_early(pc, running, both);
+                }
+                check_shape(pc, running, both);
             }
         }
+        take_operand(pc, threads, operand);
         std::erase_if(running_, [&, same = accumulator](const Running& running) {
             return running.threads == threads && std::ranges::equal(registers_of(running.pc).second, same);
         });
@@ -111,11 +126,20 @@ class Accumulators : public Observer {
         int pc = 0;
     };
 
+    // The last wgmma of a warp that took a register as A, and what has written the register since.
+    struct Operand {
+        int pc = 0;
+        Time time = 0;
+        int rewritten_at = -1;
+    };
+
     struct Running {
         int pc;
         Time time;
         ThreadSet threads;
         std::vector<u8> registers; // whether each holds its accumulator
+        bool is_copied = false;    // so its result may live on in other registers than its own
+        bool is_fenced = false;
 
         bool uses_any(Words some) const {
             return std::ranges::any_of(some, [&](s32 each) { return registers[each] != 0; });
@@ -145,6 +169,41 @@ class Accumulators : public Observer {
             if (const Touch touch = touch_of(source, warp.number); touch.lanes != 0) {
                 touch_of(target, warp.number) = {touch.lanes | touch_of(target, warp.number).lanes, touch.pc};
             }
+        }
+    }
+
+    // A move counts if it passes on what was computed since the last fence.
+    void note_rewrites(int pc, const ThreadSet& threads) {
+        const auto [reads, writes] = registers_of(pc);
+        const bool is_move = launch_.program[pc].is(Trait::move);
+        for (const Warp warp : threads) {
+            if (!is_move || (!reads.empty() && touch_of(reads[0], warp.number).lanes != 0)) {
+                for (const s32 each : writes) {
+                    operands_[warp.number * registers_ + each].rewritten_at = pc;
+                }
+            }
+        }
+    }
+
+    void take_operand(int pc, const ThreadSet& threads, Words numbers) {
+        for (const Warp warp : threads) {
+            const int thread = warp.number * kWarp;
+            for (const s32 each : numbers) {
+                Operand& last = operands_[warp.number * registers_ + each];
+                if (last.rewritten_at >= 0 && clocks_.own(Kind::wgmma, thread) < last.time) {
+                    report_overwritten(last.rewritten_at, last.pc, thread, true);
+                }
+                last = {pc, cluster_.now};
+            }
+        }
+    }
+
+    // Only wgmmas of one shape follow each other on an accumulator without a fence.
+    void check_shape(int pc, const Running& running, const ThreadSet& threads) {
+        const Words accumulator = registers_of(pc).second;
+        if (!running.is_fenced && accumulator.size() != registers_of(running.pc).second.size() &&
+            running.uses_any(accumulator) && launch_.events.is_new("reshaped_wgmma", pc, running.pc)) {
+            launch_.events.add("reshaped_wgmma", {{"pc", pc}, {"thread", threads.lowest()}, {"cause", running.pc}});
         }
     }
 
@@ -183,11 +242,19 @@ class Accumulators : public Observer {
         }
     }
 
+    void report_overwritten(int pc, int cause, int thread, bool is_operand) {
+        if (launch_.events.is_new("overwritten_wgmma", pc, cause)) {
+            launch_.events.add("overwritten_wgmma",
+                               {{"pc", pc}, {"thread", thread}, {"cause", cause}, {"is_operand", is_operand}});
+        }
+    }
+
     Cluster& cluster_;
     Launch& launch_;
     Clocks& clocks_;
     size_t registers_ = 0;
     std::vector<Touch> touches_;
+    std::vector<Operand> operands_;
     std::vector<Running> running_;
     ThreadSet fenced_; // those that have ever fenced
     ThreadSet fresh_;  // and have not committed since

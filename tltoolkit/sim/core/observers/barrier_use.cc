@@ -20,6 +20,8 @@ class BarrierUse : public Observer {
         recent_.clear();
     }
 
+    void stopped() override { cluster_.warps.register_pool.report_skips(); }
+
     void runs(int pc, const ThreadSet& threads) override {
         if (!launch_.program[pc].is(Trait::store)) {
             return;
@@ -41,17 +43,19 @@ class BarrierUse : public Observer {
             const bool is_other_aligned = launch_.program[others.pc].is(Trait::aligned);
             bool shares_warp = false;
             for (const Warp warp : threads) {
-                shares_warp |= others.threads[warp.number] != 0;
+                shares_warp |= others.threads[warp.number] != 0 && (others.threads[warp.number] & warp.lanes) == 0;
             }
             const bool must_be_one =
                 (count == 0 && is_aligned && is_other_aligned) || (shares_warp && (is_aligned || is_other_aligned));
-            if ((counts_differ || (must_be_one && others.pc != pc)) &&
+            const bool one_reduces = reduces(pc) != reduces(others.pc);
+            if ((counts_differ || one_reduces || (must_be_one && others.pc != pc)) &&
                 launch_.events.is_new("mixed_barriers", pc, others.pc)) {
                 launch_.events.add("mixed_barriers", {{"pc", pc},
                                                       {"threads", threads},
                                                       {"other_pc", others.pc},
                                                       {"others", others.threads},
-                                                      {"counts_differ", counts_differ}});
+                                                      {"counts_differ", counts_differ},
+                                                      {"one_reduces", one_reduces}});
             }
         }
     }
@@ -132,6 +136,8 @@ class BarrierUse : public Observer {
         bool is_recent = false;
         std::vector<Lanes> lanes;
     };
+
+    bool reduces(int pc) const { return launch_.program[pc].operations.back().number<Tally>(0) != Tally::none; }
 
     // The caller knows the flow of control, and keeps only the stores that can be reached from the barrier.
     void report_stores_behind(const Group& waiting, const ThreadSet& exiting) {
