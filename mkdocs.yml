@@ -48,6 +48,7 @@ nav:
       - inspect.md
       - check.md
       - sim.md
+      - undefined.md
       - findings.md
       - trace.md
       - for-tvm.md
