@@ -164,6 +164,7 @@ CASES = {
     "a warp in another's place": Case(
         "@!low bra L; bar.arrive 1, 64; bar.sync 1, 64; <|bar.arrive 2, 64;> bar.sync 1, 64; ret;"
         "L: <|bar.sync 2, 64;> bar.arrive 1, 64;", "divergent-barrier", "twice in one phase", block=64),
+    "warps at two barriers": Case("@low bar.sync <0|15>; @!low bar.sync <0|15>;", "divergent-barrier", "taken for one"),
     "an arrival with no count": Case("mov.u32 x, <0|128>; bar.arrive 1, x;", "divergent-barrier", "count of zero"),
     "a reduction beside a sync": Case(
         "@low barrier.red.or.pred p, 1, 128, first; @!low <barrier.sync 1, 128|barrier.red.or.pred p, 1, 128, first>;",

@@ -39,14 +39,16 @@ class BarrierUse : public Observer {
         const bool is_aligned = launch_.program[pc].is(Trait::aligned);
         const bool counts_differ =
             count != barrier.count && launch_.config.block_threads != (count != 0 ? count : barrier.count);
+        // Roles of whole warps meet on purpose at a barrier that they name. Barrier 0 is that of __syncthreads().
+        const bool is_for_one_path = count == 0 && barrier.number == 0;
         for (const Group& others : barrier.arrived) {
             const bool is_other_aligned = launch_.program[others.pc].is(Trait::aligned);
             bool shares_warp = false;
             for (const Warp warp : threads) {
                 shares_warp |= others.threads[warp.number] != 0 && (others.threads[warp.number] & warp.lanes) == 0;
             }
-            const bool must_be_one =
-                (count == 0 && is_aligned && is_other_aligned) || (shares_warp && (is_aligned || is_other_aligned));
+            const bool must_be_one = (is_for_one_path && is_aligned && is_other_aligned) ||
+                                     (shares_warp && (is_aligned || is_other_aligned));
             const bool one_reduces = reduces(pc) != reduces(others.pc);
             if ((counts_differ || one_reduces || (must_be_one && others.pc != pc)) &&
                 launch_.events.is_new("mixed_barriers", pc, others.pc)) {
