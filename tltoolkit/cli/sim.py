@@ -15,6 +15,7 @@ from tltoolkit import ptx
 from tltoolkit.cli import findings, output
 from tltoolkit.cli.findings import Ledger, fails, print_findings, tally
 from tltoolkit.cli.sim_arguments import read_argument
+from tltoolkit.cli.sim_profile import print_profile
 from tltoolkit.errors import InputError, UndecidedError
 from tltoolkit.evidence.folder import PTX, ResultFolder, locate_folders
 from tltoolkit.files import read_text, write_atomically
@@ -25,6 +26,7 @@ from tltoolkit.isa.arrays import Array
 from tltoolkit.isa.launch_sizes import sizes
 from tltoolkit.mre.cpu_gemm import run_gemm
 from tltoolkit.sim.options import MAX_STEPS, RunOptions
+from tltoolkit.sim.profile import ProfileRow
 from tltoolkit.sim.running import UnfinishedError
 
 _MOST_PRODUCTS_IN_FULL = 2**32
@@ -43,6 +45,7 @@ class _Run(NamedTuple):
     is_wrong: bool = False
     folder: Path | None = None
     printed: str = ""
+    profile: Sequence[ProfileRow] = ()
 
 
 @click.command()
@@ -112,11 +115,15 @@ def command(
     ]
     ledger.write_sarif([output.one_line(each) for each in (*broken, *undecided)])
     if as_json:
-        output.print_json(**ledger.json_fields(), results=results, **output.error_fields(broken))
+        counts = (
+            {"profile": [{"file": run.file, **vars(row)} for run in runs for row in run.profile]} if profile else {}
+        )
+        output.print_json(**ledger.json_fields(), results=results, **counts, **output.error_fields(broken))
     else:
-        for result, found in zip(results, ledger.files, strict=True):
+        for run, result, found in zip(runs, results, ledger.files, strict=True):
             for line in result.get("printed", "").splitlines():
                 click.echo(output.printable(line.expandtabs()))
+            print_profile(run.profile)
             print_findings(found.file, found.findings)
             summary = tally(found) if result["status"] == "undecided" else result["reason"]
             click.echo(output.printable(f"{result['status']} {result.get('dir', found.file)}: {summary}"))
@@ -150,7 +157,8 @@ def _run_folder(folder: ResultFolder, save: Path | None, options: RunOptions) ->
     _save(dict(enumerate(run.buffers)), save)
     finished = run.simulation.finished
     values = run.wrong or ("exact on small integers" if finished else "no values")
-    return _Run(str(file), run.findings, f"ran {run.scope}: {values}", finished, bool(run.wrong), folder.path)
+    account, profile = f"ran {run.scope}, under {run.simulation.schedules}: {values}", run.simulation.profile
+    return _Run(str(file), run.findings, account, finished, bool(run.wrong), folder.path, profile=profile)
 
 
 def _run_file(file: str, texts: Sequence[str], save: Path | None, options: RunOptions, launch: dict[str, Any]) -> _Run:
@@ -179,7 +187,7 @@ def _run_file(file: str, texts: Sequence[str], save: Path | None, options: RunOp
     account = (
         f"{'ran to its end' if run.finished else 'stopped at a fault'} in {run.steps} steps, under {run.schedules}"
     )
-    return _Run(file, run.findings, account, run.finished)
+    return _Run(file, run.findings, account, run.finished, profile=run.profile)
 
 
 def _save(buffers: Mapping[int, Array], folder: Path | None) -> None:

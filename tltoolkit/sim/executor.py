@@ -136,7 +136,7 @@ class Executor:
         scene = Scene(program, shape, threads, self.arch, self.multiprocessors, self.memory, in_order, {}, options)
         resident = shape.resident_clusters(self.arch, self.multiprocessors, shared_bytes)
         first, coverage = run_in_core(scene, value_of, parameters, lambda: statics.constant, resident, samples)
-        return Simulation(buffers, first.findings, first.finished, first.steps, coverage)
+        return Simulation(buffers, first.findings, first.finished, first.steps, coverage, first.profile)
 
 
 def _shared_memory(linked: LinkedKernel, shape: LaunchShape, arch: Arch) -> tuple[dict[str, SharedArray], int]:

@@ -18,9 +18,11 @@ from tltoolkit.sim import native, wording  # noqa: F401  (fills the narrators)
 from tltoolkit.sim.addresses import GENERIC, RANK_SHIFT, WINDOWS, generic_offset
 from tltoolkit.sim.faults import BudgetSpent, Fault, TooDeep
 from tltoolkit.sim.options import HIGHEST_STEP_LIMIT
+from tltoolkit.sim.profile import ProfileRow, added_up
 from tltoolkit.sim.rows import Late
 from tltoolkit.sim.scene import Scene
 from tltoolkit.sim.schedules import Attempt, Coverage, try_schedules
+from tltoolkit.sim.wording.profile import conclude_profile
 
 _FIRST_PROGRESS_SECONDS = 3
 _MOST_SECONDS_BETWEEN_PROGRESS = 30
@@ -39,13 +41,16 @@ class Simulation:
     """The instructions that ran. One that many threads ran together counts once."""
     schedules: Coverage = Coverage()  # noqa: RUF009  (it is frozen)
     """As text, how many orders of warps and blocks were tried. The other fields but `findings` are of the first."""
+    profile: Sequence[ProfileRow] = ()
+    """With `profile=True`, the wavefronts and sectors by source line."""
 
 
 def in_sequence(runs: Sequence[Simulation], buffers: Mapping[int, Array]) -> Simulation:
     """Several launches as one run."""
     findings = list(dict.fromkeys(each for run in runs for each in run.findings))
     finished, steps = all(run.finished for run in runs), sum(run.steps for run in runs)
-    return Simulation(buffers, findings, finished, steps, sum((run.schedules for run in runs), Coverage()))
+    coverage, rows = sum((run.schedules for run in runs), Coverage()), (row for run in runs for row in run.profile)
+    return Simulation(buffers, findings, finished, steps, coverage, added_up(rows))
 
 
 class UnfinishedError(UndecidedError):
@@ -149,13 +154,10 @@ def _advance_to_the_end(scene: Scene, run: native.Run, number: int, progress: "_
                 raise
         assert ending or answer.state != "stopped", "the core stopped, and gave no reason"
         if ending or answer.state == "finished":
-            found, obstacle = (
-                scene.log.findings(scene.program.linked),
-                ending if isinstance(ending, UndecidedError) else None,
-            )
-            return Attempt(
-                number, found, ending is None, answer.steps, answer.work, isinstance(ending, BudgetSpent), obstacle
-            )
+            profile = conclude_profile(scene, answer.steps)
+            found, is_cut_short = scene.log.findings(scene.program.linked), isinstance(ending, BudgetSpent)
+            obstacle = ending if isinstance(ending, UndecidedError) else None
+            return Attempt(number, found, ending is None, answer.steps, answer.work, is_cut_short, obstacle, profile)
         progress.tell(answer)
 
 

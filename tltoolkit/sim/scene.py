@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tltoolkit.findings import Rule
 from tltoolkit.isa.archs import Arch
+from tltoolkit.isa.arrays import Array
 from tltoolkit.ptx.layout import SharedArray
 from tltoolkit.ptx.linking import Op
 from tltoolkit.sim.faults import BudgetSpent, Log
@@ -63,6 +64,8 @@ class Scene:
     unset_reads: dict[int, str] = field(default_factory=dict)
     """By instruction, the first unset bytes that it read."""
     printed: list[str] = field(default_factory=list)
+    meters: dict[str, Array] = field(default_factory=dict)
+    """What `wording/profile.py` adds up."""
     print_room: int = _PRINTED
     run: Run | None = None
 

@@ -12,6 +12,7 @@ from tltoolkit.findings import Finding, Severity
 from tltoolkit.isa.memory_model import semantics_of
 from tltoolkit.ptx.linking import Op
 from tltoolkit.sim.options import RunOptions
+from tltoolkit.sim.profile import ProfileRow
 
 _BUDGET = 1_200_000
 """For all further schedules of a launch, in the core's units of work: roughly the steps of single warps."""
@@ -31,6 +32,7 @@ class Attempt(NamedTuple):
     work: int
     is_cut_short: bool = False
     obstacle: UndecidedError | None = None
+    profile: Sequence[ProfileRow] = ()
 
 
 @dataclass(frozen=True)

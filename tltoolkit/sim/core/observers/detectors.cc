@@ -1,5 +1,7 @@
 #include "detectors.h"
 
+#include "profile.h"
+
 namespace tlt {
 
 std::vector<std::unique_ptr<Observer>> make_observers(Cluster& cluster) {
@@ -37,6 +39,9 @@ std::vector<std::unique_ptr<Observer>> make_observers(Cluster& cluster) {
     observers.push_back(watch_repeated_arrivals(cluster, clocks));
     if (cluster.launch.program.has(Trait::mbarrier)) {
         observers.push_back(watch_mbarrier_bytes(cluster));
+    }
+    if (cluster.launch.config.profiles != 0) {
+        observers.push_back(watch_profile(cluster));
     }
     return observers;
 }
