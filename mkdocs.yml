@@ -49,6 +49,7 @@ nav:
       - check.md
       - sim.md
       - undefined.md
+      - profile.md
       - findings.md
       - trace.md
       - for-tvm.md

@@ -15,7 +15,7 @@ from tltoolkit.files import read_text, write_atomically
 from tltoolkit.hazards import walkthrough
 from tltoolkit.mre.cases import expand
 from tltoolkit.mre.runner import run_cases
-from tltoolkit.site import executor, figures, markup, rules, speed, tvm_tables
+from tltoolkit.site import executor, figures, markup, profile, rules, speed, tvm_tables
 from tltoolkit.site.checkout import Checkout
 from tltoolkit.site.evidence_pages import Catalogue
 from tltoolkit.site.gpu_records import GpuRecords
@@ -126,6 +126,7 @@ def _generators(
         "rules": rules.rule_table,
         "executor instructions": executor.instruction_tables,
         "executor probes": lambda: executor.probe_summary(checkout.root / "tests" / "data" / "hopper_outputs.json.xz"),
+        **profile.sections(checkout.root / "tests" / "data" / "nsight_counts.json.xz"),
     }
 
 
