@@ -207,9 +207,8 @@ def test_an_unrolled_loop_is_one_cause():
 
 def test_a_race_is_still_found_among_thousands_of_reads():
     reads = "for (int i = 0; i < 2500; ++i) x += ((volatile float*)s)[i ? (T * i + i / 512) % 512 : 999];"
-    result = run(
-        f"for (int i = T; i < 1024; i += 128) s[i] = 0; __syncthreads(); float x = 0; {reads} out[T] = x; if (T == 0) s[999] = 1;"
-    )
+    clear = "for (int i = T; i < 1024; i += 128) s[i] = 0; __syncthreads();"
+    result = run(f"{clear} float x = 0; {reads} out[T] = x; if (T == 0) s[999] = 1;")
     assert [each.rule for each in result.findings] == ["shared-race"]
 
 

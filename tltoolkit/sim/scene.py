@@ -71,7 +71,7 @@ class Scene:
 
     def afresh(self) -> "Scene":
         """For another schedule of the same launch."""
-        return replace(self, log=Log(), waits=[], unset_reads={}, printed=[], print_room=_PRINTED)
+        return replace(self, log=Log(), waits=[], unset_reads={}, printed=[], meters={}, print_room=_PRINTED)
 
     @property
     def ops(self) -> list[Op]:

@@ -68,7 +68,7 @@ Turn Cluster::run(u64 steps) {
     while (turn == Turn::paused && launch.steps + launch.waiting_steps < pause_at && !launch.wants_pause) {
         if (scheduler.ready.empty()) {
             turn = wake();
-        } else if (const int pc = scheduler.take(threads); scheduler.polls < kPollsARound) {
+        } else if (const int pc = scheduler.take(threads, launch.work); scheduler.polls < kPollsARound) {
             run_block(pc, threads);
             spin.settle();
         } else {
@@ -82,7 +82,7 @@ Turn Cluster::run(u64 steps) {
 void Cluster::run_block(int pc, ThreadSet& threads) {
     const int start = pc;
     const int stop = launch.program[pc].stop;
-    const u64 warps_at_work = launch.config.max_work == 0 ? 0 : std::ranges::count_if(threads.words(), std::identity{});
+    const u64 warps_at_work = std::ranges::count_if(threads.words(), std::identity{});
     bool is_together = true;
     do {
         ++now;

@@ -8,6 +8,9 @@
 //   above       The warps are shuffled, and now and then the one that runs is sent to the back.
 //
 // In odd schedules the clusters start in reverse.
+//
+// A GPU holds no warp back for ever, and shipped kernels count on it: the idle producer warps of ThunderKittens follow
+// the phases of a pipeline that does not wait for them. So a warp that has been passed over for long gets to catch up.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +23,7 @@ namespace tlt {
 
 class Schedule {
   public:
-    Schedule(u64 number, int warps) : number_(number), order_(warps) {}
+    Schedule(u64 number, int warps) : number_(number), order_(warps), ready_since_(warps) {}
 
     // Only clusters that the card holds together change places, since a block may count on earlier ones having started.
     static u64 cluster_in_turn(u64 number, u64 turn, u64 clusters, u64 resident) {
@@ -31,6 +34,8 @@ class Schedule {
     void reset(u64 cluster) {
         std::iota(order_.begin(), order_.end(), 0);
         state_ = number_ << 32 ^ cluster;
+        std::ranges::fill(ready_since_, kNever);
+        catching_up_until_ = 0;
         if (number_ == 1) {
             std::ranges::reverse(order_);
         } else if (is_random()) {
@@ -46,18 +51,33 @@ class Schedule {
 
     bool is_in_step() const { return number_ == 0; }
 
-    // The warp to run next. There must be one that `is_ready`.
-    template <typename Predicate> int choose(Predicate is_ready) {
-        constexpr u64 kTurnsBetweenChanges = 16;
-        const auto place = std::ranges::find_if(order_, is_ready);
-        const int warp = *place;
-        if (is_random() && random() % kTurnsBetweenChanges == 0) {
-            std::rotate(place, place + 1, order_.end());
+    // The warp to run next. There must be one that `is_ready`. `work` is what the launch has done so far.
+    template <typename Predicate> int choose(Predicate is_ready, u64 work) {
+        for (const int warp : order_) {
+            ready_since_[warp] = is_ready(warp) ? std::min(ready_since_[warp], work) : kNever;
         }
-        return warp;
+        const auto longest = std::ranges::min_element(ready_since_);
+        const bool is_catching_up = work < catching_up_until_ && is_ready(last_);
+        if (!is_catching_up && work - *longest > kLongestDelay) {
+            last_ = static_cast<int>(longest - ready_since_.begin());
+            catching_up_until_ = work + kLongestDelay / order_.size();
+        } else if (!is_catching_up) {
+            catching_up_until_ = 0;
+            const auto place = std::ranges::find_if(order_, is_ready);
+            last_ = *place;
+            if (is_random() && random() % kTurnsBetweenChanges == 0) {
+                std::rotate(place, place + 1, order_.end());
+            }
+        }
+        ready_since_[last_] = kNever;
+        return last_;
     }
 
   private:
+    static constexpr u64 kLongestDelay = 4096;
+    static constexpr u64 kTurnsBetweenChanges = 16;
+    static constexpr u64 kNever = ~u64{0};
+
     bool is_random() const { return number_ >= order_.size() + 2; }
 
     // The standard library's shuffles differ between platforms, and a schedule must not.
@@ -69,6 +89,9 @@ class Schedule {
     u64 number_;
     u64 state_ = 0;
     std::vector<int> order_;
+    std::vector<u64> ready_since_; // by warp
+    int last_ = 0;
+    u64 catching_up_until_ = 0;
 };
 
 } // namespace tlt

@@ -34,9 +34,9 @@ class Scheduler {
     }
 
     // Moves the threads that are to run next into `threads`, and returns where they are.
-    int take(ThreadSet& threads) {
+    int take(ThreadSet& threads, u64 work) {
         if (!schedule_.is_in_step()) {
-            return take_one_warp(threads);
+            return take_one_warp(threads, work);
         }
         const int pc =
             std::ranges::min_element(ready, {}, [&](const Group& each) { return program_[each.pc].rank; })->pc;
@@ -52,9 +52,9 @@ class Scheduler {
     u64 progress = 0; // counts whatever could end a wait on an mbarrier
 
   private:
-    int take_one_warp(ThreadSet& threads) {
+    int take_one_warp(ThreadSet& threads, u64 work) {
         const ThreadSet all = ready.all(live.warps());
-        const int warp = schedule_.choose([&](int each) { return all[each] != 0; });
+        const int warp = schedule_.choose([&](int each) { return all[each] != 0; }, work);
         const Group& group = *std::ranges::min_element(
             ready, {}, [&](const Group& each) { return std::pair(each.threads[warp] == 0, program_[each.pc].rank); });
         const int pc = group.pc;

@@ -28,6 +28,10 @@ def _weak_link(scene: Scene, race: Event, rule: Rule) -> str | None:
     is_across = race.earlier_thread // scene.threads.pitch != race.later_thread // scene.threads.pitch
     if all(semantics_of(scene.ops[pc].opcode).is_strong for pc in (race.earlier_pc, race.later_pc)):
         return "give both accesses the scope .cluster" if is_across else None
+    if race.earlier_agent == "wgmma" and rule is not Rule.WGMMA_WAIT:
+        return (
+            "let the warpgroup wait for that wgmma, and only then run the barrier or the arrival that frees its operand"
+        )
     if race.earlier_agent != "thread":
         return None
     general = "put a cluster barrier between them" if is_across and rule is Rule.SHARED_RACE else rule.fix

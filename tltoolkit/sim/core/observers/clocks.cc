@@ -181,6 +181,13 @@ void Clocks::learn(Warp warp, Past past) {
     });
 }
 
+Past Clocks::in_any_view(Warp warp, size_t place) const {
+    Past all = 0;
+    each_view({cluster_.launch.warps, warp},
+              [&](u32 view, const ThreadSet& /*those*/) { all = history.join(all, views_[view].known[place]); });
+    return all;
+}
+
 void Clocks::absorb(const ThreadSet& threads) {
     each_view(threads, [&](u32 number, const ThreadSet& /*those*/) {
         View& view = views_[number];

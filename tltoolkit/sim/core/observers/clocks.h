@@ -57,7 +57,7 @@ class Clocks {
     void reset();
 
     void clear(Vector& vector) const { vector.assign(starts_.back() + kCarried + 1, 0); }
-    // The place of a node that a vector carries.
+    // The place of a node that a vector carries. The history follows the last of them.
     size_t carried(size_t number) const { return starts_.back() + number; }
     void join(Vector& into, const Vector& other, Reach reach = Reach::all) const;
 
@@ -102,6 +102,8 @@ class Clocks {
     Past publish(Warp warp);
     Past publish(const Vector& vector);
     void learn(Warp warp, Past past);
+    // The nodes that the lanes' vectors have at one place, joined.
+    Past in_any_view(Warp warp, size_t place) const;
     // Brings into their times what their history says of this cluster.
     void absorb(const ThreadSet& threads);
     // It changes whenever a thread may have learnt something.

@@ -108,13 +108,7 @@ class Fences {
         return all;
     }
 
-    Past in_views(size_t half, Warp warp) const {
-        Past all = 0;
-        clocks_.each_view({cluster_.launch.warps, warp}, [&](u32 /*view*/, const ThreadSet& those) {
-            all = clocks_.history.join(all, clocks_.view(those.lowest()).known[clocks_.carried(half)]);
-        });
-        return all;
-    }
+    Past in_views(size_t half, Warp warp) const { return clocks_.in_any_view(warp, clocks_.carried(half)); }
 
     const Cluster& cluster_;
     Clocks& clocks_;

@@ -52,7 +52,15 @@ class Ordering : public Observer {
         }
     }
 
-    void converged(const ThreadSet& threads) override { clocks_.set_own(Kind::warp, threads, cluster_.now); }
+    // Cooperative groups let one lane acquire for its warp, and tell the others by a shuffle.
+    void converged(const ThreadSet& threads) override {
+        clocks_.set_own(Kind::warp, threads, cluster_.now);
+        for (const Warp warp : threads) {
+            if (fences_.are_used() && clocks_.common_view(warp) == nullptr) {
+                clocks_.learn(warp, clocks_.in_any_view(warp, clocks_.carried(Clocks::kCarried)));
+            }
+        }
+    }
 
     void synchronised(Warp warp) override {
         const ThreadSet threads(cluster_.launch.warps, warp);

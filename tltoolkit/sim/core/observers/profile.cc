@@ -80,18 +80,16 @@ class Profile final : public Observer {
             add(request.pc, Meter::unmodelled, divide_up(std::popcount(access.items) * request.size, kLineBytes), 0);
             return;
         }
-        Reach& reach = access.space == Space::shared ? shared_ : global_;
-        if (time_ != cluster_.now || warp_ != access.warp || (reach.lanes & access.items) != 0) {
-            settle();
-        }
-        time_ = cluster_.now;
-        warp_ = access.warp;
-        request_ = request; // of a copy, the write comes last
-        reach.lanes |= access.items;
-        // A buffer has the same alignment on the host as it has for the kernel.
-        const u64 base = access.space == Space::shared ? 0 : reinterpret_cast<std::uintptr_t>(access.base);
+        Reach& reach = begin(request, access.warp, access.items, access.space == Space::shared ? shared_ : global_);
         for (const int item : EachLane{access.items}) {
-            reach.addresses[item] = base + access.offsets[item];
+            reach.addresses[item] = (access.space == Space::shared ? 0 : access.address) + access.offsets[item];
+        }
+    }
+
+    // A lane whose cp.async reads only a part of its bytes.
+    void reached(const Stretch& stretch) override {
+        if (const int lane = stretch.thread % kWarp; stretch.request.unit == Unit::copy) {
+            begin(stretch.request, stretch.thread / kWarp, kLaneBit[lane], global_).addresses[lane] = stretch.address;
         }
     }
 
@@ -119,6 +117,17 @@ class Profile final : public Observer {
         u64 count = 0;
         u64 least = 0;
     };
+
+    Reach& begin(const Request& request, int warp, Lanes lanes, Reach& reach) {
+        if (time_ != cluster_.now || warp_ != warp || (reach.lanes & lanes) != 0) {
+            settle();
+        }
+        time_ = cluster_.now;
+        warp_ = warp;
+        request_ = request; // of a copy, the write comes last
+        reach.lanes |= lanes;
+        return reach;
+    }
 
     bool is_modelled(const Access& access) const {
         const Launch& launch = cluster_.launch;

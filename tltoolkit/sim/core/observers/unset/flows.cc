@@ -52,6 +52,8 @@ Passage passage_named(const Definition& definition) {
         {"wgmma", {Flow::multiplies}},
         {"branch_if", {Flow::branches}},
         {"call_out", {Flow::ignores}},
+        {"report_if", {Flow::ignores}},
+        {"report_unequal", {Flow::ignores}},
         {"barrier", {Flow::steers, 1}},
         {"mbarrier.arrive", {Flow::steers, 1}},
         {"mbarrier.test", {Flow::steers, 1}},

@@ -292,20 +292,38 @@ class Unset : public Observer {
         begin_tracing();
         const Operation& operation = *cluster_.operation;
         const Words values = operation.rows.subspan(operation.results + kAddressRows);
-        const bool replaces = operation.number<Update>(2) == Update::exch;
+        const auto kind = operation.number<Update>(2);
         const Mark given = marks_.of(values, access.warp);
         marks_.clear(operation.rows.first(operation.results), {access.warp, access.items});
         for (const int item : EachLane{access.items}) {
             for (u32 at = 0; at < access.request.size; ++at) {
-                u8* const mark = base == nullptr ? nullptr : base + access.offsets[item] + at;
-                const Origin found = mark != nullptr && *mark != 0 ? origin_of(access, item, mark - at, at) : 0;
-                if (found != 0 && operation.results != 0) {
-                    mark_result(access, item, at, *mark, found);
+                const u8* const marks = base == nullptr ? nullptr : base + access.offsets[item];
+                const u8 old = marks == nullptr ? 0 : marks[at];
+                const Origin found = old != 0 ? origin_of(access, item, marks, at) : 0;
+                if (old != 0 && operation.results != 0) {
+                    mark_result(access, item, at, old, found);
                 }
-                const bool is_given = (given.bits[item] >> at % 4 * 8 & 0xFF) != 0;
-                const Origin origin = is_given ? given.origins[item] : replaces ? 0 : found;
-                store(access, base, item, at, origin != 0 ? 0xFF : 0, origin | (replaces ? 0 : kComputed));
+                const u32 shift = at % 4 * 8;
+                const auto own = static_cast<u8>(given.bits[item] >> shift);
+                const auto operand = static_cast<u8>(cluster_.registers[values[at / 4]][access.thread(item)] >> shift);
+                const Origin origin = own != 0 ? given.origins[item] : found;
+                store(access, base, item, at, own | still_marked(kind, old, operand),
+                      origin | (kind == Update::exch ? 0 : kComputed));
             }
+        }
+    }
+
+    // Cooperative groups clear the bits that they need of a word that nothing has written.
+    static u8 still_marked(Update kind, u8 marks, u8 operand) {
+        switch (kind) {
+        case Update::exch:
+            return 0;
+        case Update::bit_and:
+            return marks & operand;
+        case Update::bit_or:
+            return marks & ~operand;
+        default:
+            return kind == Update::bit_xor || marks == 0 ? marks : 0xFF;
         }
     }
 
