@@ -1,5 +1,6 @@
 """Show a rule at work. Only the demonstration at the end of each rule uses this."""
 
+from pathlib import Path
 from textwrap import dedent
 
 from tltoolkit.errors import ToolkitError
@@ -7,6 +8,7 @@ from tltoolkit.hazards import find_hazards
 from tltoolkit.ptx import parse
 from tltoolkit.toolchain.nvrtc import compile_cuda
 
+EXAMPLE_FILE = "example.cu"
 PRELUDE = r"""
 #define SHARED(pointer) (unsigned)__cvta_generic_to_shared(pointer)
 #define DESCRIPTOR(tile) ((SHARED(tile) & 0x3ffff) >> 4 | 8ull << 16 | 16ull << 32)
@@ -25,11 +27,16 @@ PRELUDE = r"""
 
 def show_rule(rule: str, target: str, cuda: str) -> None:
     """Compile an example with FIXED off and on. It must break `rule` and no other, then none."""
-    faulty, fixed = (
-        find_hazards(parse(compile_cuda(f"{PRELUDE}#define FIXED {flag}\n{cuda}", target))) for flag in (0, 1)
-    )
-    print(f"--- CUDA ---\n{dedent(cuda).strip()}\n")
+    cuda = dedent(cuda).strip()
+    faulty, fixed = (find_hazards(parse(_compile(cuda, target, flag))) for flag in (0, 1))
+    print(f"--- {EXAMPLE_FILE} ---\n{cuda}\n")
     for title, found in (("with FIXED = 0", faulty), ("with FIXED = 1", fixed)):
         print(f"--- {title} ---", "\n".join(map(str, found)) or "no finding", "", sep="\n")
     if fixed or {(each.rule, each.severity) for each in faulty} != {(rule, "error")}:
         raise ToolkitError(f"the example of {rule} does not show what it should")
+
+
+def _compile(cuda: str, target: str, flag: int) -> str:
+    """With the lines of `cuda` alone. NVRTC puts the working directory before the name of the file."""
+    source = f'{PRELUDE}#define FIXED {flag}\n#line 1 "{EXAMPLE_FILE}"\n{cuda}'
+    return compile_cuda(source, target, ["-lineinfo"]).replace(str(Path.cwd() / EXAMPLE_FILE), EXAMPLE_FILE)

@@ -14,6 +14,7 @@ from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbconvert.preprocessors import ExecutePreprocessor
 
 from tltoolkit.errors import ToolkitError
+from tltoolkit.hazards.demonstration import EXAMPLE_FILE
 from tltoolkit.site import markup
 from tltoolkit.site.blocks import blocks_in
 from tltoolkit.site.judging import Judgement
@@ -89,6 +90,9 @@ def _outputs(printed: str) -> list[str]:
     parts = [markup.fence(untitled)] if untitled.strip() else []
     for title, body in zip(sections[::2], sections[1::2], strict=True):
         marker = "???+" if body.count("\n") <= _MOST_OPEN_LINES else "???"
-        listing = markup.fence(body, _OUTPUT_LANGUAGES.get(title, "text"))
-        parts.append(markup.nested(f'{marker} example "{title[0].upper()}{title[1:]}"', listing))
+        if title == EXAMPLE_FILE:  # the findings that follow cite its lines
+            listing = markup.fence(body, "cuda", numbered=True)
+        else:
+            listing, title = markup.fence(body, _OUTPUT_LANGUAGES.get(title, "text")), title[0].upper() + title[1:]
+        parts.append(markup.nested(f'{marker} example "{title}"', listing))
     return parts
