@@ -55,16 +55,32 @@ nav:
       - for-tvm.md
       - for-tilelang.md
       - for-triton.md
-  - Hazard rules:
+  - Rules:
       - rules.md
       - analysis.md
       - hazards/proxy_fence.md
+      - rules/proxy_fence.md
       - hazards/wgmma_fence.md
       - hazards/wgmma_wait.md
       - hazards/async_wait.md
       - hazards/address_space.md
       - hazards/divergent_barrier.md
       - hazards/warp_sync.md
+      - rules/bad_mask.md
+      - rules/misaligned.md
+      - rules/out_of_bounds.md
+      - rules/mbarrier.md
+      - rules/shared_race.md
+      - rules/global_race.md
+      - rules/uninitialised.md
+      - rules/cluster_lifetime.md
+      - rules/undefined.md
+      - rules/hang.md
+      - rules/assertion.md
+      - rules/bank_conflict.md
+      - rules/uncoalesced.md
+      - rules/expect.md
+      - rules/forbid.md
   - Stages:
       - stages/selection.md
       - stages/tensorize_wmma.md

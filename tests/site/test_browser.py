@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support import ROOT, tltoolkit_cli
 
-KINDS = ("index", "fragments", "pitfalls", "pipeline", "mapping", "stages/tensorize_mma", "api/index")
+KINDS = ("index", "fragments", "pitfalls", "pipeline", "mapping", "stages/tensorize_mma", "rules/hang", "api/index")
 
 
 @pytest.fixture(scope="module")

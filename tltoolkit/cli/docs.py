@@ -27,7 +27,7 @@ def _tell(progress: str) -> None:
 
 
 def _build(site_dir: Path | None, evidence: Path | None, *, as_json: bool) -> tuple[int, Path]:
-    from tltoolkit.cli.reference import option_tables
+    from tltoolkit.cli.reference import option_tables, transcript
     from tltoolkit.site.building import build_site, check_can_build
     from tltoolkit.site.checkout import Checkout
 
@@ -40,7 +40,7 @@ def _build(site_dir: Path | None, evidence: Path | None, *, as_json: bool) -> tu
     if any(each.status != "pass" for each in judgements):
         return verify.report(judgements, as_json=as_json), site_dir
     evidence = evidence or checkout.root / "evidence"
-    build_site(checkout, judgements, site_dir, evidence, list(option_tables()), _tell)
+    build_site(checkout, judgements, site_dir, evidence, list(option_tables()), transcript, _tell)
     verify.report(judgements, as_json=as_json, site=str(site_dir))
     if not as_json:
         click.echo(output.printable(f"The site is at {site_dir / 'index.html'}"))

@@ -1,11 +1,13 @@
-"""The commands and their options, as data for the docs."""
+"""The commands, their options and their output, as data for the docs."""
 
 import inspect
-from collections.abc import Iterator
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stderr, redirect_stdout
 
 import click
 
-from tltoolkit.cli import app
+from tltoolkit.cli import app, main
 
 
 def option_tables(group: click.Group = app, prefix: str = "") -> Iterator[tuple[str, str, list[tuple[str, str]]]]:
@@ -23,3 +25,13 @@ def option_tables(group: click.Group = app, prefix: str = "") -> Iterator[tuple[
                 if isinstance(each, click.Option)
             ]
             yield " ".join([prefix + name, *arguments]), " ".join(inspect.cleandoc(command.help or "").split()), options
+
+
+def transcript(arguments: Sequence[str]) -> tuple[int, str]:
+    """Run a command in this process. Gives its exit code, and what it printed on both streams."""
+    printed = io.StringIO()
+    try:
+        with redirect_stdout(printed), redirect_stderr(printed):
+            main(arguments)
+    except SystemExit as ending:
+        return int(ending.code or 0), click.unstyle(printed.getvalue())

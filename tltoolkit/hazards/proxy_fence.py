@@ -229,4 +229,4 @@ if __name__ == "__main__":
 # The size of a TMA box is in the tensor map, not in the PTX, so only the box's first bytes are certain. A write further
 # on is a warning, and goes unseen before a load into dynamic shared memory. A bulk load whose address is not
 # known is taken to keep clear of what ordinary loads read, and a note says so. Global memory and `st.async` are not
-# followed.
+# followed. A run finds [further forms](../rules/proxy_fence.md) of this fault.

@@ -15,6 +15,7 @@ from tltoolkit.site.site_folder import require_site_folder, update_site_folder
 
 if TYPE_CHECKING:  # it needs the docs tools, whose absence `check_can_build` explains
     from tltoolkit.site.pages import CommandHelp
+    from tltoolkit.site.rule_examples import CommandLine
 
 _NEEDED = ("furo", "ipykernel", "jupytext", "material", "mkdocs", "nbconvert", "sphinx")
 
@@ -36,11 +37,12 @@ def build_site(
     site_dir: Path,
     evidence: Path,
     commands: "CommandHelp",
+    command_line: "CommandLine",
     report: Callable[[str], None],
 ) -> None:
     from tltoolkit.site.pages import write_pages
 
-    write_pages(checkout, judgements, evidence, commands, report)
+    write_pages(checkout, judgements, evidence, commands, command_line, report)
     report("Building the API reference")
     doctrees = checkout.generated.with_name("doctrees")
     _run(

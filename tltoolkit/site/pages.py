@@ -21,6 +21,7 @@ from tltoolkit.site.evidence_pages import Catalogue
 from tltoolkit.site.gpu_records import GpuRecords
 from tltoolkit.site.judging import Judgement
 from tltoolkit.site.literate import is_literate, stage_page
+from tltoolkit.site.rule_examples import CommandLine, show_examples
 from tltoolkit.site.source_map import problems_in_installed_tvm, read_source_map
 from tltoolkit.site.verdicts import replace_claims
 
@@ -34,7 +35,12 @@ CommandHelp = Sequence[tuple[str, str, Sequence[tuple[str, str]]]]
 
 
 def write_pages(
-    checkout: Checkout, judgements: Sequence[Judgement], local_evidence: Path, commands: CommandHelp, report: Report
+    checkout: Checkout,
+    judgements: Sequence[Judgement],
+    local_evidence: Path,
+    commands: CommandHelp,
+    command_line: CommandLine,
+    report: Report,
 ) -> None:
     out = checkout.generated
     shutil.rmtree(out, ignore_errors=True)
@@ -64,8 +70,12 @@ def write_pages(
         generators = _generators(checkout, catalogue, records, surveying.result())
     generators["command help"] = partial(_command_help, commands)
 
+    report("Running the rules' examples")
+    rule_pages = rules.example_pages(checkout.docs)
     for file in sorted(checkout.docs.rglob("*.md")):
         text = replace_claims(read_text(file).split("\n"), claims_of(file), checkout.root)
+        if file in rule_pages:
+            text = show_examples(text, rule_pages[file], file.parent, command_line)
         if unknown := set(_PLACEHOLDER.findall(text)) - generators.keys():
             raise InputError(f"{file}: nothing generates {unknown.pop()!r}; use one of {', '.join(generators)}")
         write_atomically(
@@ -123,7 +133,8 @@ def _generators(
         "gpu passes": records.section("passes.jsonl", records.passes_table),
         "tensor pipe": records.section("tensor-pipe.jsonl", records.tensor_pipe_table),
         **walkthrough.SECTIONS,
-        "rules": rules.rule_table,
+        "rules": partial(rules.rule_table, checkout.docs),
+        "example macros": partial(rules.macro_listing, checkout.docs),
         "executor instructions": executor.instruction_tables,
         "executor probes": lambda: executor.probe_summary(checkout.root / "tests" / "data" / "hopper_outputs.json.xz"),
         **profile.sections(checkout.root / "tests" / "data" / "nsight_counts.json.xz"),
