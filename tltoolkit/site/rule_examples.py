@@ -95,4 +95,6 @@ def _run(example: RuleExample, source: str, headers: Path, command_line: Command
 
 
 def _terminal(text: str) -> str:
-    return markup.fence(text, "{ .text .wrapped }")
+    """Long lines wrap, but not so soon that a table breaks."""
+    has_table = "\N{BOX DRAWINGS LIGHT HORIZONTAL}" in text
+    return markup.fence(text, "{ .text .wrapped .wide }" if has_table else "{ .text .wrapped }")

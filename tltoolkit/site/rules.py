@@ -30,7 +30,7 @@ def rule_table(docs: Path) -> str:
     second_pages = {rule for rule in example_pages(docs).values() if str(rule) in hazards.RULES}
 
     def name(rule: Rule) -> str:
-        second = f"<br>[in a run]({_FOLDER}/{rule.name.lower()}.md)" if rule in second_pages else ""
+        second = f"<br>and [more forms]({_FOLDER}/{rule.name.lower()}.md)" if rule in second_pages else ""
         return f"[{markup.code(rule)}]({page_of(rule)}){second}"
 
     rows = [(name(rule), markup.text(rule.summary), rule.severity, markup.text(rule.fix)) for rule in Rule]
