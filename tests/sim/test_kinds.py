@@ -192,7 +192,7 @@ def test_a_deadlock_says_who_waits_for_what():
     result = run(ring(bytes=512))
     assert not result.finished
     assert "threads 0-63 at mbarrier.try_wait" in result.findings[0].message
-    assert "full+0, which lacks 0 of its 1 arrivals and has 256 bytes too few" in result.findings[0].message
+    assert "full+0, which has all its arrivals and has 256 bytes too few" in result.findings[0].message
 
 
 def test_two_causes_are_two_findings():

@@ -147,18 +147,22 @@ ORDER = {
     ),
 }
 GLOBAL = {
-    "two values from two blocks": Twins("out[T] = T + <<B|1>>;", "global-race", "in block 0,0,0", grid=2),
+    "two values from two blocks": Twins("out[T] = T + <<B|1>>;", "global-race", "of block 0,0,0", grid=2),
     "two values from two lanes": Twins("out[T / 2] = T <<|/ 2>>;", "global-race", block=32),
     "one byte of a neighbour's word": Twins(
         "if (B == 0) out[T] = -1; else ((char*)out)[<<255|256>> + T] = 5;", "global-race", "argument 1+255", grid=2
     ),
-    "a read of what a later block writes": Twins("out[64 * B + T] = out[64 * B + T + <<64|0>>] + 1;", "global-race", grid=3),
+    "a read of what a later block writes": Twins(
+        "out[64 * B + T] = out[64 * B + T + <<64|0>>] + 1;", "global-race", grid=3
+    ),
     "an overwrite after one of many reads": Twins(
         "out[64 + T] = out[0]; <<|SYNC>> if (T == 63) out[in[0]] = 1;", "global-race"
     ),
     "a sum with no atomic": Twins("if (T == 0) <<out[0] += 1|atomicAdd(out, 1)>>;", "global-race", grid=8),
     "atomics of a block's scope": Twins("atomicAdd_block(out + <<0|B>>, 1);", "global-race", grid=2),
-    "atomics beside the store that clears them": Twins("if (T == 0) out[0] = 5; <<|SYNC>> atomicAdd(out, 1);", "global-race"),
+    "atomics beside the store that clears them": Twins(
+        "if (T == 0) out[0] = 5; <<|SYNC>> atomicAdd(out, 1);", "global-race"
+    ),
     "a spare thread's load that is used": Twins(
         """int x; asm volatile("ld.global.u32 %0, [%1];" : "=r"(x) : "l"(out + T % 32));
         if (T < <<64|32>>) out[T] = x + 1;""",
@@ -196,7 +200,9 @@ GLOBAL = {
 HALVES = "((short*)s)[2 * T] = T; SYNC unsigned x = ((volatile int*)s)[T];"
 UNSET = {
     "under a maximum": unset("if (T < <<63|64>>) s[T] = T; SYNC out[T] = max(s[63 - T], 100);", "s+252"),
-    "in a frame": unset("volatile int a[8]; for (int i = <<1|0>>; i < 8; ++i) a[i] = i; out[T] = a[T % 8] + 1;", "local"),
+    "in a frame": unset(
+        "volatile int a[8]; for (int i = <<1|0>>; i < 8; ++i) a[i] = i; out[T] = a[T % 8] + 1;", "local"
+    ),
     "as an address": unset("<<|s[T] = 0;>> SYNC out[T] = in[s[T] & 7];", "an address"),
     "in a branch": unset("<<|s[T] = 0;>> SYNC if (s[T] > 0) out[T] = 1;", "a branch"),
     "a copy as the result": unset("<<|s[T] = 0;>> SYNC out[T] = s[T];", "copies", severity="warning"),
@@ -220,7 +226,8 @@ UNSET = {
         block=32,
     ),
     "in a product of integers": unset(
-        'int d[4] = {}; MMA("m16n8k16.row.col.s32.s8.s8.s32", d, <<1|0>>, ((volatile int*)s)[T]) out[T] = d[0];', block=32
+        'int d[4] = {}; MMA("m16n8k16.row.col.s32.s8.s8.s32", d, <<1|0>>, ((volatile int*)s)[T]) out[T] = d[0];',
+        block=32,
     ),
     "in a column of a wgmma": unset(
         """for (int i = T; i < 1024; i += 128) if (i != 516) s[i] = 0; PTX("fence.proxy.async"); SYNC
@@ -240,7 +247,9 @@ UNSET = {
     ),
 }
 LIFETIMES = {
-    "a store before the peer starts": in_cluster('<<|ARRIVE(".relaxed")>> peer(s)[T] = 1; ARRIVE("")', "cluster-lifetime", "started"),
+    "a store before the peer starts": in_cluster(
+        '<<|ARRIVE(".relaxed")>> peer(s)[T] = 1; ARRIVE("")', "cluster-lifetime", "started"
+    ),
     "a read after the peer exits": in_cluster(
         's[T] = T; ARRIVE("") out[64 * B + T] = peer(s)[T]; <<|ARRIVE(".relaxed")>>', "cluster-lifetime", "exiting"
     ),
@@ -248,7 +257,9 @@ LIFETIMES = {
         f'INIT(64) ARRIVE("") {REMOTE_ARRIVE.format("")} <<|AWAIT("")>>', "cluster-lifetime", "exiting"
     ),
     "an exit under a bulk store": Twins(
-        f'{FILLED} if (T == 0) {{ STORE(out, 256) PTX("cp.async.bulk.wait_group.read <<1|0>>"); }}', "cluster-lifetime", "still reads"
+        f'{FILLED} if (T == 0) {{ STORE(out, 256) PTX("cp.async.bulk.wait_group.read <<1|0>>"); }}',
+        "cluster-lifetime",
+        "still reads",
     ),
 }
 CASES = ORDER | GLOBAL | UNSET | LIFETIMES

@@ -21,13 +21,14 @@ from tltoolkit.evidence.folder import PTX, ResultFolder, locate_folders
 from tltoolkit.files import read_text, write_atomically
 from tltoolkit.findings import Finding
 from tltoolkit.findings.acceptance import Sorted
+from tltoolkit.inputs.formats import SUFFIXES, FileKind
 from tltoolkit.inspection.simulating import simulate
 from tltoolkit.isa.arrays import Array
 from tltoolkit.isa.launch_sizes import sizes
 from tltoolkit.mre.cpu_gemm import run_gemm
 from tltoolkit.sim.options import MAX_STEPS, RunOptions
 from tltoolkit.sim.profile import ProfileRow
-from tltoolkit.sim.running import UnfinishedError
+from tltoolkit.sim.running import Simulation, UnfinishedError
 
 _MOST_PRODUCTS_IN_FULL = 2**32
 _MOST_PRODUCTS_IN_FEWER_STEPS = 2**28
@@ -124,7 +125,9 @@ def command(
             for line in result.get("printed", "").splitlines():
                 click.echo(output.printable(line.expandtabs()))
             print_profile(run.profile)
-            print_findings(found.file, found.findings)
+            print_findings(
+                found.file, found.findings, is_ptx=SUFFIXES.get(Path(found.file).suffix.lower()) in (None, FileKind.PTX)
+            )
             summary = tally(found) if result["status"] == "undecided" else result["reason"]
             click.echo(output.printable(f"{result['status']} {result.get('dir', found.file)}: {summary}"))
     for each in (*undecided, *broken):
@@ -157,7 +160,7 @@ def _run_folder(folder: ResultFolder, save: Path | None, options: RunOptions) ->
     _save(dict(enumerate(run.buffers)), save)
     finished = run.simulation.finished
     values = run.wrong or ("exact on small integers" if finished else "no values")
-    account, profile = f"ran {run.scope}, under {run.simulation.schedules}: {values}", run.simulation.profile
+    account, profile = f"ran {run.scope}, {_under(run.simulation)}: {values}", run.simulation.profile
     return _Run(str(file), run.findings, account, finished, bool(run.wrong), folder.path, profile=profile)
 
 
@@ -184,10 +187,12 @@ def _run_file(file: str, texts: Sequence[str], save: Path | None, options: RunOp
     except UndecidedError as error:
         return _unfinished(file, error)
     _save(run.buffers, save)
-    account = (
-        f"{'ran to its end' if run.finished else 'stopped at a fault'} in {run.steps} steps, under {run.schedules}"
-    )
+    account = f"{'ran to its end' if run.finished else 'stopped at a fault'} in {run.steps} steps, {_under(run)}"
     return _Run(file, run.findings, account, run.finished, profile=run.profile)
+
+
+def _under(run: Simulation) -> str:
+    return f"under {'the first of ' * (run.schedules.tried > 1)}{run.schedules}"
 
 
 def _save(buffers: Mapping[int, Array], folder: Path | None) -> None:

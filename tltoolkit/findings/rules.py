@@ -17,7 +17,7 @@ class Rule(Enum):
     """
 
     PROXY_FENCE = (
-        "An ordinary write to shared memory reaches a wgmma or a bulk copy with no proxy fence",
+        "No proxy fence lies between an ordinary access and a wgmma or a bulk copy, or before an edited tensor map's use",
         "put fence.proxy.async after the write and before the barrier, or after the barrier in each issuing thread",
     )
     WGMMA_FENCE = (
@@ -45,8 +45,8 @@ class Rule(Enum):
         "put __syncwarp() (bar.warp.sync) between them, with the mask of the lanes that take part",
     )
     BAD_MASK = (
-        "A lane runs a warp operation whose mask omits it, or waits for lanes that never come",
-        "give every lane that runs the instruction the same mask, naming exactly those lanes",
+        "A lane runs a warp operation whose mask omits it, waits for lanes that never come, or uses their values",
+        "give each lane a mask that names exactly the lanes that run the instruction with it, itself included",
     )
     MISALIGNED = (
         "An address, row pitch or size is one that the instruction does not allow",

@@ -18,7 +18,7 @@ _FROM_MEMORY = ("ld", "ldu", "atom", "ldmatrix", "mma", "wmma", "wgmma")
 
 def summed_lanes(ops: Iterable[Op], uses: Uses) -> dict[str, int]:
     """For each register that depends on such a sum, the bits of a lane's number that were summed over."""
-    sums = defaultdict(list)
+    sums = defaultdict[int, list[str]](list)
     for op in ops:
         if op.mnemonic == "shfl" and "bfly" in op.has and op.operands[2:]:
             bits = op.operands[2] if isinstance(op.operands[2], int) else WARP_THREADS - 1

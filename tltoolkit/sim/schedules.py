@@ -53,9 +53,8 @@ class Coverage:
     def __str__(self) -> str:
         if self.tried == 1:
             return "1 schedule" if self.can_differ else "1 schedule, as no other could differ"
-        return f"{self.tried} schedules" + f", {self.cut_short} of them only as far as the budget went" * bool(
-            self.cut_short
-        )
+        cut_short = f", {self.cut_short} of them only as far as the budget went" if self.cut_short else ""
+        return f"{self.tried} schedules{cut_short}"
 
 
 def order_matters(ops: Sequence[Op]) -> bool:

@@ -84,10 +84,15 @@ void Cluster::run_block(int pc, ThreadSet& threads) {
     const int stop = launch.program[pc].stop;
     const u64 warps_at_work = std::ranges::count_if(threads.words(), std::identity{});
     bool is_together = true;
-    do {
-        ++now;
-        is_together = run_instruction(pc++, threads);
-    } while (is_together && pc < stop && !scheduler.ready.has(pc));
+    try {
+        do {
+            ++now;
+            is_together = run_instruction(pc++, threads);
+        } while (is_together && pc < stop && !scheduler.ready.has(pc));
+    } catch (const Stop&) {
+        launch.steps += pc - start;
+        throw;
+    }
     scheduler.send(pc, threads);
     (spin.is_waiting() && launch.config.clusters > 1 ? launch.waiting_steps : launch.steps) += pc - start;
     launch.work += warps_at_work * (pc - start);

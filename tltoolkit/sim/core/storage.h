@@ -27,6 +27,32 @@ template <typename T> class Aligned {
     std::vector<Line> lines_;
 };
 
+// A list that grows without moving. `std::deque` has blocks so small that it is slow to index.
+template <typename T> class Growing {
+  public:
+    explicit Growing(size_t count = 0) {
+        while (size_ < count) {
+            push_back({});
+        }
+    }
+
+    void push_back(const T& value) {
+        if (size_ % kBlock == 0) {
+            blocks_.push_back(std::make_unique_for_overwrite<T[]>(kBlock));
+        }
+        (*this)[size_++] = value;
+    }
+
+    T& operator[](size_t index) const { return blocks_[index / kBlock][index % kBlock]; }
+    size_t size() const { return size_; }
+
+  private:
+    static constexpr size_t kBlock = 4096;
+
+    std::vector<std::unique_ptr<T[]>> blocks_;
+    size_t size_ = 0;
+};
+
 // An array that is filled a page at a time, when the page is first used, so that what is not used costs nothing.
 template <typename T, size_t kPage> class Paged {
   public:

@@ -34,7 +34,7 @@ def copy(code: Coder, op: Op) -> None:
         count = code.select(count, code.constant(0), code.constant(size))
     elif not isinstance(amount, int) or not 0 <= amount <= size:
         what = f"has a src-size of {{}} for a copy of {size} bytes"
-        forbid(code, code.compute("lt.u32", size, count), what, f"clamp src-size to 0 to {size}", count)
+        forbid(code, code.compute("lt.u32", size, count), what, f"keep src-size between 0 and {size}", count)
     code.do("copy", code.address(target, "shared"), code.address(source, "global"), count, numbers=[size])
 
 

@@ -1,5 +1,7 @@
 """Say what is wrong with an access to global memory."""
 
+from math import prod
+
 from tltoolkit.findings import Rule
 from tltoolkit.findings.reports import Report
 from tltoolkit.isa.ordering import MNEMONICS
@@ -22,11 +24,15 @@ _FOR_AGENT = {
 
 
 def _pair(scene: Scene, event: Event) -> str:
-    other = "" if event.other < 0 else f"{scene.threads.name(event.other)} in "
-    elsewhere = f" in {scene.cluster_name(event.other_cluster)}" if event.other_cluster != event.cluster else ""
+    def who(thread: int, cluster: int, pc: int) -> str:
+        names = [scene.threads.name(thread)] * (thread >= 0)
+        names += [scene.cluster_name(cluster)] * (prod(scene.shape.clusters) > 1)
+        return f"{' of '.join(names)} in {scene.ops[pc].name}" if names else scene.ops[pc].name
+
+    scene.log.place = ""  # each side names its own block
     return (
-        f"{scene.who(event)} {verb(event.writes)} {scene.global_place(event.address)}, "
-        f"which {other}{scene.ops[event.cause].name} {verb(event.other_writes)}{elsewhere}"
+        f"{who(event.thread, event.cluster, event.pc)} {verb(event.writes)} {scene.global_place(event.address)}, "
+        f"which {who(event.other, event.other_cluster, event.cause)} {verb(event.other_writes)}"
     )
 
 
@@ -91,13 +97,12 @@ def unfenced_global_write(scene: Scene, event: Event) -> None:
 def unfenced_map(scene: Scene, event: Event) -> None:
     half = "acquire" if event.is_released else "release"
     message = (
-        f"{scene.who(event)} uses the tensor map at {scene.global_place(event.address)}, which "
-        f"{scene.ops[event.cause].name} wrote, with no {half} fence of the tensor map proxy between them"
+        f"{scene.who(event)} uses a tensor map ({scene.global_place(event.address)}) that was written in "
+        f"{scene.ops[event.cause].name}, with no {half} fence of the tensor map proxy between them"
     )
-    fix = (
-        "put fence.proxy.tensormap::generic.release after the write, or write by tensormap.cp_fenceproxy, and then "
-        "fence.proxy.tensormap::generic.acquire on the map in each block that uses it"
-    )
+    fix = "run fence.proxy.tensormap::generic.acquire on the map after the write, in each block that uses it"
+    if not event.is_released:
+        fix = f"put fence.proxy.tensormap::generic.release after the write, and then {fix}"
     _add(scene, event, Rule.PROXY_FENCE, message, fix)
 
 
@@ -107,5 +112,6 @@ def before_grid_wait(scene: Scene, event: Event) -> None:
         f"{scene.who(event)} {verb(event.writes)} {scene.global_place(event.address)} before "
         f"{scene.ops[event.cause].name}, and races with the launch before this one"
     )
+    fix = "move the access after the wait, or accept the finding if no earlier launch has to do with this memory"
     doubt = f"if that {'uses' if event.writes else 'writes'} it"
-    _add(scene, event, Rule.GLOBAL_RACE, message, "move the access behind the wait, unless that cannot be", doubt)
+    _add(scene, event, Rule.GLOBAL_RACE, message, fix, doubt)

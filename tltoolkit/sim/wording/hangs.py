@@ -33,11 +33,17 @@ def spins(scene: Scene, event: Event) -> None:
 
 @narrates
 def waits_at_mbarrier(scene: Scene, event: Event) -> None:
-    lacks = f"{event.pending} of its {event.expected} arrivals"
+    lacks, fix = f"lacks {event.pending} of its {event.expected} arrivals", None
     if event.pending_bytes:
+        lacks = lacks if event.pending else "has all its arrivals"
         lacks += f" and has {abs(event.pending_bytes)} bytes too {'few' if event.pending_bytes > 0 else 'many'}"
+    elif event.phase > 1:
+        fix = (
+            f"if these threads meant phase {event.phase - 2}, which has the same parity, they were lapped: let the "
+            f"next phase end only after all who wait have seen this one. Else {Rule.MBARRIER.fix}"
+        )
     phase = f"phase {event.phase} (parity {event.phase % 2}) of the mbarrier at {scene.shared_place(event.offset)}"
-    _note(scene, event, Rule.MBARRIER, f"{phase}, which lacks {lacks}", event.cause)
+    _note(scene, event, Rule.MBARRIER, f"{phase}, which {lacks}", event.cause, fix=fix)
 
 
 @narrates

@@ -99,6 +99,7 @@ class GlobalRaces : public Observer {
         now_ = Visit{
             clocks_.life, cluster_.now, request.pc, 0, 0, 0, index, kind, request.use, reads ? RunOf::reads : writing};
         settled_ = 0;
+        last_.old = 0;
         is_map_ = false;
     }
 
@@ -137,7 +138,7 @@ class GlobalRaces : public Observer {
         for (Link& link : links) {
             if (link != old) {
                 old = link;
-                fresh = link == 0 ? add(now_.run, 0, 0) : is_settled(link) ? link : follow(link);
+                fresh = link == 0 ? add(now_.run, 0, 0) : is_settled(link) ? link : follow_like_last(link);
             }
             visits_.bytes_touched += link == 0 ? cell_bytes : 0;
             link = fresh;
@@ -151,6 +152,34 @@ class GlobalRaces : public Observer {
         visit.next = next;
         visit.before = before;
         return visits_.add(visit);
+    }
+
+    // Neighbouring lanes mostly find the same past, each from its own side.
+    Link follow_like_last(Link link) {
+        const int lane = first_lane(now_.lanes);
+        const Link old = Visits::turned(link, -lane);
+        const bool is_alone = std::has_single_bit(now_.lanes);
+        if (is_alone && old == last_.old && changes_ == last_.changes) {
+            return Visits::turned(last_.fresh, lane);
+        }
+        const Link fresh = follow(link);
+        if (is_alone && needs_no_clock(link)) {
+            last_ = {old, Visits::turned(fresh, -lane), changes_};
+        }
+        return fresh;
+    }
+
+    // Whether it reads what only other clusters have read, or follows only its own thread's ordinary access.
+    bool needs_no_clock(Link link) const {
+        const Visit& last = visits_[link];
+        if (last.life != now_.life) {
+            return now_.use == Use::read && last.run == RunOf::reads && last.before == 0;
+        }
+        const bool are_ordinary = now_.kind == Kind::thread && last.kind == Kind::thread && now_.run != RunOf::strong &&
+                                  last.run != RunOf::strong;
+        const bool skips_before = last.run == RunOf::writes || last.before == 0 || (now_.use != Use::read && changes_);
+        return are_ordinary && skips_before && last.next == 0 && last.warp == now_.warp &&
+               visits_.lanes(link) == now_.lanes;
     }
 
     // Holds the access against a cell's past, and returns what the cell is to hold.
@@ -404,6 +433,11 @@ class GlobalRaces : public Observer {
     u64 address_ = 0;
     bool changes_ = false;
     bool is_map_ = false;
+    struct {
+        Link old = 0;
+        Link fresh = 0;
+        bool changes = false;
+    } last_;          // as for lane 0
     u32 settled_ = 0; // a visit to which it adds nothing
 };
 

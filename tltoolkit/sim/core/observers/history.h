@@ -96,8 +96,8 @@ class History {
     bool search(Past past, const Deed& deed);
 
     std::vector<Life> lives_;
-    std::deque<Node> nodes_{1};
-    std::deque<Release> releases_;
+    Growing<Node> nodes_{1};
+    Growing<Release> releases_;
     std::vector<Step> steps_;
     std::vector<size_t> vectors_{0}; // where each starts in `steps_`
     std::unordered_map<Past, Search> searches_;

@@ -11,7 +11,7 @@ u32 Visits::allocate() {
     if (visits_.size() == ~Link{0} / kWarp) {
         throw std::bad_alloc();
     }
-    visits_.emplace_back();
+    visits_.push_back({});
     return visits_.size() - 1;
 }
 

@@ -82,7 +82,7 @@ class Visits {
     void collect(History& history);
     size_t mark(History& history, size_t longest_run, std::vector<bool>& is_live);
 
-    std::deque<Visit> visits_{2};
+    Growing<Visit> visits_{2};
     u32 last_ = 0;
     u32 free_ = 0; // the others follow by `next`
     size_t limit_ = kLeastLimit;
