@@ -48,6 +48,7 @@ nav:
       - inspect.md
       - check.md
       - sim.md
+      - memory-model.md
       - undefined.md
       - profile.md
       - findings.md
