@@ -1,6 +1,6 @@
 """Time the CPU executor on one core, with all detection on, from the PTX text to the results.
 
-python scripts/bench_sim.py                    the cases, and how the time grows with the work
+python scripts/bench_sim.py                    the cases, how the time grows with the work, and the detectors' memory
 python scripts/bench_sim.py --beside 7aa9ad8   also that commit, whose executor is plain Python; it takes some minutes
 """
 
@@ -76,6 +76,29 @@ for _ in range(repeats):
 print(statistics.median(seconds))
 """
 
+# The arrays are in use before the launch and are not copied, so what the process grows by is the executor's own.
+MEMORY_WORKER = """
+import pickle, sys, numpy as np, tltoolkit
+def kibibytes(name):
+    return next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith(name))
+ptx, size, threads = pickle.load(sys.stdin.buffer)
+device, arrays = tltoolkit.Device(), [np.ones(size, np.uint8), np.ones(size, np.uint8)]
+before = kibibytes("VmRSS")
+assert not device.launch(ptx, arrays, grid=threads // 256, block=256).findings
+print(1024 * (kibibytes("VmHWM") - before))
+"""
+MEMORY_BYTES = 1 << 25
+RELEASING_ADD = """asm volatile("{ .reg .f32 r; atom.acq_rel.gpu.add.f32 r, [%0], 1.0; }" :: "l"(a + i % (1 << 23)));"""
+FOOTPRINTS = {
+    "copy of float4": ("float4", 16, "b[i] = a[i];", 2),
+    "copy of floats": ("float", 4, "b[i] = a[i];", 2),
+    "transpose of floats": ("float", 4, "b[i % 4096 * 2048 + i / 4096] = a[i];", 2),
+    "16-bit elements, in place": ("short", 2, "a[i] += 1;", 1),
+    "bytes, in place": ("char", 1, "a[i] += 1;", 1),
+    "atomics that release, four to a word": ("float", 1, RELEASING_ADD, 1),
+}
+"""The element, the bytes of an array for each thread, the statement, and how many arrays it touches."""
+
 
 class Case(NamedTuple):
     ptx: str
@@ -143,6 +166,13 @@ def seconds(case: Case, tree: Path, repeats: int) -> float:
     return float(subprocess.check_output(command, input=given, env=environment, cwd=tree))
 
 
+def bytes_for_each_byte(element: str, bytes_a_thread: int, statement: str, arrays: int) -> float:
+    cuda = f"""extern "C" __global__ void k({element}* a, {element}* b) {{
+      int i = blockIdx.x * 256 + threadIdx.x; {statement} }}"""
+    given = pickle.dumps((compile_cuda(cuda, "sm_90"), MEMORY_BYTES, MEMORY_BYTES // bytes_a_thread))
+    return float(subprocess.check_output([sys.executable, "-c", MEMORY_WORKER], input=given)) / MEMORY_BYTES / arrays
+
+
 def main(commit: str | None) -> None:
     with tempfile.TemporaryDirectory() as other:
         if commit:
@@ -162,6 +192,8 @@ def main(commit: str | None) -> None:
         rounds = [[seconds(each, ROOT, 3) for each in cases] for _ in range(3)]
         small, large = map(min, zip(*rounds, strict=True))
         print(f"ten times the work: {name:22}{large / small:8.1f}x the time", flush=True)
+    for name, footprint in FOOTPRINTS.items():
+        print(f"{name:42}{bytes_for_each_byte(*footprint):8.1f} bytes for each byte touched", flush=True)
 
 
 if __name__ == "__main__":

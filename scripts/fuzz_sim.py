@@ -4,6 +4,7 @@ python scripts/fuzz_sim.py FIRST LAST      runs those seeds; `scripts/sanitized.
 """
 
 import faulthandler
+import json
 import random
 import re
 import sys
@@ -19,6 +20,7 @@ from probes import Probe, copies, forms, maps, matrices, programs
 from tltoolkit import Device, ToolkitError, simulate
 
 CORPUS = Path(__file__).parents[1] / "tests" / "data" / "corpus" / "hazards"
+PAIRS = CORPUS.parents[1] / "runs" / "pairs"
 MAX_STEPS = 3000
 _MOST_SECONDS = 60
 
@@ -62,9 +64,14 @@ def _of_probe(probe: Probe) -> Case:
 def _pools() -> list[list[Case]]:
     buffers, launch = [np.ones(16384, np.float32), np.zeros(16384, np.float32)], {"grid": 1, "block": 128}
     corpus = [Case(path.read_text(), buffers, launch) for path in sorted(CORPUS.glob("*.ptx"))]
+    pairs = [
+        Case(path.read_text(), buffers, {key: case[key] for key in ("grid", "block", "cluster", "shared_bytes")})
+        for case in json.loads((PAIRS / "cases.json").read_text())
+        for path in sorted(PAIRS.glob(f"{case['name']}.*.ptx"))
+    ]
     small = [each for each in matrices.probes() if len(each.body) < 3000]
     families = (small, copies.probes(), maps.probes(), forms.probes(), map(programs.program, range(100)))
-    return [corpus, corpus, *([_of_probe(each) for each in family] for family in families)]
+    return [corpus, pairs, pairs, *([_of_probe(each) for each in family] for family in families)]
 
 
 def _damage_text(text: str, rng: random.Random) -> str:
@@ -123,7 +130,7 @@ def run(seed: int) -> str:
         case = _damage_launch(case, rng) if is_launch else case._replace(ptx=_damage_text(case.ptx, rng))
     try:
         if case.tensor_map is None and seed % 2:
-            result = simulate(case.ptx, case.buffers, max_steps=MAX_STEPS, **case.launch)
+            result = simulate(case.ptx, case.buffers, max_steps=MAX_STEPS, profile=seed % 3 == 0, **case.launch)
         else:  # in place, so that the sanitizers guard the very ends of the arrays
             device = Device(multiprocessors=2)
             arguments = [each.copy() if isinstance(each, np.ndarray) else each for each in case.buffers]

@@ -26,7 +26,8 @@ HELPERS = r"""
 #define LOAD(from, bytes) { ON("mbarrier.arrive.expect_tx.shared.b64 _, [%0], " #bytes, SHARED(&bar)) \
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], " #bytes ", [%2];" \
     :: "r"(SHARED(s)), "l"(from), "r"(SHARED(&bar)) : "memory"); }
-#define MMA(shape, d, a, b) asm volatile("mma.sync.aligned." shape " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
+#define MMA(shape, d, a, b) asm volatile("mma.sync.aligned." shape \
+    " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
     : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3]) : "r"(a), "r"(a), "r"(b));
 __device__ int* peer(int* pointer) { return (int*)__cluster_map_shared_rank(pointer, B % 2 ^ 1); }
 __device__ int flag[2];
@@ -68,8 +69,13 @@ def unset(body, says="reaches global memory", **launch):
 RELEASE, ACQUIRE = 'SET(".release.gpu", flag)', 'GET(".acquire.gpu", flag)'
 RELAXED = 'SET(".relaxed.gpu", flag)'
 LOCKED = "if (T % 32 == 0) {{ while (atomicCAS(flag, 0, 1)); {} out[0] += 1; {} atomicExch(flag, 0); }}"
-LAST_BLOCK = """out[8 + 64 * B + T] = T; __threadfence(); {} if (T == 0) ready = atomicInc((unsigned*)flag, 3) == 3; SYNC
+LAST_BLOCK = """out[8 + 64 * B + T] = T; __threadfence(); {}
+if (T == 0) ready = atomicInc((unsigned*)flag, 3) == 3; SYNC
 if (ready) {{ {} if (T == 0) {{ out[0] = out[9] + out[73] + out[137]; flag[0] = 0; }} }}"""
+GRID_BARRIER = (
+    "SYNC goal += gridDim.x; "
+    "if (T == 0) { __threadfence(); atomicAdd(flag, 1); while (*(volatile int*)flag < goal); __threadfence(); } SYNC"
+)
 FILLED = 's[T] = T; PTX("fence.proxy.async"); SYNC'
 REMOTE_ARRIVE = 'ON("mbarrier.arrive{}.shared::cluster.b64 _, [%0]", PEER(&bar))'
 ORDER = {
@@ -105,6 +111,49 @@ ORDER = {
     "a last block counted too soon": Twins(LAST_BLOCK.format("<<|SYNC>>", "__threadfence();"), "global-race", grid=4),
     "a last block that does not acquire": Twins(
         LAST_BLOCK.format("SYNC", "<<|__threadfence();>>"), "global-race", "cache", grid=4, severity="warning"
+    ),
+    "a wait for too few blocks": Twins(
+        """if (T == 0) { out[8 + B] = 1; __threadfence(); atomicAdd(flag, 1); }
+        if (T == 0 && B == 0) { while (*(volatile int*)flag < <<3|4>>); __threadfence();
+            out[0] = out[9] + out[10] + out[11] + flag[0] * <<0|1>>; }""",
+        "global-race",
+        grid=4,
+    ),
+    "one grid barrier where two are needed": Twins(
+        f"""int goal = 0; for (int i = 0; i < 3; ++i) {{ out[64 * B + T] = i; {GRID_BARRIER}
+        out[256 + 64 * B + T] += out[64 * (B ^ 1) + T]; <<|{GRID_BARRIER}>> }}""",
+        "global-race",
+        grid=2,
+    ),
+    "a ring that lets its producer run too far": Twins(
+        """volatile int* v = flag; for (int i = 0; i < 12 && T == 0; ++i) {
+        if (B == 0) { while (i - v[1] >= <<5|4>>); __threadfence(); out[1 + i % 4] = i; }
+        else { while (v[0] <= i); __threadfence(); out[0] += out[1 + i % 4]; }
+        __threadfence(); v[B] = i + 1; }""",
+        "global-race",
+        grid=2,
+    ),
+    "a count that is published too soon": Twins(
+        """volatile int* v = &ready; *v = 0; SYNC for (int i = 0; i < 4; ++i) {
+        if (T == 0) { s[i] = i; __threadfence_block(); *v = i + 1; }
+        if (T == 32) { while (*v < i + <<0|1>>); __threadfence_block(); out[i] = s[i]; } }""",
+        "shared-race",
+    ),
+    "a lock that is tested and then set": Twins(
+        """volatile int* v = flag; if (T == 0) { <<while (*v); *v = 1;|while (atomicCAS(flag, 0, 1));>>
+        __threadfence(); out[0] += 1; __threadfence(); *v = 0; }""",
+        "global-race",
+        grid=2,
+    ),
+    "lanes that take turns at one counter": Twins(
+        """out[8 + T] = 1; <<|__threadfence();>>
+        if (atomicAdd(flag, 1) == 1) { __threadfence(); out[0] = out[8 + in[0]] + out[8 + in[1]]; }""",
+        "global-race",
+        block=2,
+    ),
+    "flags of one byte": handed_over(
+        "((volatile char*)flag)[<<0|2>>] = 1; __threadfence(); ((volatile char*)flag)[<<1|0>>] = 1;",
+        "while (!*(volatile char*)flag); __threadfence();",
     ),
     "a volatile flag in shared memory": in_shared(
         '__threadfence_block(); SET(".volatile", &ready)', 'GET(".volatile", &ready) <<|__threadfence_block();>>'
@@ -177,7 +226,8 @@ GLOBAL = {
         'INIT(1) SYNC if (T == 0) LOAD(out, 256) <<SYNC|AWAIT("")>> out[T] = 1; AWAIT("")', "global-race"
     ),
     "a bulk store read back": Twins(
-        f'{FILLED} if (T == 0) {{ STORE(out, 256) PTX("cp.async.bulk.wait_group<<.read|>> 0"); }} SYNC out[64 + T] = out[T];',
+        f'{FILLED} if (T == 0) {{ STORE(out, 256) PTX("cp.async.bulk.wait_group<<.read|>> 0"); '
+        f"}} SYNC out[64 + T] = out[T];",
         "global-race",
     ),
     "bulk stores that overlap": Twins(
@@ -186,7 +236,8 @@ GLOBAL = {
         grid=2,
     ),
     "a bulk load of an unfenced write": Twins(
-        'INIT(1) out[T] = 1; PTX("fence.proxy.async.<<shared::cta|global>>"); SYNC if (T == 0) LOAD(out, 256) AWAIT("")',
+        'INIT(1) out[T] = 1; PTX("fence.proxy.async.<<shared::cta|global>>"); '
+        'SYNC if (T == 0) LOAD(out, 256) AWAIT("")',
         "proxy-fence",
         severity="warning",
     ),
@@ -218,7 +269,8 @@ UNSET = {
     "under atomics": unset("<<|ready = 0;>> SYNC atomicAdd(&ready, 1); SYNC out[T] = ready;", "ready+0"),
     "under the bits that an atomic leaves": unset("atomicAnd(&ready, ~3); SYNC out[T] = ready & <<7|3>>;"),
     "through a bulk store": unset(
-        f'<<s[64 + T] = s[128] + 1;|s[64 + T] = 1;>> {FILLED} if (T == 0) {{ STORE(out, 512) PTX("cp.async.bulk.wait_group 0"); }}'
+        f"<"
+        f'<s[64 + T] = s[128] + 1;|s[64 + T] = 1;>> {FILLED} if (T == 0) {{ STORE(out, 512) PTX("cp.async.bulk.wait_group 0"); }}'
     ),
     "in a row of a product": unset(
         """if (T >= 4) s[T] = 0; SYNC int d[4] = {}; MMA("m16n8k8.row.col.f32.f16.f16.f32", d, s[T], 0)
@@ -237,11 +289,21 @@ UNSET = {
     ),
     "handed to another block": unset(
         f"""if (B == 0) {{ out[64 + T] = s[T] + 1; SYNC if (T == 0) {RELEASE} }}
-        else {{ {ACQUIRE} int x = ((volatile int*)out)[64 + T]; out[T] = T < in[<<1|0>>] ? x : 0; }}""",
+        else {{ {ACQUIRE} int x = ((volatile int*)out)[64 + T]; out[64 + T] = T < in[<<1|0>>] ? x : 0; }}""",
         grid=2,
     ),
+    "left where another block has read it": unset(
+        f"""if (B == 0) {{ <<|s[T] = 0;>> SYNC out[T] = s[T] + 1; SYNC if (T == 0) {RELEASE} }}
+        else {{ {ACQUIRE} ((volatile int*)s)[T] = out[T]; }}""",
+        "only hands it",
+        grid=2,
+        severity="warning",
+    ),
+    "in a product of bytes": unset(f"{HALVES} out[T] = __dp4a(x, (unsigned)in[1] <<* 65536|>>, 0u);"),
+    "in a wide product": unset("out[T] = (long long)((volatile int*)s)[T] * in[<<1|0>>] / 5;"),
     "a lane outside the mask": Twins(
-        "if (T < 8) { int x = 1; for (int d = <<8|4>>; d; d /= 2) x += __shfl_down_sync(0xff, x, d); if (T == 0) out[0] = x; }",
+        "if (T < 8) { int x = 1; for (int d = <<8|4>>; d; d /= 2) x += __shfl_down_sync(0xff, x, d); "
+        "if (T == 0) out[0] = x; }",
         "bad-mask",
         "outside its mask",
     ),
@@ -292,17 +354,26 @@ def test_launches_are_ordered():
     assert [each.findings for each in runs] == [[], []] and set(out) == {2}
 
 
+def test_dropped_reads_are_no_doubt_behind_a_barrier_of_their_block():
+    """Millions of gathers from one table are more than the detector keeps."""
+    body = """int sum = 0; for (int i = 0; i < 9000; ++i) sum += out[(T * T + 37 * i) % 1024];
+    {} out[T] = sum + 1;"""
+    assert run(body.format("SYNC"), block=256).findings == []
+    assert {each.rule for each in run(body.format(""), block=256).findings} == {"global-race"}
+
+
 def test_a_race_is_found_after_old_accesses_have_been_collected():
-    """A million accesses by single threads, each to a word of its own."""
+    """Over a million accesses by single threads, each to a word of its own."""
     body = """for (int i = 0; i < 1 << 14; ++i) { if (T == 0) out[B << 14 | i] = 1; __syncwarp(); }
-    if (B == 63 && T == 0) out[in[0]] = 2;"""
-    buffers = [np.array([12345], np.int32), np.zeros(1 << 20, np.int32)]
-    (finding,) = simulate(compiled(body), buffers, grid=64, block=2).findings
+    if (B == 71 && T == 0) out[in[0]] = 2;"""
+    buffers = [np.array([12345], np.int32), np.zeros(72 << 14, np.int32)]
+    (finding,) = simulate(compiled(body), buffers, grid=72, block=2).findings
     assert "writes argument 1+49380, which thread 0" in finding.message
 
 
-USE_MAP = """asm volatile("cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {0}], [%2];"
-:: "r"(SHARED(s)), "l"(map), "r"(SHARED(&bar)) : "memory"); ON("mbarrier.arrive.expect_tx.shared.b64 _, [%0], 64", SHARED(&bar))"""
+USE_MAP = """asm volatile("cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes "
+"[%0], [%1, {0}], [%2];" :: "r"(SHARED(s)), "l"(map), "r"(SHARED(&bar)) : "memory");
+ON("mbarrier.arrive.expect_tx.shared.b64 _, [%0], 64", SHARED(&bar))"""
 EDIT_MAP = 'asm volatile("tensormap.replace.tile.global_dim.global.b1024.b32 [%0], 0, 32;" :: "l"(map) : "memory");'
 RELEASE_MAP = 'PTX("fence.proxy.tensormap::generic.release.gpu");'
 ACQUIRE_MAP = 'asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" :: "l"(map) : "memory");'

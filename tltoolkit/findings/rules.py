@@ -17,7 +17,7 @@ class Rule(Enum):
     """
 
     PROXY_FENCE = (
-        "No proxy fence lies between an ordinary access and a wgmma or a bulk copy, or before an edited tensor map's use",
+        "No proxy fence parts an ordinary access from a wgmma or a bulk copy, or an edit of a tensor map from its use",
         "put fence.proxy.async after the write and before the barrier, or after the barrier in each issuing thread",
     )
     WGMMA_FENCE = (

@@ -36,6 +36,8 @@ def semantics_of(opcode: str) -> Semantics:
         arrives, waits = has & {"arrive", "arrive_drop"}, has & {"wait", "try_wait", "test_wait"}
         orders = "relaxed" not in has
         return Semantics(False, orders and bool(arrives), orders and bool(waits), scope or Scope.BLOCK)
+    if mnemonic == "st" and "async" in has:  # the store is weak, and its signal releases
+        return Semantics(releases=True, scope=Scope.CLUSTER)
     if mnemonic in ("atom", "red") or (mnemonic in ("ld", "st") and has & _STRONG):
         releases, acquires = (bool(has & {each, "acq_rel"}) for each in ("release", "acquire"))
         return Semantics(True, releases, acquires, Scope.GPU if scope is None else scope)

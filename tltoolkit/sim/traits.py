@@ -64,6 +64,7 @@ def _of_opcode(op: Op) -> list[str]:
     is_fence = effect is Effect.MEMORY_FENCE
     holds = {
         "strong": semantics.is_strong,
+        "sets_flag": semantics.is_strong and op.mnemonic in ("st", "atom", "red"),
         "releases": semantics.releases,
         "acquires": semantics.acquires,
         "orders": (is_fence or semantics.is_strong) and (semantics.releases or semantics.acquires),

@@ -20,7 +20,7 @@ constexpr u64 kFreeWaitingSteps = 10'000'000;
 Cluster::Cluster(Launch& owner, int slot)
     : launch(owner), slot(slot), registers(owner.config, owner.threads), memory(owner),
       scheduler(owner.program, owner.warps, owner.config.schedule), barriers(*this), mbarriers(*this), warps(*this),
-      spin(*this), observers_(make_observers(*this)) {
+      spin(*this), observers_(make_observers(*this)), gave_way_(nobody()) {
     for (size_t space = 0; space < watchers_.size(); ++space) {
         for (const auto& observer : observers_) {
             if (observer->watches(static_cast<Space>(space))) {
@@ -48,16 +48,21 @@ void Cluster::start(u64 cluster_number) {
     tell(&Observer::started);
     timer_readings = launch.timer_readings;
     has_waited_ = false;
+    gave_way_.clear();
     spin.reset();
     resume(false);
 }
 
 void Cluster::resume(bool must_wait) {
-    launch.events.cluster = number;
     must_wait_ = must_wait;
     rounds_ = 0;
     waiting_rounds_ = 0;
     retries_ = 0;
+    carry_on();
+}
+
+void Cluster::carry_on() {
+    launch.events.cluster = number;
     spin.resume();
 }
 
@@ -68,11 +73,16 @@ Turn Cluster::run(u64 steps) {
     while (turn == Turn::paused && launch.steps + launch.waiting_steps < pause_at && !launch.wants_pause) {
         if (scheduler.ready.empty()) {
             turn = wake();
-        } else if (const int pc = scheduler.take(threads, launch.work); scheduler.polls < kPollsARound) {
+        } else if (const int pc = scheduler.take(threads, launch.work); scheduler.polls >= kPollsARound) {
+            turn = rest(pc, threads);
+        } else if (gives_way_at(pc) && !spin.is_idle() && (threads - gave_way_).any()) {
+            turn = give_way(pc, threads);
+        } else {
+            if (gives_way_at(pc)) {
+                gave_way_ -= threads;
+            }
             run_block(pc, threads);
             spin.settle();
-        } else {
-            turn = rest(pc, threads);
         }
     }
     return turn;
@@ -88,7 +98,7 @@ void Cluster::run_block(int pc, ThreadSet& threads) {
         do {
             ++now;
             is_together = run_instruction(pc++, threads);
-        } while (is_together && pc < stop && !scheduler.ready.has(pc));
+        } while (is_together && pc < stop && !scheduler.ready.has(pc) && !gives_way_at(pc));
     } catch (const Stop&) {
         launch.steps += pc - start;
         throw;
@@ -143,6 +153,19 @@ bool Cluster::run_instruction(int pc, ThreadSet& threads) {
     threads -= before;
     threads |= running;
     return running == before && !launch.wants_pause;
+}
+
+// A poll may return the first value that satisfies it, and then acquires nothing that is released later. So before a
+// flag is set again, those who poll get to look. In some schedules others also get in between a test and the write.
+Turn Cluster::give_way(int pc, const ThreadSet& threads) {
+    gave_way_ |= threads;
+    if (scheduler.resting.empty() && !scheduler.schedule.preempts()) {
+        scheduler.send(pc, threads);
+    } else {
+        scheduler.send_all(scheduler.resting);
+        scheduler.resting.add(pc, threads);
+    }
+    return launch.config.clusters > 1 ? Turn::interrupted : Turn::paused;
 }
 
 // These threads have used up their polls.

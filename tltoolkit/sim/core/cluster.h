@@ -18,9 +18,10 @@ using Time = u32;
 // How a cluster's turn ended.
 enum class Turn : u8 {
     finished,
-    paused,  // for the caller of the core; the same cluster must go on
-    yielded, // it polls global memory, so others should get to write that
-    stuck,   // it cannot go on until another cluster changes global memory
+    paused,      // for the caller of the core; the same cluster must go on
+    yielded,     // it polls global memory, so others should get to write that
+    interrupted, // it is about to set a flag, and another cluster may first see things as they are
+    stuck,       // it cannot go on until another cluster changes global memory
 };
 
 class Cluster {
@@ -33,6 +34,8 @@ class Cluster {
     void start(u64 cluster_number);
     // Its turn has come round again. If it `must_wait`, no other cluster has anything better to do.
     void resume(bool must_wait);
+    // Goes on with the turn that was interrupted.
+    void carry_on();
     // Pauses after about `steps`. Throws `Stop` at a fault, a hang or the limit on steps.
     Turn run(u64 steps);
     // Says who waits for what.
@@ -95,12 +98,17 @@ class Cluster {
 
     void run_block(int pc, ThreadSet& threads);
     bool run_instruction(int pc, ThreadSet& threads);
+    bool gives_way_at(int pc) const {
+        return !scheduler.schedule.is_in_step() && launch.program[pc].is(Trait::sets_flag);
+    }
+    Turn give_way(int pc, const ThreadSet& threads);
     Turn rest(int pc, const ThreadSet& threads);
     Turn wake();
     Turn give_up();
 
     std::vector<std::unique_ptr<Observer>> observers_;
     std::array<std::vector<Observer*>, kSpaceNames.size()> watchers_;
+    ThreadSet gave_way_; // at the instruction where they are
     bool must_wait_ = false;
     bool has_waited_ = false; // in the last round
     int waiting_rounds_ = 0;  // in a row

@@ -47,6 +47,7 @@ enum class Scope : u8 { block, cluster, gpu };
 // Facts about an instruction, one bit each.
 enum class Trait : u8 {
     strong,         // it does not race with others of its kind within its scope
+    sets_flag,      // a strong store, or an atomic
     releases,       // an access, a fence or an arrival
     acquires,       // an access, a fence or a wait
     orders,         // it does one of those two, and is an access or a fence
@@ -69,8 +70,8 @@ enum class Trait : u8 {
     watched,        // it is no wgmma, and touches a register that one uses
 };
 inline constexpr std::array kTraitNames{
-    "strong",   "releases",       "acquires",     "orders",      "block_scope", "cluster_scope", "observes",
-    "lockstep", "polls",          "read_only",    "async_proxy", "copy",        "bulk_load",     "bulk_store",
-    "mbarrier", "relaxed_signal", "awaits_grids", "aligned",     "store",       "move",          "watched"};
+    "strong",         "sets_flag",    "releases",  "acquires",    "orders", "block_scope", "cluster_scope", "observes",
+    "lockstep",       "polls",        "read_only", "async_proxy", "copy",   "bulk_load",   "bulk_store",    "mbarrier",
+    "relaxed_signal", "awaits_grids", "aligned",   "store",       "move",   "watched"};
 
 } // namespace tlt

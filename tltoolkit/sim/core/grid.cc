@@ -1,6 +1,7 @@
 #include "grid.h"
 
 #include <chrono>
+#include <utility>
 
 namespace tlt {
 
@@ -26,7 +27,14 @@ bool Grid::advance() {
 
 void Grid::end_turn(Turn turn) {
     Resident& resident = residents_[current->slot];
+    if (turn == Turn::interrupted && host_ == nullptr) {
+        return invite_guest();
+    }
+    if (turn == Turn::interrupted && current->scheduler.schedule.preempts()) {
+        return;
+    }
     resident.is_live = turn != Turn::finished;
+    resident.is_interrupted = turn == Turn::interrupted;
     // A lone cluster that spins can only be waiting for the host or another stream, so it runs on.
     const bool spins = !current->scheduler.ready.empty() || !current->scheduler.resting.empty();
     resident.is_stuck = turn == Turn::stuck && (total_ > 1 || !spins);
@@ -35,15 +43,33 @@ void Grid::end_turn(Turn turn) {
         current->spin.watch_polled_words();
     }
     finished += turn == Turn::finished ? 1 : 0;
-    if (finished < total_) {
+    if (host_ != nullptr) {
+        current = std::exchange(host_, nullptr);
+        current->carry_on();
+    } else if (finished < total_) {
         choose_next();
     } else {
         current->tell(&Observer::launch_ended);
     }
 }
 
+void Grid::invite_guest() {
+    constexpr u64 kMostOverlapping = 4;
+    Cluster* const host = current;
+    Resident& resident = residents_[host->slot];
+    resident.is_interrupted = false;
+    host->spin.forget_polled_words();
+    const bool overlaps = host->scheduler.schedule.overlaps_clusters();
+    if (resume_another(overlaps ? Whom::also_interrupted : Whom::with_news, last_guest_) ||
+        (overlaps && started_ - finished < kMostOverlapping && start_another())) {
+        host_ = host;
+        last_guest_ = current->slot;
+    }
+}
+
 void Grid::choose_next() {
-    if (start_another() || resume_another(false) || resume_another(true)) {
+    if (start_another() || resume_another(Whom::also_interrupted, current->slot) ||
+        resume_another(Whom::any, current->slot)) {
         return;
     }
     current = std::ranges::min_element(residents_, {}, [](const Resident& each) {
@@ -57,12 +83,15 @@ bool Grid::start_another() {
     if (started_ == total_ || started_ - finished == launch.config.resident_clusters) {
         return false;
     }
-    // Only the cluster that has just finished can have left a slot free.
     if (current == nullptr || residents_[current->slot].is_live) {
-        residents_.push_back({std::make_unique<Cluster>(launch, static_cast<int>(residents_.size()))});
-        current = residents_.back().cluster.get();
+        auto free = std::ranges::find(residents_, false, &Resident::is_live);
+        if (free == residents_.end()) {
+            free = residents_.insert(free, {std::make_unique<Cluster>(launch, static_cast<int>(residents_.size()))});
+        }
+        current = free->cluster.get();
     }
     residents_[current->slot].is_live = true;
+    residents_[current->slot].is_interrupted = false;
     const tlt_launch& config = launch.config;
     const u64 next = Schedule::cluster_in_turn(config.schedule, started_, total_, config.resident_clusters);
     current->start(config.samples.count != 0 ? config.samples.data[next] : next);
@@ -71,9 +100,9 @@ bool Grid::start_another() {
 }
 
 // Sweeps up and down the slots, so that a chain of blocks that wait for their neighbours ends in one pass either way.
-bool Grid::resume_another(bool must_wait) {
+bool Grid::resume_another(Whom whom, int slot) {
+    const bool must_wait = whom == Whom::any;
     const int count = static_cast<int>(residents_.size());
-    int slot = current->slot;
     int direction = direction_;
     for (int tried = 0; tried < 2 * count; ++tried) {
         if (slot + direction < 0 || slot + direction == count) {
@@ -83,7 +112,8 @@ bool Grid::resume_another(bool must_wait) {
         }
         const Resident& resident = residents_[slot];
         const bool may_go_on = !resident.is_stuck || resident.changes_seen != launch.global.changes;
-        if (resident.is_live && (must_wait ? may_go_on : resident.cluster->spin.has_news())) {
+        const bool is_due = resident.is_interrupted ? whom != Whom::with_news : resident.cluster->spin.has_news();
+        if (resident.is_live && (must_wait ? may_go_on : is_due)) {
             direction_ = direction;
             current = resident.cluster.get();
             current->resume(must_wait);

@@ -3,6 +3,8 @@
 // A cluster runs to its end if it can. The next starts when it has ended or waits on global memory, so most launches
 // hold one at a time. Once no more can start, those go on whose polled words have changed, and failing that any that is
 // not stuck.
+//
+// A cluster that is interrupted lets one guest run until that waits or is interrupted itself, and then goes on.
 #pragma once
 
 #include "cluster.h"
@@ -27,18 +29,23 @@ class Grid {
         std::unique_ptr<Cluster> cluster;
         bool is_live = false;
         bool is_stuck = false;
+        bool is_interrupted = false;
         u64 changes_seen = 0; // of global memory, when it got stuck
     };
 
     void end_turn(Turn turn);
+    void invite_guest();
     void choose_next();
     bool start_another();
-    bool resume_another(bool must_wait);
+    enum class Whom : u8 { with_news, also_interrupted, any };
+    bool resume_another(Whom whom, int slot);
 
     u64 total_;
     u64 started_ = 0;
     std::vector<Resident> residents_;
     int direction_ = 1;
+    Cluster* host_ = nullptr; // while a guest runs
+    int last_guest_ = 0;      // its slot
 };
 
 } // namespace tlt

@@ -72,7 +72,8 @@ struct Instruction {
 
     bool is(Trait trait) const { return (traits >> static_cast<int>(trait) & 1) != 0; }
     Scope scope() const {
-        return is(Trait::block_scope) ? Scope::block : is(Trait::cluster_scope) ? Scope::cluster : Scope::gpu;
+        const Scope wider = is(Trait::cluster_scope) ? Scope::cluster : Scope::gpu;
+        return is(Trait::block_scope) ? Scope::block : wider;
     }
 };
 

@@ -7,7 +7,7 @@
 //               the first warps of warpgroups before the others.
 //   above       The warps are shuffled, and now and then the one that runs is sent to the back.
 //
-// In odd schedules the clusters start in reverse.
+// In odd schedules the clusters start in reverse. In all but the first, threads give way before they set a flag.
 //
 // A GPU holds no warp back for ever, and shipped kernels count on it: the idle producer warps of ThunderKittens follow
 // the phases of a pipeline that does not wait for them. So a warp that has been passed over for long gets to catch up.
@@ -44,12 +44,18 @@ class Schedule {
             }
         } else if (number_ != 0) {
             std::vector<int> leaders = order_;
-            std::ranges::stable_partition(leaders, [](int warp) { return warp % kWarpgroupWarps == 0; });
+            std::ranges::sort(leaders, {}, [](int warp) { return std::pair(warp % kWarpgroupWarps != 0, warp); });
             std::ranges::rotate(order_, order_.begin() + leaders[number_ - 2]);
         }
     }
 
     bool is_in_step() const { return number_ == 0; }
+
+    // Whether to hold back those who are about to set a flag, while others run on.
+    bool preempts() { return is_random() && random() % 2 == 0; }
+    // Whether a cluster that is about to set a flag lets others run that do not wait for one. If not, those fall
+    // behind.
+    bool overlaps_clusters() const { return number_ > 1 && number_ % 3 != 0; }
 
     // The warp to run next. There must be one that `is_ready`. `work` is what the launch has done so far.
     template <typename Predicate> int choose(Predicate is_ready, u64 work) {

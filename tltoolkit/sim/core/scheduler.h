@@ -11,11 +11,11 @@ namespace tlt {
 // A live thread that is neither ready nor resting waits at a barrier, which holds it.
 class Scheduler {
   public:
-    Scheduler(const Program& program, int warps, u64 schedule)
-        : live(warps), program_(program), schedule_(schedule, warps) {}
+    Scheduler(const Program& program, int warps, u64 number)
+        : schedule(number, warps), live(warps), program_(program) {}
 
     void reset(const ThreadSet& threads, u64 cluster) {
-        schedule_.reset(cluster);
+        schedule.reset(cluster);
         live = threads;
         ready.clear();
         resting.clear();
@@ -35,7 +35,7 @@ class Scheduler {
 
     // Moves the threads that are to run next into `threads`, and returns where they are.
     int take(ThreadSet& threads, u64 work) {
-        if (!schedule_.is_in_step()) {
+        if (!schedule.is_in_step()) {
             return take_one_warp(threads, work);
         }
         const int pc =
@@ -45,6 +45,7 @@ class Scheduler {
         return pc;
     }
 
+    Schedule schedule;
     ThreadSet live;
     Parked ready;
     Parked resting;   // those that have had a long turn, and go on when no other can
@@ -54,7 +55,7 @@ class Scheduler {
   private:
     int take_one_warp(ThreadSet& threads, u64 work) {
         const ThreadSet all = ready.all(live.warps());
-        const int warp = schedule_.choose([&](int each) { return all[each] != 0; }, work);
+        const int warp = schedule.choose([&](int each) { return all[each] != 0; }, work);
         const Group& group = *std::ranges::min_element(
             ready, {}, [&](const Group& each) { return std::pair(each.threads[warp] == 0, program_[each.pc].rank); });
         const int pc = group.pc;
@@ -64,7 +65,6 @@ class Scheduler {
     }
 
     const Program& program_;
-    Schedule schedule_;
 };
 
 } // namespace tlt

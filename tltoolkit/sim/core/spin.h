@@ -51,9 +51,12 @@ class Spin {
     void restart();
 
     bool is_waiting() const { return stale_global_ >= kStaleToWait; }
+    // The same for reads in any space.
+    bool is_idle() const { return is_waiting() || stale_idle_ >= kStaleToWait; }
     // Whether a word that it has been waiting on has changed.
     bool has_news() const;
     void watch_polled_words();
+    void forget_polled_words() { watched_.clear(); }
 
     // When threads have used up their polls: whether the cluster has been in this state before.
     bool is_stuck() { return repeats(states_); }

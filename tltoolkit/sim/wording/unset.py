@@ -19,10 +19,12 @@ def unset_use(scene: Scene, event: Event) -> None:
     read, place = scene.ops[event.cause], scene.unset_reads[event.cause]
     message = f"{read.name} reads {place}, which nothing has written, and "
     if event.is_copy:
-        message += f"{scene.who(event)} copies such bytes to global memory. That is a fault"
+        message += f"{scene.who(event)} copies such bytes to global memory"
     else:
         message += f"a value computed from such bytes reaches {_SINKS[event.sink]} for {scene.who(event)}"
-    doubt = "unless they are padding" if event.is_copy else None
+    doubt = "which is a fault unless they are padding" if event.is_copy else None
+    if event.is_taken_over:
+        doubt = "which is a fault unless that memory only hands it to the other block that reads it"
     report = Report(scene.ops[event.pc], read, message, None, doubt, [place.rpartition("+")[0] or place])
     scene.log.add(Rule.UNINITIALISED, report)
 

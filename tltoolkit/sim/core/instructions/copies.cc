@@ -44,6 +44,7 @@ void store_and_signal(Cluster& cluster, const Operation& operation, ThreadSet& t
             store_items(cluster, request, warp, cluster.registers.addresses(operation.rows, warp.number),
                         items.bytes.data());
         }
+        cluster.tell(&Observer::signalled, mbarrier, those, true);
         cluster.mbarriers.deliver(operation.pc, mbarrier, s64{size} * those.count());
     };
     cluster.mbarriers.each(operation.pc, space, cluster.registers, operation.rows.last(kAddressRows), threads, store);

@@ -37,6 +37,7 @@ class Cells {
 
   private:
     struct Free {
+        // NOLINTNEXTLINE(cppcoreguidelines-owning-memory,cppcoreguidelines-no-malloc)
         void operator()(u32* words) const { std::free(words); }
     };
 
@@ -50,6 +51,7 @@ class Cells {
         Segment& segment = segments_[address / kSegmentBytes];
         const int shift = std::countr_zero(address | size | kChunkBytes);
         if (!segment.words || shift < segment.shift) {
+            // NOLINTNEXTLINE(cppcoreguidelines-no-malloc)
             std::unique_ptr<u32[], Free> words(static_cast<u32*>(std::calloc(kSegmentBytes >> shift, sizeof(u32))));
             if (!words) {
                 throw std::bad_alloc();

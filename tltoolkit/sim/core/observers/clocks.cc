@@ -14,8 +14,8 @@ Clocks::Clocks(const Cluster& cluster, History& history)
     const bool has_peers = cluster.launch.blocks > 1;
     const bool releases_stages = has_peers && program.has(Trait::mbarrier);
     const bool has_progress = has_peers || program.has(Trait::relaxed_signal);
-    const std::array is_used{true,   copies, proxy, copies && proxy, proxy,
-                             stores, proxy,  true,  releases_stages, has_progress};
+    const std::array is_used{true,  copies, proxy,           copies && proxy, stores,
+                             proxy, true,   releases_stages, proxy,           has_progress};
     for (size_t kind = 0; kind < is_used.size(); ++kind) {
         starts_[kind + 1] = starts_[kind] + (is_used[kind] ? ((cluster.launch.threads - 1) >> kShifts[kind]) + 1 : 0);
     }
@@ -45,7 +45,7 @@ void Clocks::reset() {
 
 std::pair<Agent, Agent> Clocks::agents_in(Reach reach) const {
     if (reach == Reach::progress) {
-        return {agent(Kind::progress, 0), agent(Kind::mbarrier, 0)};
+        return {agent(Kind::bulk, 0), agent(Kind::mbarrier, 0)};
     }
     return {reach == Reach::stage ? agent(Kind::fenced, 0) : 0, starts_.back()};
 }
@@ -223,7 +223,7 @@ void Clocks::fence_proxy(const ThreadSet& threads) {
         Time* const fenced = known + agent(Kind::fenced, 0);
         const auto later = [](Time a, Time b) { return std::max(a, b); };
         std::transform(known, fenced, fenced, fenced, later);
-        std::transform(known + agent(Kind::done_with, 0), known + agent(Kind::progress, 0), fenced, fenced, later);
+        std::transform(known + agent(Kind::done_with, 0), known + agent(Kind::bulk, 0), fenced, fenced, later);
     });
     set_own(Kind::fenced, threads, cluster_.now);
     if (has(Kind::copy_fenced)) {

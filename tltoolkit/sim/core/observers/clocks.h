@@ -18,22 +18,22 @@ enum class Kind : u8 {
     copy,        // its cp.asyncs, which it knows to be over only up to its last wait
     fenced,      // its ordinary accesses as the async proxy sees them: up to a proxy fence
     copy_fenced, // and its cp.asyncs
-    bulk,        // the reads of its bulk stores
-    bulk_write,  // and their writes to global memory
+    bulk_write,  // the writes of its bulk stores to global memory
     wgmma,       // the reads of a warpgroup's wgmmas
     warp,        // a warp's loads up to its last shuffle or matrix instruction, which needed them
     done_with,   // its ordinary accesses, for a thread that only overwrites their bytes
+    bulk,        // the reads of its bulk stores, and of tensor maps
     progress,    // how far it has run. That orders no access.
     mbarrier,    // the copies that signal one mbarrier
 };
-inline constexpr std::array kKindNames{"thread", "copy", "fenced",    "copy_fenced", "bulk",    "bulk_write",
-                                       "wgmma",  "warp", "done_with", "progress",    "mbarrier"};
+inline constexpr std::array kKindNames{"thread", "copy",      "fenced", "copy_fenced", "bulk_write", "wgmma",
+                                       "warp",   "done_with", "bulk",   "progress",    "mbarrier"};
 
 // How much of what a thread knows its signal passes on.
 enum class Reach : u8 {
     all,
     stage,    // all but its ordinary writes: it has arrived on another block's mbarrier at the scope of its own
-    progress, // it is relaxed
+    progress, // it is relaxed, and tells only how far threads and their bulk stores have got
 };
 
 inline Kind kind_of(Unit unit) {
@@ -129,7 +129,7 @@ class Clocks {
 
   private:
     static constexpr int index(Kind kind) { return static_cast<int>(kind); }
-    static constexpr std::array kShifts{0, 0, 0, 0, 0, 0, 7, 5, 0, 0, 0}; // from a thread to its agent
+    static constexpr std::array kShifts{0, 0, 0, 0, 0, 7, 5, 0, 0, 0, 0}; // from a thread to its agent
     // A thread's own agents of these kinds are always up to date.
     static constexpr std::array kImmediate{Kind::thread, Kind::done_with, Kind::progress};
 

@@ -11,7 +11,7 @@ struct LaunchRecords {
     History history;
     Visits visits;
     MarkedResults marked_results;
-    Cells flags; // what each word of global memory passes on at the scope of the card
+    Cells flags; // what each flag in global memory passes on at the scope of the card
 };
 
 // What the threads of one cluster know.

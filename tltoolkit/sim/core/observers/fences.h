@@ -59,6 +59,15 @@ class Fences {
         }
     }
 
+    // The lanes have met, so what one has observed counts for all.
+    void share_observed(Warp warp) {
+        for (const Scope scope : kScopes) {
+            if (const Past all = all_own(observed_in(scope), warp); all != 0) {
+                blend(own(observed_in(scope), warp), warp.lanes, per_lane<Past>([&](int) { return all; }));
+            }
+        }
+    }
+
     void carry(const ThreadSet& threads, Vector& into) {
         for (size_t half = 0; are_used() && half < Clocks::kCarried; ++half) {
             for (const Warp warp : threads) {

@@ -35,19 +35,28 @@ class Flags : public Observer {
         if (!is_strong) {
             return;
         }
-        if (use != Use::write && (instruction.is(Trait::acquires) || instruction.is(Trait::polls))) {
+        const bool reads = use != Use::write && (instruction.is(Trait::acquires) || instruction.is(Trait::polls));
+        if (reads) {
             each_scope(access, instruction, [&](Scope scope) { read(access, instruction, scope); });
         }
-        if (writes) {
-            const Warp warp{access.warp, access.items};
-            const Past own = instruction.is(Trait::releases) ? publish(warp) : 0;
-            each_scope(access, instruction, [&](Scope scope) {
-                write(access, instruction, scope, own != 0 ? own : knowledge_.fences.released(warp, scope));
-            });
+        if (!writes) {
+            return;
         }
+        const Warp warp{access.warp, access.items};
+        const Past own = instruction.is(Trait::releases) ? publish(warp) : 0;
+        each_scope(access, instruction, [&](Scope scope) {
+            const Past released = own != 0 ? own : knowledge_.fences.released(warp, scope);
+            write(access, instruction, scope, released);
+            if (reads && released != 0 && has_turns(access)) {
+                pass_on(access, instruction, scope, released);
+            }
+        });
     }
 
   private:
+    // The space, the block or -1 for the cluster, and the first byte of a word or of a smaller flag.
+    using Place = std::tuple<Space, int, u64>;
+
     // A narrower scope than the memory's own matters only in a program that names it.
     template <typename Visit> void each_scope(const Access& access, const Instruction& instruction, Visit visit) const {
         const Scope in_shared = cluster_.launch.blocks > 1 ? Scope::cluster : Scope::block;
@@ -60,20 +69,38 @@ class Flags : public Observer {
         }
     }
 
-    // Null if nothing was ever released there, unless it is to be `made`.
-    Past* flag(const Access& access, int item, Scope scope, bool is_made) {
-        const u64 word = ((access.space == Space::global ? access.address : 0) + access.offsets[item]) & ~u64{3};
-        if (scope == Scope::gpu) {
-            Cells& flags = cluster_.launch.records->flags;
-            return is_made || flags.has(word) ? flags.at(word, sizeof(u32)).data() : nullptr;
+    // Whether some lanes take turns at one address, so that the later ones read what the earlier have written.
+    static bool has_turns(const Access& access) {
+        for (const int item : EachLane{access.is_dense ? 0 : access.items}) {
+            const Lanes same = lanes_where([&](int other) { return access.offsets[other] == access.offsets[item]; });
+            if ((same & access.items) != kLaneBit[item]) {
+                return true;
+            }
         }
-        const std::tuple key(word, access.space,
-                             scope == Scope::block ? cluster_.launch.block_of(access.warp * kWarp) : -1);
-        if (is_made) {
-            return &nearby_[key];
+        return false;
+    }
+
+    // Calls `visit` with what each part of the access's bytes holds. Unless they are to be `made`, it may skip empty
+    // ones.
+    template <typename Visit> void each_flag(const Access& access, Scope scope, bool are_made, Visit visit) {
+        const u32 size = access.request.size;
+        Cells& flags = cluster_.launch.records->flags;
+        const int block = scope == Scope::block ? cluster_.launch.block_of(access.warp * kWarp) : -1;
+        for (const int item : EachLane{access.items}) {
+            const u64 start = (access.space == Space::global ? access.address : 0) + access.offsets[item];
+            if (scope == Scope::gpu) {
+                std::ranges::for_each(are_made || flags.has(start) ? flags.at(start, size) : std::span<Past>(), visit);
+                continue;
+            }
+            for (u32 at = 0; are_made && at < size; at += sizeof(u32)) {
+                nearby_.try_emplace({access.space, block, start + at});
+            }
+            const Place stop{access.space, block, start + size};
+            for (auto each = nearby_.lower_bound({access.space, block, start});
+                 each != nearby_.end() && each->first < stop; ++each) {
+                visit(each->second);
+            }
         }
-        const auto found = nearby_.find(key);
-        return found == nearby_.end() ? nullptr : &found->second;
     }
 
     Past publish(Warp warp) {
@@ -86,13 +113,13 @@ class Flags : public Observer {
 
     void read(const Access& access, const Instruction& instruction, Scope scope) {
         Past all = 0;
-        for (const int item : EachLane{access.items}) {
-            const Past* past = flag(access, item, scope, false);
-            all = history_.join(all, past != nullptr ? *past : 0);
+        each_flag(access, scope, false, [&](Past past) { all = history_.join(all, past); });
+        if (all != 0) {
+            pass_on(access, instruction, scope, all);
         }
-        if (all == 0) {
-            return;
-        }
+    }
+
+    void pass_on(const Access& access, const Instruction& instruction, Scope scope, Past all) {
         if (instruction.is(Trait::acquires)) {
             clocks_.learn({access.warp, access.items}, all);
         } else {
@@ -106,15 +133,12 @@ class Flags : public Observer {
     // An atomic adds to the releases that are there. A store ends them, unless they are its warp's own.
     void write(const Access& access, const Instruction& instruction, Scope scope, Past released) {
         const bool has_them_all = instruction.is(Trait::acquires) && instruction.is(Trait::releases);
-        for (const int item : EachLane{access.items}) {
-            if (Past* past = flag(access, item, scope, released != 0)) {
-                const bool keeps =
-                    access.request.use == Use::update
-                        ? !has_them_all
-                        : !instruction.is(Trait::releases) && history_.is_release_by(*past, clocks_.life, access.warp);
-                *past = history_.join(keeps ? *past : 0, released);
-            }
-        }
+        each_flag(access, scope, released != 0, [&](Past& past) {
+            const bool is_own =
+                !instruction.is(Trait::releases) && history_.is_release_by(past, clocks_.life, access.warp);
+            const bool keeps = access.request.use == Use::update ? !has_them_all : is_own;
+            past = history_.join(keeps ? past : 0, released);
+        });
     }
 
     Cluster& cluster_;
@@ -122,7 +146,7 @@ class Flags : public Observer {
     Clocks& clocks_;
     History& history_;
     std::array<bool, kScopes.size()> is_named_{};
-    std::map<std::tuple<u64, Space, int>, Past> nearby_; // by word, and by block or -1 for the cluster
+    std::map<Place, Past> nearby_;
 };
 
 } // namespace

@@ -1,8 +1,8 @@
 // Find accesses to global memory that nothing orders, within a cluster and between clusters.
-#include <map>
 #include <numeric>
 
 #include "detectors.h"
+#include "global_pairs.h"
 
 namespace tlt {
 namespace {
@@ -11,7 +11,7 @@ class GlobalRaces : public Observer {
   public:
     GlobalRaces(Cluster& cluster, const Knowledge& knowledge)
         : cluster_(cluster), program_(cluster.launch.program), knowledge_(knowledge), clocks_(knowledge.clocks),
-          history_(clocks_.history), visits_(cluster.launch.records->visits) {}
+          history_(clocks_.history), visits_(cluster.launch.records->visits), pairs_(cluster, history_) {}
 
     bool watches(Space space) const override { return space == Space::global; }
 
@@ -19,7 +19,7 @@ class GlobalRaces : public Observer {
         begin(access.request, access.warp);
         const u32 size = access.request.size;
         if (access.request.use != Use::read) {
-            stores_.try_emplace(access.request.pc, cluster_.launch.warps).first->second[access.warp] |= access.items;
+            pairs_.note_store(access);
         }
         if (access.is_dense && access.items == kAllLanes && visit_whole_warp(access.address + access.lowest, size)) {
             return;
@@ -35,7 +35,7 @@ class GlobalRaces : public Observer {
             changes_ = (same & access.changed) != 0;
             if (const Lanes differing = same & (same - 1) & access.changed;
                 differing != 0 && now_.run == RunOf::writes) {
-                report("global_race", now_, first_lane(same), first_lane(differing));
+                pairs_.add_race(pair_with(now_, first_lane(same), first_lane(differing)));
             }
             visit(size);
         }
@@ -55,39 +55,9 @@ class GlobalRaces : public Observer {
         }
     }
 
-    void stopped() override {
-        for (const auto& [pcs, held] : held_) {
-            std::vector<u32> stores;
-            u32 checksum = held.pair.lacks_only_acquire ? 1 : 0;
-            for (const auto& [pc, storers] : stores_) {
-                if ((storers & held.readers).any()) {
-                    stores.push_back(pc);
-                    checksum = checksum * 31 + 2 * pc;
-                }
-            }
-            if (cluster_.launch.events.is_new("racing_load", pcs.first, pcs.second, static_cast<int>(checksum))) {
-                report("racing_load", held.pair, stores);
-            }
-        }
-        held_.clear();
-        std::ranges::for_each(stores_, [](auto& each) { each.second.clear(); });
-    }
+    void stopped() override { pairs_.report_held(); }
 
   private:
-    struct Pair {
-        Visit later;
-        int thread;
-        Visit earlier;
-        int other; // its thread, or -1
-        u64 address;
-        bool lacks_only_acquire;
-    };
-
-    struct Held {
-        Pair pair; // the first
-        ThreadSet readers;
-    };
-
     void begin(const Request& request, int warp) {
         visits_.tidy(history_);
         instruction_ = &program_[request.pc];
@@ -138,7 +108,7 @@ class GlobalRaces : public Observer {
         for (Link& link : links) {
             if (link != old) {
                 old = link;
-                fresh = link == 0 ? add(now_.run, 0, 0) : is_settled(link) ? link : follow_like_last(link);
+                fresh = link == 0 ? add(now_.run, 0, 0) : follow_like_last(link);
             }
             visits_.bytes_touched += link == 0 ? cell_bytes : 0;
             link = fresh;
@@ -156,6 +126,9 @@ class GlobalRaces : public Observer {
 
     // Neighbouring lanes mostly find the same past, each from its own side.
     Link follow_like_last(Link link) {
+        if (is_settled(link)) {
+            return link;
+        }
         const int lane = first_lane(now_.lanes);
         const Link old = Visits::turned(link, -lane);
         const bool is_alone = std::has_single_bit(now_.lanes);
@@ -188,18 +161,20 @@ class GlobalRaces : public Observer {
         const Link before = visits_.before(newest);
         const bool repeats = now_.run == RunOf::writes && !changes_;
         if (last.run == RunOf::strong ? joins_strong_run(last) : last.run == RunOf::reads && now_.use == Use::read) {
-            check(before);
-            const bool adds_nothing =
-                visits_.is_stranded(newest, history_) &&
-                (last.run == RunOf::reads || (last.use != Use::read && !instruction_->is(Trait::observes)));
+            const bool follows_flag = last.run == RunOf::reads && before != 0 && visits_[before].run == RunOf::strong;
+            check(before, follows_flag && !instruction_->is(Trait::strong) ? not_after_polls(newest) : now_.lanes);
+            const bool is_harmless = last.run == RunOf::reads && !follows_flag;
+            const bool adds_nothing = visits_.is_stranded(newest, history_) &&
+                                      (last.run == RunOf::reads || last.use != Use::read) &&
+                                      (is_harmless || !instruction_->is(Trait::observes));
             return adds_nothing ? newest : add(last.run, without_covered(newest), before);
         }
         // Several threads may store one value. That also changes nothing for those who have read it meanwhile.
         if (repeats && last.run == RunOf::writes && (last.next != 0 || unordered_lanes(newest) != 0)) {
-            check(before);
+            check(before, now_.lanes);
             return add(RunOf::writes, newest, before);
         }
-        if (repeats && last.run == RunOf::reads && Visits::is_visit(before) && visits_[before].pc == now_.pc &&
+        if (repeats && last.run == RunOf::reads && Visits::is_visit(before) && visits_[before].run == RunOf::writes &&
             unordered_lanes(before) != 0) {
             Visit reader = last;
             reader.lanes = visits_.lanes(newest);
@@ -207,7 +182,7 @@ class GlobalRaces : public Observer {
             reader.before = add(RunOf::writes, before, 0);
             return visits_.add(reader);
         }
-        check(newest);
+        check(newest, now_.lanes);
         return add(now_.run, 0, newest);
     }
 
@@ -228,11 +203,8 @@ class GlobalRaces : public Observer {
             if (visit.life != now_.life || visit.use != now_.use || visit.kind != now_.kind || observes_more) {
                 break;
             }
-            Lanes unknown = visits_.lanes(link) & ~(visit.warp == now_.warp ? now_.lanes : 0);
-            for (const int lane : EachLane{unknown}) {
-                unknown &= visit.time <= known[agent_of(visit, lane)] ? ~kLaneBit[lane] : kAllLanes;
-            }
-            if (unknown != 0) {
+            const Lanes others = visits_.lanes(link) & ~(visit.warp == now_.warp ? now_.lanes : 0);
+            if (those_of(others, [&](int lane) { return visit.time > known[agent_of(visit, lane)]; }) != 0) {
                 break;
             }
         }
@@ -287,8 +259,66 @@ class GlobalRaces : public Observer {
                (visit.life == now_.life || std::min(other.scope(), instruction_->scope()) == Scope::gpu);
     }
 
-    void check(Link run) {
-        if (run == 0 || (visits_[run].run == RunOf::strong && joins_strong_run(visits_[run]))) {
+    // The lanes that come after none of the strong reads in a run of reads. Each of those saw the whole run before.
+    Lanes not_after_polls(Link link) const {
+        Lanes lanes = now_.lanes;
+        for (; lanes != 0 && Visits::is_visit(link); link = visits_.next(link)) {
+            lanes = program_[visits_[link].pc].is(Trait::observes) ? not_after(link, lanes) : lanes;
+        }
+        return lanes;
+    }
+
+    // Many warps may read a sum that many have added to. Those with one view need the run to be gone through only once.
+    bool is_known_to_view(Link run) {
+        const Clocks::View* view = clocks_.common_view({warp_, now_.lanes});
+        const Visit& newest = visits_[run];
+        if (view == nullptr || newest.run != RunOf::strong || program_[newest.pc].is(Trait::observes)) {
+            return false;
+        }
+        const std::tuple key(run, newest.life, newest.time, now_.life, view->serial);
+        for (Link link = run; key != known_run_ && link != 0; link = visits_.next(link)) {
+            const Visit& visit = visits_[link];
+            const auto is_known = [&](int lane) {
+                const Agent agent = agent_of(visit, lane);
+                return (visit.life == now_.life && visit.time <= view->known[agent]) ||
+                       clocks_.knows(view->known.back(), visit.life, agent, visit.time);
+            };
+            if (link == Visits::kGap || those_of(visits_.lanes(link), is_known) != visits_.lanes(link)) {
+                return false;
+            }
+        }
+        known_run_ = key;
+        return true;
+    }
+
+    template <typename Predicate> static Lanes those_of(Lanes lanes, Predicate holds) {
+        for (const int lane : EachLane{lanes}) {
+            lanes &= holds(lane) ? kAllLanes : ~kLaneBit[lane];
+        }
+        return lanes;
+    }
+
+    // The accesses that were dropped behind a visit are older than it. If they are all of its cluster, it is enough to
+    // come after all that cluster's threads.
+    bool is_after_cluster(const Visit& visit, int thread) {
+        const Launch& launch = cluster_.launch;
+        const std::tuple key(visit.life, now_.life, clocks_.view(thread).serial);
+        if (!visit.is_of_one_cluster || (key == known_cluster_ && visit.time <= known_time_)) {
+            return visit.is_of_one_cluster;
+        }
+        for (int other = 0; other < launch.threads; ++other) {
+            const bool exists = static_cast<u64>(other % (launch.block_warps * kWarp)) < launch.config.block_threads;
+            if (exists && !knows_of(visit, other, thread)) {
+                return false;
+            }
+        }
+        known_cluster_ = key;
+        known_time_ = visit.time;
+        return true;
+    }
+
+    void check(Link run, Lanes lanes) {
+        if (run == 0 || lanes == 0 || (visits_[run].run == RunOf::strong && joins_strong_run(visits_[run]))) {
             return;
         }
         if (now_.use == Use::read) {
@@ -296,8 +326,8 @@ class GlobalRaces : public Observer {
         }
         if (now_.use == Use::read && visits_[run].run == RunOf::writes) {
             check_any(run);
-        } else {
-            check_all(run);
+        } else if (!is_known_to_view(run)) {
+            check_all(run, lanes);
         }
     }
 
@@ -308,20 +338,22 @@ class GlobalRaces : public Observer {
         for (; lanes != 0 && Visits::is_visit(link); link = visits_.next(link)) {
             lanes = not_after(link, lanes);
         }
-        const int lane = first_lane(visits_.lanes(run));
         for (const int own : EachLane{lanes}) {
-            if (link == Visits::kGap || !hold(visits_[run], lane, own)) {
-                return report(link == Visits::kGap ? "unchecked_access" : "global_race", visits_[run], lane, own);
+            if (link == Visits::kGap) {
+                return report("unchecked_access", run, own);
+            }
+            if (!pairs_.add_race(pair_with(visits_[run], first_lane(visits_.lanes(run)), own))) {
+                return;
             }
         }
     }
 
     // Whoever comes after a strong read also comes after the strong writes that it could see.
-    void check_all(Link run) {
-        Lanes unaware = now_.lanes;
+    void check_all(Link run, Lanes unaware) {
         Link link = run;
+        Link last = run;
         for (; Visits::is_visit(link) && (unaware != 0 || now_.use != Use::read); link = visits_.next(link)) {
-            const Visit& visit = visits_[link];
+            const Visit& visit = visits_[last = link];
             const bool conflicts = (visit.use != Use::read || now_.use != Use::read) && !are_in_scope(visit);
             if (conflicts && is_reported(visit)) {
                 return;
@@ -333,8 +365,9 @@ class GlobalRaces : public Observer {
                 unaware = not_after(link, unaware);
             }
         }
-        if (link == Visits::kGap && unaware != 0) {
-            report("unchecked_access", visits_[run], first_lane(visits_.lanes(run)), first_lane(unaware));
+        if (link == Visits::kGap && unaware != 0 &&
+            !is_after_cluster(visits_[last], warp_ * kWarp + first_lane(unaware))) {
+            report("unchecked_access", run, first_lane(unaware));
         }
     }
 
@@ -345,8 +378,8 @@ class GlobalRaces : public Observer {
         const bool has_last = visit.use == Use::update && program_[visit.pc].is(Trait::observes);
         for (const int own : EachLane{lanes}) {
             for (const int lane : EachLane{has_last ? std::bit_floor(theirs) : theirs}) {
-                if (!is_before(visit, lane, warp_ * kWarp + own) && !hold(visit, lane, own)) {
-                    return report("global_race", visit, lane, own);
+                if (!is_before(visit, lane, warp_ * kWarp + own) && !pairs_.add_race(pair_with(visit, lane, own))) {
+                    return;
                 }
             }
         }
@@ -364,56 +397,22 @@ class GlobalRaces : public Observer {
         const bool is_fenced = history_.life(write.life).last_global_proxy_fence > write.time ||
                                (write.life != now_.life && history_.life(now_.life).last_global_proxy_fence != 0);
         if (!is_copy || (!is_fenced && !is_map_)) {
-            report(is_copy ? "unfenced_global_write" : "stale_read", write, first_lane(visits_.lanes(run)),
-                   first_lane(now_.lanes));
+            report(is_copy ? "unfenced_global_write" : "stale_read", run, first_lane(now_.lanes));
         }
     }
 
-    bool is_reported(const Visit& visit) const {
-        return cluster_.launch.events.has_seen("global_race", now_.pc, visit.pc);
+    bool is_reported(const Visit& visit) const { return pairs_.has_race(now_.pc, visit.pc); }
+
+    void report(const char* kind, Link link, int own) {
+        pairs_.add(kind, pair_with(visits_[link], first_lane(visits_.lanes(link)), own));
     }
 
-    // Triton has more threads load an element than store it. Whether their loads matter shows when the cluster ends.
-    bool hold(const Visit& visit, int lane, int own) {
-        const Visit& read = now_.use == Use::read ? now_ : visit;
-        if (read.use != Use::read || read.kind != Kind::thread || read.life != now_.life) {
-            return false;
-        }
-        auto found = held_.find({now_.pc, visit.pc});
-        if (found == held_.end()) {
-            found = held_.try_emplace({now_.pc, visit.pc}, Held{pair_with(visit, lane, own), cluster_.nobody()}).first;
-        }
-        found->second.readers.add(read.warp * kWarp + (now_.use == Use::read ? own : lane));
-        return true;
-    }
-
-    Pair pair_with(const Visit& visit, int lane, int own) const {
+    GlobalPairs::Pair pair_with(const Visit& visit, int lane, int own) const {
         const bool lacks_only_acquire =
             visit.life != now_.life && now_.use == Use::read &&
             clocks_.knows(knowledge_.tickets, visit.life, agent_of(visit, lane), visit.time);
         return {now_,     warp_ * kWarp + own, visit, visit.kind == Kind::mbarrier ? -1 : visit.warp * kWarp + lane,
                 address_, lacks_only_acquire};
-    }
-
-    void report(const char* kind, const Visit& visit, int lane, int own) {
-        const Pair pair = pair_with(visit, lane, own);
-        if (cluster_.launch.events.is_new(kind, now_.pc, visit.pc, pair.lacks_only_acquire ? 1 : 0)) {
-            report(kind, pair, {});
-        }
-    }
-
-    void report(const char* kind, const Pair& pair, std::span<const u32> stores) {
-        cluster_.launch.events.add(kind, {{"pc", pair.later.pc},
-                                          {"thread", pair.thread},
-                                          {"writes", pair.later.use != Use::read},
-                                          {"address", pair.address},
-                                          {"cause", pair.earlier.pc},
-                                          {"other", pair.other},
-                                          {"other_cluster", history_.life(pair.earlier.life).number},
-                                          {"other_agent", kKindNames[static_cast<int>(pair.earlier.kind)]},
-                                          {"other_writes", pair.earlier.use != Use::read},
-                                          {"lacks_only_acquire", pair.lacks_only_acquire},
-                                          {"stores", stores}});
     }
 
     Cluster& cluster_;
@@ -423,8 +422,12 @@ class GlobalRaces : public Observer {
     History& history_;
     Visits& visits_;
 
-    std::map<std::pair<int, int>, Held> held_; // by the two instructions
-    std::map<int, ThreadSet> stores_;          // who has run each
+    GlobalPairs pairs_;
+
+    // What the last long checks have shown, and for which view.
+    std::tuple<Link, u32, Time, u32, u32> known_run_;
+    std::tuple<u32, u32, u32> known_cluster_;
+    Time known_time_ = 0;
 
     // Of the access in hand.
     const Instruction* instruction_ = nullptr;

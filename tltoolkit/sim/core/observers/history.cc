@@ -3,7 +3,7 @@
 namespace tlt {
 
 u32 History::begin(u64 cluster_number) {
-    lives_.push_back({cluster_number, static_cast<Past>(nodes_.size())});
+    lives_.emplace_back().number = cluster_number;
     return lives_.size() - 1;
 }
 
@@ -27,6 +27,12 @@ void History::raise_to(u32 vector, std::span<Time> times) const {
     }
 }
 
+Past History::oldest_knowing(u32 life, Time time) const {
+    const auto& firsts = lives_[life].firsts;
+    const auto found = std::ranges::lower_bound(firsts, std::pair(time, Past{0}));
+    return found == firsts.end() ? kLeaf : found->second;
+}
+
 Past History::add_node(Node node) {
     if (nodes_.size() == kLeaf) {
         throw std::bad_alloc();
@@ -36,8 +42,10 @@ Past History::add_node(Node node) {
 }
 
 Past History::add(const Release& release, Past known) {
-    Time& last = lives_[release.life].last_release;
-    last = std::max(last, release.time);
+    if (Life& life = lives_[release.life]; release.time > life.last_release) {
+        life.last_release = release.time;
+        life.firsts.emplace_back(release.time, nodes_.size());
+    }
     releases_.push_back(release);
     return add_node({known, kLeaf + static_cast<u32>(releases_.size() - 1)});
 }
@@ -95,6 +103,10 @@ bool History::covers(Past leaf, const Deed& deed) const {
 
 bool History::search(Past past, const Deed& deed) {
     constexpr size_t kMostSearches = 64;
+    const Past oldest = oldest_knowing(deed.life, deed.time);
+    if (past < oldest) {
+        return false;
+    }
     if (searches_.size() == kMostSearches && !searches_.contains(past)) {
         searches_.clear();
     }
@@ -103,10 +115,12 @@ bool History::search(Past past, const Deed& deed) {
     if (is_new) {
         search.open.push(past);
     }
-    if (std::ranges::any_of(search.leaves[deed.life], [&](Past leaf) { return covers(leaf, deed); })) {
-        return true;
+    for (const Past leaf : search.leaves[deed.life]) {
+        if (leaf < oldest || covers(leaf, deed)) {
+            return leaf >= oldest;
+        }
     }
-    while (search.open.top() >= lives_[deed.life].first) {
+    while (search.open.top() >= oldest) {
         if (const Past newest = take_newest(search.open); is_leaf(newest)) {
             search.leaves[release_at(newest).life].push_back(newest);
             if (covers(newest, deed)) {
@@ -121,7 +135,7 @@ void History::each_release(Past past, Past skipped, u32 life, const std::functio
     std::priority_queue<Past> open;
     open.push(0);
     open.push(past);
-    while (open.top() >= lives_[life].first) {
+    for (const Past oldest = oldest_knowing(life, 1); open.top() >= oldest;) {
         if (open.top() == skipped) {
             open.pop();
         } else if (const Past newest = take_newest(open); is_leaf(newest) && release_at(newest).life == life) {

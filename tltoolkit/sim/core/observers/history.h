@@ -22,8 +22,8 @@ class History {
   public:
     // The clusters are numbered here in the order in which they start.
     struct Life {
-        u64 number; // in the grid
-        Past first; // no older node knows of it
+        u64 number;                                  // in the grid
+        std::vector<std::pair<Time, Past>> firsts{}; // of its releases, each that is later than all before it
         Time last_release = 0;
         Time last_global_proxy_fence = 0;
         Time last_map_fence = 0;
@@ -60,7 +60,7 @@ class History {
     bool is_release_by(Past past, u32 life, int warp) const;
 
     bool knows(Past past, const Deed& deed) {
-        return past >= lives_[deed.life].first && deed.time <= lives_[deed.life].last_release && search(past, deed);
+        return deed.time <= lives_[deed.life].last_release && search(past, deed);
     }
 
     // The releases of one cluster that `past` leads to, but perhaps not those that `skipped` leads to as well.
@@ -89,6 +89,8 @@ class History {
     std::span<const Step> steps_of(u32 vector) const {
         return std::span(steps_).subspan(vectors_[vector], vectors_[vector + 1] - vectors_[vector]);
     }
+    // No older node knows of what a cluster did at that time.
+    Past oldest_knowing(u32 life, Time time) const;
     Past add_node(Node node);
     Past take_newest(std::priority_queue<Past>& open) const;
     bool is_leaf(Past past) const { return nodes_[past].right >= kLeaf; }

@@ -55,8 +55,12 @@ class Ordering : public Observer {
     // Cooperative groups let one lane acquire for its warp, and tell the others by a shuffle.
     void converged(const ThreadSet& threads) override {
         clocks_.set_own(Kind::warp, threads, cluster_.now);
+        if (!fences_.are_used()) {
+            return;
+        }
         for (const Warp warp : threads) {
-            if (fences_.are_used() && clocks_.common_view(warp) == nullptr) {
+            fences_.share_observed(warp);
+            if (clocks_.common_view(warp) == nullptr) {
                 clocks_.learn(warp, clocks_.in_any_view(warp, clocks_.carried(Clocks::kCarried)));
             }
         }
@@ -149,6 +153,9 @@ class Ordering : public Observer {
         if (clocks_.has(kind_of(unit))) {
             Vector& known = mbarriers_[mbarrier.number].signalled;
             threads.each_thread([&](int thread) { known[clocks_.agent(kind_of(unit), thread)] = cluster_.now; });
+            if (unit == Unit::bulk) { // a copy to a peer starts after what its thread did before
+                clocks_.release(threads, known, Reach::stage);
+            }
         }
     }
 

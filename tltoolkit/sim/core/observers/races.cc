@@ -56,7 +56,8 @@ class Races : public Observer {
         shadow_.prepare(access);
         if (access.request.use == Use::read) {
             read(access);
-            log_.add(access, cluster_.now);
+            const Instruction& instruction = program_[access.request.pc];
+            log_.add(access, cluster_.now, instruction.is(Trait::observes) && !instruction.is(Trait::lockstep));
         } else {
             log_.file_if_near(access);
             write(access);
@@ -206,7 +207,7 @@ class Races : public Observer {
         for (const Cell& cell : shadow_.cells(offset, size)) {
             const Stamp& stamp = cell.last;
             are_ordered &= stamp.time <= known[stamp.agent] || stamp.agent == static_cast<Agent>(thread);
-            are_ordered &= !is_proxy || !is_ordinary(stamp) || stamp.time <= known[fenced(stamp)];
+            are_ordered &= !is_proxy || !is_ordinary(stamp) || stamp.time <= known[fenced_agent(stamp)];
         }
         return are_ordered;
     }
@@ -331,7 +332,8 @@ class Races : public Observer {
             const auto was_before = [&](const Record& twin) {
                 return twin.time < read.time && (twin.bytes & bytes) != 0;
             };
-            if (repeats && std::ranges::any_of(shadow_.records[chunk.twins], was_before)) {
+            if (are_both_strong(read.pc, read.warp * kWarp, piece) ||
+                (repeats && std::ranges::any_of(shadow_.records[chunk.twins], was_before))) {
                 continue;
             }
             for (const int lane : EachLane{(read.bytes & bytes) != 0 ? unordered_lanes(read, piece) : 0}) {
@@ -339,7 +341,7 @@ class Races : public Observer {
                 const int reader = clocks_.thread(agent);
                 const bool has_landed =
                     read.kind == Kind::thread && clocks_.is_out_of_the_way(reader, read.time, true, piece.side.thread);
-                if (!has_landed && !are_both_strong(read.pc, reader, piece)) {
+                if (!has_landed) {
                     const u32 offset =
                         piece.offset / kChunkBytes * kChunkBytes + std::countr_zero<u32>(read.bytes & bytes);
                     held_.add({read.pc, reader, agent, read.time, false}, piece.side, offset);
@@ -368,11 +370,11 @@ class Races : public Observer {
 
     // By a thread or its cp.async. The agent that the async proxy sees for it is `fenced`.
     bool is_ordinary(const Stamp& stamp) const { return stamp.agent < clocks_.agent(Kind::fenced, 0); }
-    Agent fenced(const Stamp& stamp) const { return stamp.agent + clocks_.agent(Kind::fenced, 0); }
+    Agent fenced_agent(const Stamp& stamp) const { return stamp.agent + clocks_.agent(Kind::fenced, 0); }
 
     void check_fence(const Stamp& stamp, const Piece& piece, u32 offset) {
         const Side& side = piece.side;
-        if (clocks_.is_ordered(fenced(stamp), stamp.time, side.thread)) {
+        if (clocks_.is_ordered(fenced_agent(stamp), stamp.time, side.thread)) {
             return;
         }
         // TileLang fences a cp.async after issuing it, and not always again after it has landed.

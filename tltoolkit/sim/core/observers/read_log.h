@@ -22,12 +22,13 @@ class ReadLog {
         }
     }
 
-    void add(const Access& access, Time now) {
+    // A read that `is_kept` is never forgotten, since it orders the write that it saw.
+    void add(const Access& access, Time now, bool is_kept) {
         if (entries_.size() == kMostEntries) {
             file();
         }
-        has_only_threads_ = (has_only_threads_ || entries_.empty()) && access.request.unit == Unit::thread;
-        entries_.emplace_back(access, now, std::min(now, clocks_.last_release() + 1));
+        has_only_threads_ = (has_only_threads_ || entries_.empty()) && access.request.unit == Unit::thread && !is_kept;
+        entries_.emplace_back(access, now, std::min(now, clocks_.last_release() + 1)).is_kept = is_kept;
         const auto pages = pages_of(access);
         pages.front() = pages.back() = 1;
         if (pages.size() > 2) {
@@ -53,6 +54,9 @@ class ReadLog {
     // Drops the reads that are ordered before whatever any thread does next. `known` is what all threads know.
     void forget(const Vector& known) {
         const auto is_known = [&](const Entry& entry) {
+            if (entry.is_kept) {
+                return false;
+            }
             const Time* times = &known[clocks_.agent(entry.kind, entry.warp * kWarp)];
             if (entry.kind == Kind::wgmma) {
                 return *times >= entry.time;
@@ -94,6 +98,7 @@ class ReadLog {
         u32 size;
         u16 warp;
         Kind kind;
+        bool is_kept = false;
     };
 
     std::span<u8> pages_of(const Access& access) {

@@ -28,6 +28,7 @@ struct Visit {
     Kind kind;
     Use use : 2;
     RunOf run : 2;
+    bool is_of_one_cluster : 1 = false; // it and the rest of its run, by threads themselves
 
     bool operator==(const Visit&) const = default;
 };
@@ -48,6 +49,9 @@ class Visits {
     Link before(Link link) const { return turned((*this)[link].before, link); }
 
     Link add(Visit visit) {
+        const Visit& next = (*this)[visit.next]; // a gap is of no one cluster
+        visit.is_of_one_cluster =
+            visit.kind == Kind::thread && (visit.next == 0 || (next.is_of_one_cluster && next.life == visit.life));
         const int turn = first_lane(visit.lanes);
         visit.lanes = std::rotr(visit.lanes, turn);
         visit.next = turned(visit.next, -turn);
@@ -76,7 +80,7 @@ class Visits {
     u64 bytes_touched = 0;
 
   private:
-    static constexpr size_t kLeastLimit = 1 << 19;
+    static constexpr size_t kLeastLimit = 1 << 20;
 
     u32 allocate();
     void collect(History& history);

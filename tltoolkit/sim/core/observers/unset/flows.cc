@@ -17,8 +17,15 @@ Passage passage_named(const Definition& definition) {
         {"nan", {Flow::tests}},
         {"add.u32", {Flow::adds}},
         {"sub.u32", {Flow::adds}},
-        {"mul.u32", {Flow::scales}},
-        {"mad.u32", {Flow::scales}},
+        {"mul.u32", {Flow::scales, 1}},
+        {"mul.u64", {Flow::scales, 2}},
+        {"mad.u64", {Flow::scales, 2}},
+        {"mul_wide", {Flow::scales, 1}},
+        {"dp4a", {Flow::dots}},
+        {"eq.u32", {Flow::differs}},
+        {"ne.u32", {Flow::differs}},
+        {"clz.u32", {Flow::counts}},
+        {"mad.u32", {Flow::scales, 1}},
         {"mov", {Flow::moves, 1}},
         {"shl", {Flow::moves, 1}},
         {"shr", {Flow::moves, 1}},
@@ -105,6 +112,84 @@ void move_marks(Cluster& cluster, Marks& marks, const Operation& operation, Warp
     }
 }
 
+// The sources of an operation in one warp. Those that it lacks are zero.
+struct Sources {
+    u32 value(size_t at, int lane) const { return at < rows.size() ? registers[rows[at]].of(warp)[lane] : 0; }
+    const Mark& mark(size_t at) const { return marks.of(at < rows.size() ? rows[at] : kZeroRow, warp); }
+
+    // Whether these bits of some rows are zero, and have no mark.
+    bool is_zero(size_t first, size_t count, int lane, u32 bits = ~0U) const {
+        const size_t last = first + count - 1;
+        return ((value(first, lane) | mark(first).bits[lane] | value(last, lane) | mark(last).bits[lane]) & bits) == 0;
+    }
+
+    // The bits of the first three that may be one, or with `flip` zero.
+    std::array<u32, 3> may_be(u32 flip, int lane) const {
+        const auto of = [&](size_t at) { return (value(at, lane) ^ flip) | mark(at).bits[lane]; };
+        return {of(0), of(1), of(2)};
+    }
+
+    const Registers& registers;
+    const Marks& marks;
+    Words rows;
+    int warp;
+};
+
+// `result` starts as the marks of all three sources.
+void select_marks(const Sources& sources, Mark& result) {
+    for (int lane = 0; lane < kWarp; ++lane) {
+        if (sources.mark(2).bits[lane] != 0) {
+            result.bits[lane] = sources.mark(0).bits[lane] | sources.mark(1).bits[lane] |
+                                (sources.value(0, lane) ^ sources.value(1, lane));
+            result.origins[lane] |= kComputed;
+        } else {
+            const Mark& chosen = sources.mark(sources.value(2, lane) != 0 ? 0 : 1);
+            result.bits[lane] = chosen.bits[lane];
+            result.origins[lane] = chosen.origins[lane];
+        }
+    }
+}
+
+// Which of the marks on a lane's sources bear on its result.
+u32 bearing(const Passage& passage, const Sources& sources, int lane, u32 marks) {
+    const u32 value = sources.value(0, lane);
+    if (const size_t rows = passage.detail; passage.flow == Flow::scales) {
+        const bool vanishes = sources.is_zero(0, rows, lane) || sources.is_zero(rows, rows, lane);
+        return vanishes ? sources.mark(2 * rows).bits[lane] | sources.mark(3 * rows - 1).bits[lane] : marks;
+    }
+    if (passage.flow == Flow::differs) {
+        return ((value ^ sources.value(1, lane)) & ~marks) != 0 ? 0 : marks;
+    }
+    if (passage.flow == Flow::counts) {
+        return (value & ~marks) > marks ? 0 : marks;
+    }
+    for (u32 byte = 0xFF; passage.flow == Flow::dots && byte != 0; byte <<= 8) {
+        if (sources.is_zero(0, 1, lane, byte) || sources.is_zero(1, 1, lane, byte)) {
+            marks = (marks & ~byte) | sources.mark(2).bits[lane];
+        }
+    }
+    return marks;
+}
+
+// Marks the result of each of `lanes`, from what the lanes that it meets have `given`.
+void exchange_marks(const Exchange& exchange, const Operation& operation, Lanes lanes, const Mark& given,
+                    Mark& result) {
+    const std::string& name = definitions()[operation.code].name;
+    const u32 of_tally = name.starts_with("vote") ? 1 : ~0U;
+    const Lanes marked = given.lanes();
+    for (const int lane : EachLane{lanes}) {
+        if (exchange.from != nullptr) {
+            const int from = (*exchange.from)[lane];
+            const bool is_there = (exchange.members[lane] & kLaneBit[from]) != 0;
+            result.bits[lane] = is_there ? given.bits[from] : ~0U;
+            result.origins[lane] = is_there ? given.origins[from] : origin_at(operation.pc) | kAbsent;
+        } else if (const Lanes seen = exchange.members[lane] & marked; seen != 0) {
+            result.bits[lane] = name == "vote.ballot" ? seen : of_tally;
+            result.origins[lane] = given.origins[first_lane(seen)] | kComputed;
+        }
+    }
+}
+
 } // namespace
 
 const Passage& passage_of(const Operation& operation) {
@@ -124,51 +209,34 @@ void pass_marks(Cluster& cluster, Marks& marks, const Operation& operation, Warp
     }
     const Passage passage = passage_of(operation);
     Mark all = marks.of(sources, warp.number);
-    const auto value = [&](size_t at, int lane) {
-        return at < sources.size() ? cluster.registers[sources[at]].of(warp.number)[lane] : 0;
-    };
-    const auto mark = [&](size_t at) -> const Mark& {
-        return marks.of(at < sources.size() ? sources[at] : kZeroRow, warp.number);
-    };
-    const auto is_zero = [&](size_t at, int lane) { return (value(at, lane) | mark(at).bits[lane]) == 0; };
+    const Sources given{cluster.registers, marks, sources, warp.number};
     switch (passage.flow) {
     case Flow::moves:
         return move_marks(cluster, marks, operation, warp, passage.detail);
     case Flow::selects:
-        for (const int lane : EachLane{warp.lanes & ~mark(2).lanes()}) {
-            const Mark& chosen = mark(value(2, lane) != 0 ? 0 : 1);
-            all.bits[lane] = chosen.bits[lane];
-            all.origins[lane] = chosen.origins[lane];
-        }
-        for (const int lane : EachLane{mark(2).lanes()}) {
-            all.bits[lane] = mark(0).bits[lane] | mark(1).bits[lane] | (value(0, lane) ^ value(1, lane));
-            all.origins[lane] |= kComputed;
-        }
+        select_marks(given, all);
         return marks.set(results[0], warp, all.bits, all.origins);
     case Flow::combines:
         for (const int lane : EachLane{warp.lanes & all.lanes()}) {
-            const auto may_be = [&](u32 flip) {
-                const auto of = [&](size_t at) { return (value(at, lane) ^ flip) | mark(at).bits[lane]; };
-                return std::array{of(0), of(1), of(2)};
-            };
-            all.bits[lane] = by_table(passage.detail != 0 ? passage.detail : value(3, lane), may_be(~0U), may_be(0));
-        }
-        return marks.set(results[0], warp, all.bits, all.origins, kComputed);
-    case Flow::adds:
-    case Flow::scales:
-        for (const int lane : EachLane{warp.lanes & all.lanes()}) {
-            const bool vanishes = passage.flow == Flow::scales && (is_zero(0, lane) || is_zero(1, lane));
-            const u32 bits = vanishes ? mark(2).bits[lane] : all.bits[lane];
-            all.bits[lane] = bits | -bits;
+            const u32 table = passage.detail != 0 ? passage.detail : given.value(3, lane);
+            all.bits[lane] = by_table(table, given.may_be(~0U, lane), given.may_be(0, lane));
         }
         return marks.set(results[0], warp, all.bits, all.origins, kComputed);
     case Flow::widens:
-        all.bits =
-            per_lane<u32>([&](int lane) { return all.bits[lane] >> value(1, lane) % 32 << (32 - passage.detail); });
+        all.bits = per_lane<u32>(
+            [&](int lane) { return all.bits[lane] >> given.value(1, lane) % 32 << (32 - passage.detail); });
         return marks.spread(results, warp, all);
     default:
-        return marks.spread(results, warp, all, passage.flow == Flow::tests ? 1 : ~0U);
+        break;
     }
+    for (const int lane : EachLane{warp.lanes & all.lanes()}) {
+        const u32 bits = bearing(passage, given, lane, all.bits[lane]);
+        all.bits[lane] = bits | -bits;
+    }
+    if ((passage.flow == Flow::adds || passage.flow == Flow::scales) && results.size() == 1) {
+        return marks.set(results[0], warp, all.bits, all.origins, kComputed);
+    }
+    marks.spread(results, warp, all, passage.flow == Flow::tests || passage.flow == Flow::differs ? 1 : ~0U);
 }
 
 // The rows are two results, the mask and the sources. Lanes that meet may be at different instructions.
@@ -176,7 +244,6 @@ void pass_marks(const Program& program, Marks& marks, const Exchange& exchange) 
     const int warp = exchange.warp.number;
     Mark given;
     Mark control;
-    std::string name;
     for (const Group& group : exchange.met) {
         const Operation& operation = program[group.pc].operations.back();
         const Words sources = operation.rows.subspan(3);
@@ -187,23 +254,12 @@ void pass_marks(const Program& program, Marks& marks, const Exchange& exchange) 
             blend(into->bits.data(), group.threads[warp], mark.bits);
             blend(into->origins.data(), group.threads[warp], mark.origins);
         }
-        name = definitions()[operation.code].name;
     }
-    const Lanes marked = given.lanes();
     for (const Group& group : exchange.met) {
         Mark result = control;
-        for (const int lane : EachLane{group.threads[warp] & ~control.lanes()}) {
-            const Lanes seen =
-                exchange.members[lane] & (exchange.from != nullptr ? kLaneBit[(*exchange.from)[lane]] : marked);
-            if (exchange.from != nullptr) {
-                result.bits[lane] = seen != 0 ? given.bits[first_lane(seen)] : ~0U;
-                result.origins[lane] = seen != 0 ? given.origins[first_lane(seen)] : origin_at(group.pc) | kAbsent;
-            } else if (seen != 0) {
-                result.bits[lane] = name == "vote.ballot" ? seen : name.starts_with("vote") ? 1 : ~0U;
-                result.origins[lane] = given.origins[first_lane(seen)] | kComputed;
-            }
-        }
-        const Words rows = program[group.pc].operations.back().rows;
+        const Operation& operation = program[group.pc].operations.back();
+        exchange_marks(exchange, operation, group.threads[warp] & ~control.lanes(), given, result);
+        const Words rows = operation.rows;
         marks.set(rows[0], {warp, group.threads[warp]}, result.bits, result.origins);
         marks.spread(rows.subspan(1, 1), {warp, group.threads[warp]}, exchange.from != nullptr ? control : result, 1);
     }

@@ -11,6 +11,9 @@ enum class Flow : u8 {
     tests,    // or the one bit of a predicate
     adds,     // a marked bit marks those above it
     scales,   // the same for an integer product, but for one with zero
+    dots,     // and for the products of four bytes
+    differs,  // a test for equality, which bits without a mark may decide
+    counts,   // the leading zeros, which end at a one above the marks
     moves,    // the marks move as the bits do
     selects,  // the value that is not chosen does not count
     combines, // bit by bit, where the other bits leave the result open
@@ -30,7 +33,8 @@ enum class Flow : u8 {
 struct Passage {
     Flow flow = Flow::mixes;
     // For `moves`, how many values move, each as wide as the result. For `combines`, the truth table, or zero if that
-    // is an operand. For `widens`, the bits. For `steers`, how many of the first rows are results.
+    // is an operand. For `widens`, the bits. For `scales`, the rows of a factor. For `steers`, how many of the first
+    // rows are results.
     u32 detail = 0;
 };
 

@@ -1,8 +1,8 @@
 // Marked values that have been stored in global memory.
 //
-// Each is a finding when the launch ends, unless it has been overwritten, or another cluster has read it. Partial sums
-// are handed over like that, junk from beyond a matrix's edge included. The reader gets the mark, and is judged in
-// turn.
+// Each is a finding when the launch ends, unless it has been overwritten. One that another cluster has read is in
+// doubt: partial sums are handed over like that, junk from beyond a matrix's edge included. The reader gets the mark,
+// and is judged in turn.
 #pragma once
 
 #include <map>
@@ -46,21 +46,19 @@ class MarkedResults {
         });
     }
 
-    // The first thread of each store whose value nobody has taken over.
-    std::vector<Store> remaining() {
-        std::vector<bool> remains(stores_.size() + 1);
+    // Calls `visit(store, is_taken_over)` for each whose value is still there.
+    template <typename Visit> void each_remaining(Visit visit) {
+        std::vector<bool> remains(2 * stores_.size() + 2);
         cells_.each_segment([&](std::span<const u32> cells) {
             for (const u32 cell : cells) {
-                remains[(cell & kIsTakenOver) == 0 ? cell / 2 : 0] = true;
+                remains[cell] = true;
             }
         });
-        std::vector<Store> found;
-        for (size_t at = 0; at < stores_.size(); ++at) {
-            if (remains[at + 1]) {
-                found.push_back(stores_[at]);
+        for (u32 cell = 2; cell < remains.size(); ++cell) {
+            if (remains[cell]) {
+                visit(stores_[cell / 2 - 1], (cell & kIsTakenOver) != 0);
             }
         }
-        return found;
     }
 
   private:

@@ -79,15 +79,19 @@ class MarkedProducts {
                 const size_t at = line * k + step;
                 const size_t row = (work.rows_of_b.empty() ? line / m * k + step : work.rows_of_b[at]) * n;
                 const Origin left = a_.empty() ? 0 : a_[at];
-                if (left == 0 && (b_.empty() || (is_integer && work.left[at] == 0))) {
-                    continue;
-                }
-                for (size_t column = 0; column < n; ++column) {
-                    const Origin right = b_.empty() ? 0 : b_[row + column];
-                    const bool vanishes = is_integer && right == 0 && work.right[row + column] == 0;
-                    sums[column] = std::max({sums[column], right, vanishes ? 0 : left});
+                if (left != 0 || (!b_.empty() && (!is_integer || work.left[at] != 0))) {
+                    add_row(left, row, is_integer ? work.right : nullptr, {sums, n});
                 }
             }
+        }
+    }
+
+    // One element of A times the row of B that starts at `row`. B's values are given if they are integers.
+    void add_row(Origin left, size_t row, const double* integers, std::span<Origin> sums) const {
+        for (size_t column = 0; column < sums.size(); ++column) {
+            const Origin right = b_.empty() ? 0 : b_[row + column];
+            const bool vanishes = integers != nullptr && right == 0 && integers[row + column] == 0;
+            sums[column] = std::max({sums[column], right, vanishes ? 0 : left});
         }
     }
 

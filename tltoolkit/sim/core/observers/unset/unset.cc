@@ -28,10 +28,10 @@ class Unset : public Observer {
     }
 
     void launch_ended() override {
-        for (const auto& [pc, origin, thread, cluster] : results_.remaining()) {
-            launch_.events.cluster = cluster;
-            report(pc, "memory", thread, origin);
-        }
+        results_.each_remaining([&](const MarkedResults::Store& store, bool is_taken_over) {
+            launch_.events.cluster = store.cluster;
+            report(store.pc, "memory", store.thread, store.origin, is_taken_over);
+        });
     }
 
     // Under a marked guard, results are marked whether or not they are written. Anything else is a branch.
@@ -45,7 +45,8 @@ class Unset : public Observer {
             const Mark guard = marks_.of(instruction.guard, warp.number);
             if (!only_computes) {
                 check(pc, "branch", warp, guard);
-            } else if ((doubted_[warp.number] = warp.lanes & guard.lanes()) != 0) {
+            } else if ((warp.lanes & guard.lanes()) != 0) {
+                doubted_[warp.number] = warp.lanes & guard.lanes();
                 for (const Operation& each : instruction.operations) {
                     marks_.spread(each.rows.first(each.results), {warp.number, doubted_[warp.number]}, guard);
                 }
@@ -360,12 +361,16 @@ class Unset : public Observer {
         }
     }
 
-    void report(int pc, const char* sink, int thread, Origin origin) {
+    void report(int pc, const char* sink, int thread, Origin origin, bool is_taken_over = false) {
         const bool is_copy = (origin & (kComputed | kAbsent)) == 0;
-        if (launch_.events.is_new("unset_use", pc, pc_of(origin), is_copy ? 1 : 0)) {
-            launch_.events.add(
-                (origin & kAbsent) != 0 ? "absent_lane" : "unset_use",
-                {{"pc", pc}, {"thread", thread}, {"sink", sink}, {"cause", pc_of(origin)}, {"is_copy", is_copy}});
+        if (launch_.events.is_new("unset_use", pc, pc_of(origin), is_copy || is_taken_over ? 1 : 0)) {
+            launch_.events.add((origin & kAbsent) != 0 ? "absent_lane" : "unset_use",
+                               {{"pc", pc},
+                                {"thread", thread},
+                                {"sink", sink},
+                                {"cause", pc_of(origin)},
+                                {"is_copy", is_copy},
+                                {"is_taken_over", is_taken_over}});
         }
     }
 
