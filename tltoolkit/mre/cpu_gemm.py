@@ -41,7 +41,8 @@ class GemmRun:
     @property
     def reason(self) -> str:
         problems = [*(f"{each.rule}: {each.message}" for each in self.findings), *filter(None, [self.wrong])]
-        return f"{self.scope}: {'; '.join(problems) or 'exact on small integers, with no finding'}"
+        clean = f"exact on small integers, with no finding in {self.simulation.schedules}"
+        return f"{self.scope}: {'; '.join(problems) or clean}"
 
 
 def _written(array: Array) -> Array:

@@ -111,8 +111,9 @@ def run_in_core(
 
     def attempt(number: int, max_work: int | None) -> Attempt:
         is_first, own = number == options.seed, scene if number == options.seed else scene.afresh()
-        # Warps that run one by one take a step each.
+        # Warps that run one by one take a step each. Where there is a budget, only that ends a schedule.
         max_steps = min(int(options.max_steps) * (warps if number else 1), HIGHEST_STEP_LIMIT)
+        max_steps = HIGHEST_STEP_LIMIT if max_work else max_steps
         limits = {"max_steps": max_steps, "max_work": max_work or 0, "can_undo": program.is_recursive or not is_first}
         with start(schedule=number, profiles=options.profile and is_first, **limits) as own.run:
             try:

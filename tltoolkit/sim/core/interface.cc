@@ -115,6 +115,10 @@ uint8_t* tlt_locate(tlt_run* run, int thread, uint64_t address, uint64_t* room) 
     return bytes.data();
 }
 
-void tlt_undo(tlt_run* run) { run->grid->launch.global.undo(); }
+void tlt_undo(tlt_run* run) {
+    if (run->grid) {
+        run->grid->launch.global.undo();
+    }
+}
 
 void tlt_free(tlt_run* run) { const std::unique_ptr<tlt_run> owned(run); }

@@ -22,8 +22,8 @@ class History {
   public:
     // The clusters are numbered here in the order in which they start.
     struct Life {
-        u64 number;                                  // in the grid
-        std::vector<std::pair<Time, Past>> firsts{}; // of its releases, each that is later than all before it
+        u64 number = 0;                            // in the grid
+        std::vector<std::pair<Time, Past>> firsts; // of its releases, each that is later than all before it
         Time last_release = 0;
         Time last_global_proxy_fence = 0;
         Time last_map_fence = 0;
