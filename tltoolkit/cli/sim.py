@@ -160,7 +160,7 @@ def _run_folder(folder: ResultFolder, save: Path | None, options: RunOptions) ->
     _save(dict(enumerate(run.buffers)), save)
     finished = run.simulation.finished
     values = run.wrong or ("exact on small integers" if finished else "no values")
-    account, profile = f"ran {run.scope}, {_under(run.simulation)}: {values}", run.simulation.profile
+    account, profile = f"ran {run.scope}: {values}, {_under(run.simulation)}", run.simulation.profile
     return _Run(str(file), run.findings, account, finished, bool(run.wrong), folder.path, profile=profile)
 
 

@@ -71,7 +71,7 @@ class Visits {
 
     // Only between accesses, when all links are in cells.
     void tidy(History& history) {
-        if (free_ == 0 && visits_.size() >= limit_) {
+        if (free_ == 0 && visits_.size() >= std::max<size_t>(limit_, bytes_touched / sizeof(Visit) / 2)) {
             collect(history);
         }
     }
