@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support import ROOT
+from support import ROOT, run_json
 
 from tltoolkit import TensorMap, simulate
 
@@ -44,6 +44,16 @@ def test_a_finding_of_another_schedule_says_how_to_replay_it(name):
     options, _, seed = finding.message.rpartition(" ")
     assert options.endswith("--schedules 1 --seed")
     assert run_case(name, "bad", schedules=1, seed=int(seed)).findings[0].message == finding.message
+
+
+def test_the_command_takes_those_options(tmp_path):
+    np.save(tmp_path / "x.npy", np.zeros(128, np.float32))
+    path = RUNS / "pairs" / "pairs_share_barrier_id.bad.ptx"
+    command = "sim", path, "--grid=1", "--block=128", *[f"--arg={tmp_path / 'x.npy'}"] * 2
+    code, report = run_json(*command)
+    assert code == 1 and "under the first of 8 schedules" in report["results"][0]["reason"]
+    replay = report["findings"][0]["message"].split()[-4:]
+    assert [run_json(*command, *each)[0] for each in (replay, ["--schedules=1"], ["--schedules=0"])] == [1, 0, 2]
 
 
 def argument(given):

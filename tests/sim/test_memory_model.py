@@ -269,7 +269,7 @@ UNSET = {
     "under atomics": unset("<<|ready = 0;>> SYNC atomicAdd(&ready, 1); SYNC out[T] = ready;", "ready+0"),
     "under the bits that an atomic leaves": unset("atomicAnd(&ready, ~3); SYNC out[T] = ready & <<7|3>>;"),
     "through a bulk store": unset(
-        f's[64 + T] = <<s[128] +|>> 1; {FILLED}if (T == 0) {{ STORE(out, 512) PTX("cp.async.bulk.wait_group 0"); }}'
+        f's[64 + T] = <<s[128] +|>> 1; {FILLED} if (T == 0) {{ STORE(out, 512) PTX("cp.async.bulk.wait_group 0"); }}'
     ),
     "in a row of a product": unset(
         """if (T >= 4) s[T] = 0; SYNC int d[4] = {}; MMA("m16n8k8.row.col.f32.f16.f16.f32", d, s[T], 0)
