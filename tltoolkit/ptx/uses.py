@@ -15,21 +15,15 @@ class Uses:
 
     def of(self, source: Op, through: Callable[[Op], bool]) -> Iterator[tuple[Op, str]]:
         """Each instruction that reads the result, and from which register. Those that `through` accepts pass it on."""
-        pending, seen = list(source.writes), set(source.writes)
-        while pending:
-            register = pending.pop()
-            for op in self._readers[register]:
-                if through(op):
-                    pending += set(op.writes) - seen
-                    seen.update(op.writes)
-                else:
-                    yield op, register
+        for register in self.reached_from(source.writes, through):
+            yield from ((op, register) for op in self._readers[register] if not through(op))
 
-    def reached_from(self, registers: Iterable[str], through: Callable[[Op], bool]) -> set[str]:
+    def reached_from(self, registers: Iterable[str], through: Callable[[Op], bool]) -> Iterator[str]:
         """These registers, and all that are computed from them by instructions that `through` accepts."""
-        pending = list(seen := set(registers))
+        pending = list(registers)
+        seen = set(pending)
         while pending:
-            for op in filter(through, self._readers[pending.pop()]):
+            yield (register := pending.pop())
+            for op in filter(through, self._readers[register]):
                 pending += set(op.writes) - seen
                 seen.update(op.writes)
-        return seen

@@ -110,7 +110,8 @@ def run_in_core(
     options, warps = scene.options, threads.count // WARP_THREADS
 
     def attempt(number: int, max_work: int | None) -> Attempt:
-        is_first, own = number == options.seed, scene if number == options.seed else scene.afresh()
+        is_first = number == options.seed
+        own = scene if is_first else scene.afresh()
         # Warps that run one by one take a step each. Where there is a budget, only that ends a schedule.
         max_steps = min(int(options.max_steps) * (warps if number else 1), HIGHEST_STEP_LIMIT)
         max_steps = HIGHEST_STEP_LIMIT if max_work else max_steps

@@ -3,7 +3,7 @@
 The further schedules run first and are undone, so the first one needs no copy of memory and leaves the results.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -94,18 +94,16 @@ def _is_error(finding: Finding) -> bool:
     return finding.severity is Severity.ERROR
 
 
+def _places(finding: Finding) -> set[Hashable]:
+    return {(finding.rule, finding.severity, site.source or site.line) for site in finding.sites}
+
+
 def _merged(attempts: Sequence[Attempt]) -> list[Finding]:
     """One fault shows in many ways in other orders. So what follows the first schedule with an error is left out."""
     shown, left_out = list[Finding](), list[Finding]()
     for attempt in attempts:
-        seen = {
-            (each.rule, each.severity, site.source or site.line) for each in shown + left_out for site in each.sites
-        }
-        fresh = [
-            _with_replay(each, attempt.number)
-            for each in attempt.findings
-            if seen.isdisjoint((each.rule, each.severity, site.source or site.line) for site in each.sites)
-        ]
+        seen = {place for each in shown + left_out for place in _places(each)}
+        fresh = [_with_replay(each, attempt.number) for each in attempt.findings if seen.isdisjoint(_places(each))]
         (left_out if any(map(_is_error, shown)) else shown).extend(fresh)
     return [replace(each, consequences=(*each.consequences, *left_out)) if _is_error(each) else each for each in shown]
 

@@ -27,7 +27,6 @@ class GlobalMemory {
         const tlt_region region = find_in(unset_, address);
         return region.size == 0 ? nullptr : region.host + (address - region.address);
     }
-    bool has_marks() const { return !unset_.empty(); }
 
     bool can_undo() const { return can_undo_; }
 

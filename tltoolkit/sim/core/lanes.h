@@ -91,4 +91,12 @@ struct EachLane {
     bool operator==(const EachLane&) const = default;
 };
 
+// Unlike `lanes_where`, it asks only about the lanes that are given.
+template <typename Predicate> Lanes those_of(Lanes lanes, Predicate holds) {
+    for (const int lane : EachLane{lanes}) {
+        lanes &= holds(lane) ? kAllLanes : ~kLaneBit[lane];
+    }
+    return lanes;
+}
+
 } // namespace tlt

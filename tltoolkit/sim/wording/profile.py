@@ -6,6 +6,7 @@ import numpy as np
 
 from tltoolkit.findings import Rule, Site
 from tltoolkit.findings.reports import Report
+from tltoolkit.isa.memory_model import semantics_of
 from tltoolkit.ptx.layout import space_of
 from tltoolkit.ptx.linking import Op
 from tltoolkit.sim.instructions.loads import access_bytes
@@ -107,7 +108,7 @@ def _vector_lengths(ops: Sequence[Op]) -> dict[Op, int]:
     """
     runs: dict[Hashable, list[tuple[Op, int]]] = {}
     for op in ops:
-        is_plain = op.mnemonic in ("ld", "st") and op.has.isdisjoint(("volatile", "relaxed", "acquire", "release"))
+        is_plain = op.mnemonic in ("ld", "st") and not semantics_of(op.opcode).is_strong
         if is_plain and space_of(op) == "shared" and (address := op.address()):
             runs.setdefault((op.mnemonic, access_bytes(op), str(address.base)), []).append((op, address.offset))
     lengths = {}

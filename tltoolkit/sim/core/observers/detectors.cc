@@ -37,10 +37,10 @@ std::vector<std::unique_ptr<Observer>> make_observers(Cluster& cluster) {
         observers.push_back(watch_map_use(cluster, clocks));
     }
     observers.push_back(watch_repeated_arrivals(cluster, clocks));
-    if (cluster.launch.program.has(Trait::mbarrier)) {
+    if (program.has(Trait::mbarrier)) {
         observers.push_back(watch_mbarrier_bytes(cluster));
     }
-    if (cluster.launch.config.profiles != 0) {
+    if (launch.config.profiles != 0) {
         observers.push_back(watch_profile(cluster));
     }
     return observers;

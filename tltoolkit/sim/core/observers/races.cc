@@ -351,14 +351,10 @@ class Races : public Observer {
     }
 
     Lanes unordered_lanes(const Record& record, const Piece& piece) const {
-        Lanes unordered = 0;
-        for (const int lane : EachLane{record.lanes}) {
+        return those_of(record.lanes, [&](int lane) {
             const Agent agent = clocks_.agent(record.kind, record.warp * kWarp + lane);
-            if (record.time > piece.known[agent] && !clocks_.is_ordered(agent, record.time, piece.side.thread)) {
-                unordered |= kLaneBit[lane];
-            }
-        }
-        return unordered;
+            return record.time > piece.known[agent] && !clocks_.is_ordered(agent, record.time, piece.side.thread);
+        });
     }
 
     // Lanes that exchange data through volatile accesses make no data race, but they do count on running in step.
