@@ -1,4 +1,4 @@
-# Builds the executor's core. `pip install .` runs this through scikit-build-core.
+# Builds the executor's core and the stand-in driver. `pip install .` runs this through scikit-build-core.
 cmake_minimum_required(VERSION 3.18)
 project(tltoolkit LANGUAGES CXX)
 
@@ -28,8 +28,8 @@ function(set_up target)
 endfunction()
 
 # What gains nothing from wide vectors is compiled once for all the libraries.
-set(scalar_names events interface program grid barrier_use early_accesses flags flows history lifetimes map_use
-    mbarrier_bytes profile refills register_pool repeated_arrivals visits)
+set(scalar_names events interface program grid barrier_use bounds early_accesses flags flows footprint history
+    lifetimes map_use mbarrier_bytes profile refills register_pool repeated_arrivals visits)
 list(JOIN scalar_names "|" scalar_pattern)
 set(scalar_sources ${sources})
 list(FILTER scalar_sources INCLUDE REGEX "/(${scalar_pattern})\\.cc$")
@@ -61,6 +61,24 @@ else()
   set_up(scalar)
   add_core(plain)
 endif()
+
+function(add_stand_in name soname source)
+  add_library(${name} MODULE ${source})
+  target_compile_features(${name} PRIVATE cxx_std_20)
+  target_link_options(${name} PRIVATE -Wl,--as-needed,-soname,${soname} ${ARGN})
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(${name} PROPERTIES PREFIX "")
+  install(TARGETS ${name} DESTINATION _tltoolkit_core)
+endfunction()
+
+add_stand_in(driver libcuda.so.1 "${PROJECT_SOURCE_DIR}/tltoolkit/emulation/driver/stand_in.cc")
+# TVM's runtime loads only beside a library with this name and version. Its functions are those of the driver above.
+foreach(major 12 13)
+  set(empty "${PROJECT_BINARY_DIR}/runtime${major}")
+  file(WRITE "${empty}.cc" "")
+  file(WRITE "${empty}.map" "libcudart.so.${major} { local: *; };")
+  add_stand_in(runtime${major} libcudart.so.${major} "${empty}.cc" "-Wl,--version-script,${empty}.map")
+endforeach()
 
 if(SKBUILD_STATE STREQUAL "editable")
   file(WRITE "${PROJECT_BINARY_DIR}/tltoolkit.pth" "${PROJECT_SOURCE_DIR}\n")

@@ -17,6 +17,12 @@ _SIGNED_WITHIN_BYTES = 1000
 _STRING_ENDS = re.compile(r"^\0(?!\0)|(?<=\})\0(?=\n)", re.MULTILINE)
 
 
+def cache_root() -> Path:
+    import platformdirs  # here, so that a GPU host can start the command line without it
+
+    return Path(os.environ.get("TLTOOLKIT_CACHE_DIR") or platformdirs.user_cache_dir("tltoolkit"))
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}.{os.urandom(4).hex()}")

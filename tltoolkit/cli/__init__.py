@@ -15,7 +15,7 @@ from tltoolkit.cli.output import fail
 from tltoolkit.cli.streams import OutputLost, guard_streams
 from tltoolkit.errors import InputError, ToolkitError, missing_package
 
-COMMANDS = ("mre", "inspect", "check", "trace", "sim", "run", "bench", "verify", "docs")
+COMMANDS = ("mre", "inspect", "check", "trace", "sim", "emulate", "run", "bench", "verify", "docs")
 """Each is a module here, with a Click `command` that returns the exit code."""
 
 

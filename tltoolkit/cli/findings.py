@@ -32,7 +32,7 @@ class Ledger:
             raise InputError(
                 "--sarif needs a file, since standard output holds the report; give a name such as out.sarif"
             )
-        if sarif and _holds_something_else(sarif):
+        if sarif and holds_something_else(sarif):
             raise InputError(f"--sarif would overwrite {sarif}, which is no SARIF; give it a name such as out.sarif")
         self._acceptances, self._sarif = Acceptances(config), sarif
         self.files: list[Sorted] = []
@@ -63,7 +63,7 @@ class Ledger:
                 raise InputError(f"cannot write {self._sarif} ({error.strerror}); give --sarif another file") from None
 
 
-def _holds_something_else(path: Path) -> bool:
+def holds_something_else(path: Path) -> bool:
     """`check --sarif a.ptx b.ptx`, with the name left out, must not cost the user a kernel."""
     try:
         if path.suffix.lower() in (".sarif", ".json") or not path.is_file():

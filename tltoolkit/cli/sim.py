@@ -4,18 +4,21 @@ import io
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 import numpy as np
+from click.core import ParameterSource
 
 from tltoolkit import ptx
 from tltoolkit.cli import findings, output
 from tltoolkit.cli.findings import Ledger, fails, print_findings, tally
 from tltoolkit.cli.sim_arguments import read_argument
 from tltoolkit.cli.sim_profile import print_profile
+from tltoolkit.emulation.saved_launch import SavedLaunch, find_saved
 from tltoolkit.errors import InputError, UndecidedError
 from tltoolkit.evidence.folder import PTX, ResultFolder, locate_folders
 from tltoolkit.files import read_text, write_atomically
@@ -90,7 +93,8 @@ def command(
 ) -> int:
     """Run a kernel on the CPU, and report races and faults.
 
-    DIR is a result folder, or a folder of them: each is compared with NumPy. FILE is PTX.
+    DIR is a result folder, or a folder of them: each is compared with NumPy. It may also be what `emulate` has left
+    of a failing launch. FILE is PTX.
     """
     ledger, options = Ledger(config, sarif), RunOptions(max_steps, schedules, seed, profile)
     runs: list[_Run] = []
@@ -98,12 +102,15 @@ def command(
     if os.path.isdir(source):  # noqa: PTH112  (Path raises on a long name)
         if given := [f"--{name}" for name, value in {**launch, "arg": arguments or None}.items() if value is not None]:
             raise InputError(f"a result folder has its own launch, so drop {given[0]}, or give its {PTX} instead")
-        folders = locate_folders([Path(source)])
+        folders = find_saved(Path(source)) or locate_folders([Path(source)])
         with output.progress("Running", len(folders)) as advance:
             for path in folders:
                 target = save / path.name if save and folders[1:] else save
                 try:
-                    runs.append(_run_folder(ResultFolder.open(path), target, options))
+                    if find_saved(path):
+                        runs.append(_replay(path, target, options))
+                    else:
+                        runs.append(_run_folder(ResultFolder.open(path), target, options))
                 except InputError as error:
                     broken.append(error if str(path) in str(error) else InputError(f"{path}: {error}"))
                 advance(path.name)
@@ -164,6 +171,24 @@ def _run_folder(folder: ResultFolder, save: Path | None, options: RunOptions) ->
     return _Run(str(file), run.findings, account, finished, bool(run.wrong), folder.path, profile=profile)
 
 
+def _replay(folder: Path, save: Path | None, options: RunOptions) -> _Run:
+    """An option that is not on the command line is as it was under `emulate`."""
+    saved, file, context = SavedLaunch(folder), str(folder / PTX), click.get_current_context()
+    given = {
+        name: value
+        for name, value in vars(options).items()
+        if context.get_parameter_source(name) is not ParameterSource.DEFAULT
+    }
+    with redirect_stdout(io.StringIO()) as printed:
+        try:
+            run = saved.run(replace(saved.request.options, **given))
+        except UndecidedError as error:
+            return _unfinished(file, error, folder)
+    _save(run.buffers, save)
+    account = f"{saved.request.scope} {_ending(run)}"
+    return _Run(file, run.findings, account, run.finished, False, folder, printed.getvalue(), run.profile)
+
+
 def _run_file(file: str, texts: Sequence[str], save: Path | None, options: RunOptions, launch: dict[str, Any]) -> _Run:
     if file != "-" and not os.path.lexists(file):
         raise InputError(f"{file} does not exist; give a PTX file or a result folder")
@@ -187,8 +212,11 @@ def _run_file(file: str, texts: Sequence[str], save: Path | None, options: RunOp
     except UndecidedError as error:
         return _unfinished(file, error)
     _save(run.buffers, save)
-    account = f"{'ran to its end' if run.finished else 'stopped at a fault'} in {run.steps} steps, {_under(run)}"
-    return _Run(file, run.findings, account, run.finished, profile=run.profile)
+    return _Run(file, run.findings, _ending(run), run.finished, profile=run.profile)
+
+
+def _ending(run: Simulation) -> str:
+    return f"{'ran to its end' if run.finished else 'stopped at a fault'} in {run.steps} steps, {_under(run)}"
 
 
 def _under(run: Simulation) -> str:

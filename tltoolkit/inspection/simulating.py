@@ -17,10 +17,8 @@ from tltoolkit.sim.executor import Executor, arch_for, choose_kernel
 from tltoolkit.sim.host_arrays import copy_arguments, in_place
 from tltoolkit.sim.launch import LaunchShape
 from tltoolkit.sim.memory import Memory
-from tltoolkit.sim.options import MAX_STEPS, RunOptions
+from tltoolkit.sim.options import MAX_STEPS, MOST_MULTIPROCESSORS, RunOptions
 from tltoolkit.sim.running import Simulation
-
-_MOST_MULTIPROCESSORS = 1024
 
 
 def simulate(
@@ -70,8 +68,8 @@ class Device:
     """
 
     def __init__(self, arch: str = DEFAULT_TARGET, *, multiprocessors: int | None = None) -> None:
-        if multiprocessors is not None and multiprocessors not in range(1, _MOST_MULTIPROCESSORS + 1):
-            raise InputError(f"multiprocessors must be from 1 to {_MOST_MULTIPROCESSORS}, not {multiprocessors!r}")
+        if multiprocessors is not None and multiprocessors not in range(1, MOST_MULTIPROCESSORS + 1):
+            raise InputError(f"multiprocessors must be from 1 to {MOST_MULTIPROCESSORS}, not {multiprocessors!r}")
         self._executor = Executor(parse_arch(arch), Memory(is_private=False), multiprocessors and int(multiprocessors))
         self._inputs: dict[object, Input] = {}
 

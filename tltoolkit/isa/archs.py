@@ -20,10 +20,10 @@ RESERVED_SHARED_BYTES = 1024
 
 
 class Card(NamedTuple):
-    """How much can run at once."""
+    """A common card of an architecture, and how much can run on it at once."""
 
+    name: str
     multiprocessors: int
-    """Of a common card: V100, T4, A100, RTX 3090, Orin, RTX 4090, H100 SXM, B200 and RTX 5090."""
     resident_threads: int
     resident_blocks: int
     """Both on one multiprocessor."""
@@ -76,17 +76,31 @@ _M8N8K4 = frozenset({Feature.M8N8K4})
 _M8N8K4_AND_FP8 = _M8N8K4 | {Feature.FP8_MMA}
 
 ARCHS = (
-    Arch(70, "Volta", 96 * 1024, Card(80, 2048, 32), _VOLTA),
-    Arch(75, "Turing", 64 * 1024, Card(40, 1024, 16), _TURING),
-    Arch(80, "Ampere", 163 * 1024, Card(108, 2048, 32), _AMPERE, emulated=_M8N8K4),
-    Arch(86, "Ampere", 99 * 1024, Card(82, 1536, 16), _AMPERE, emulated=_M8N8K4),
-    Arch(87, "Ampere", 163 * 1024, Card(16, 1536, 16), _AMPERE, emulated=_M8N8K4),
-    Arch(89, "Ada", 99 * 1024, Card(128, 1536, 24), _ADA, emulated=_M8N8K4),
-    Arch(90, "Hopper", 227 * 1024, Card(132, 2048, 32, 16), _HOPPER, emulated=_M8N8K4_AND_FP8, suffixes=("a",)),
+    Arch(70, "Volta", 96 * 1024, Card("V100", 80, 2048, 32), _VOLTA),
+    Arch(75, "Turing", 64 * 1024, Card("T4", 40, 1024, 16), _TURING),
+    Arch(80, "Ampere", 163 * 1024, Card("A100", 108, 2048, 32), _AMPERE, emulated=_M8N8K4),
+    Arch(86, "Ampere", 99 * 1024, Card("GeForce RTX 3090", 82, 1536, 16), _AMPERE, emulated=_M8N8K4),
+    Arch(87, "Ampere", 163 * 1024, Card("Orin", 16, 1536, 16), _AMPERE, emulated=_M8N8K4),
+    Arch(89, "Ada", 99 * 1024, Card("GeForce RTX 4090", 128, 1536, 24), _ADA, emulated=_M8N8K4),
+    Arch(90, "Hopper", 227 * 1024, Card("H100", 132, 2048, 32, 16), _HOPPER, emulated=_M8N8K4_AND_FP8, suffixes=("a",)),
     Arch(
-        100, "Blackwell", 227 * 1024, Card(148, 2048, 32, 16), _BLACKWELL, emulated=_M8N8K4_AND_FP8, suffixes=("a", "f")
+        100,
+        "Blackwell",
+        227 * 1024,
+        Card("B200", 148, 2048, 32, 16),
+        _BLACKWELL,
+        emulated=_M8N8K4_AND_FP8,
+        suffixes=("a", "f"),
     ),
-    Arch(120, "Blackwell", 99 * 1024, Card(170, 1536, 24, 8), _BLACKWELL, emulated=_M8N8K4, suffixes=("a", "f")),
+    Arch(
+        120,
+        "Blackwell",
+        99 * 1024,
+        Card("GeForce RTX 5090", 170, 1536, 24, 8),
+        _BLACKWELL,
+        emulated=_M8N8K4,
+        suffixes=("a", "f"),
+    ),
 )
 """In the order of their numbers."""
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,4 +10,15 @@ Array = NDArray[Any]
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """The type of NumPy's, or of ml_dtypes, with this name."""
+    import ml_dtypes  # here, because under `emulate` the executor runs where there is only NumPy
+
     return np.dtype(getattr(ml_dtypes, name, name))
+
+
+def byte_bounds(array: Array) -> tuple[int, int]:
+    """The host's address of its lowest byte, and the one after its highest. NumPy 1 and 2 keep theirs apart."""
+    first = array.ctypes.data
+    spans = [stride * (extent - 1) for stride, extent in zip(array.strides, array.shape, strict=True)]
+    if not array.size:
+        return first, first
+    return first + sum(min(each, 0) for each in spans), first + sum(max(each, 0) for each in spans) + array.itemsize

@@ -2,24 +2,17 @@
 
 import contextlib
 import json
-import os
 from functools import cache
 from pathlib import Path
 
 import tltoolkit
 from tltoolkit.errors import InputError
 from tltoolkit.evidence.folder import ResultFolder
-from tltoolkit.files import sha256
+from tltoolkit.files import cache_root, sha256
 from tltoolkit.mre.building import Built
 from tltoolkit.mre.cases import Case
 from tltoolkit.toolchain.nvdisasm import disassemblers_on_path
 from tltoolkit.toolchain.wheels import tool_versions
-
-
-def cache_root() -> Path:
-    import platformdirs  # here, so that a GPU host can start the command line without it
-
-    return Path(os.environ.get("TLTOOLKIT_CACHE_DIR") or platformdirs.user_cache_dir("tltoolkit"))
 
 
 @cache

@@ -15,10 +15,12 @@ from tltoolkit.ptx.model import Function, Module
 from tltoolkit.ptx.operands import Symbol
 from tltoolkit.sim.addresses import RANK_SHIFT, WINDOWS
 from tltoolkit.sim.arguments import pack_arguments
+from tltoolkit.sim.bounds import AccessBounds
 from tltoolkit.sim.faults import TooDeep
 from tltoolkit.sim.instructions.loads import ParameterBytes
 from tltoolkit.sim.launch import LaunchShape
 from tltoolkit.sim.memory import Memory
+from tltoolkit.sim.names import NO_NAMES, Names
 from tltoolkit.sim.options import DEFAULT_OPTIONS, RunOptions
 from tltoolkit.sim.program import Program
 from tltoolkit.sim.running import Simulation, run_in_core
@@ -26,6 +28,7 @@ from tltoolkit.sim.scene import Scene
 from tltoolkit.sim.special_registers import GRID_WORKSPACE, special_values
 from tltoolkit.sim.threads import Threads
 from tltoolkit.sim.variables import Statics, space_of_symbol
+from tltoolkit.sim.watch import Watch
 
 MAX_LOCAL_BYTES = 1 << 28
 _MOST_OPERATIONS_TO_DEEPEN = 30_000
@@ -73,6 +76,8 @@ class Executor:
         shape: LaunchShape,
         options: RunOptions = DEFAULT_OPTIONS,
         samples: Sequence[int] | None = None,
+        names: Names = NO_NAMES,
+        watch: Watch | None = None,
     ) -> Simulation:
         """Arrays are used in place. With `samples`, only the clusters with those numbers run."""
         shape.check(kernel, self.arch)
@@ -84,7 +89,7 @@ class Executor:
             loaded.programs[kernel.name] = program, depth
             try:
                 with self.memory.for_one_launch() as place:
-                    return self._run(program, loaded.statics, place, arguments, shape, options, samples)
+                    return self._run(program, loaded.statics, place, arguments, shape, options, samples, names, watch)
             except TooDeep as deeper:  # start again, with recursion inlined further
                 if len(program.linked.ops) > _MOST_OPERATIONS_TO_DEEPEN or depth >= MAX_CALL_DEPTH:
                     raise UndecidedError(
@@ -92,6 +97,17 @@ class Executor:
                     ) from None
                 depth += 2
                 program = Program(LinkedKernel(module, kernel, depth))
+
+    def has_variables(self, module: Module) -> bool:
+        """Whether a launch has used any of its variables in global or constant memory."""
+        return id(module) in self._loaded and self._loaded[id(module)].statics.has_variables
+
+    def unload(self, module: Module) -> bool:
+        """Forget what was decoded of it, unless that would lose its variables. Returns whether it did."""
+        if self.has_variables(module):
+            return False
+        self._loaded.pop(id(module), None)
+        return True
 
     def _run(
         self,
@@ -102,6 +118,8 @@ class Executor:
         shape: LaunchShape,
         options: RunOptions,
         samples: Sequence[int] | None,
+        names: Names,
+        watch: Watch | None,
     ) -> Simulation:
         linked, threads = program.linked, Threads(shape)
         arrays, shared_bytes = _shared_memory(linked, shape, self.arch)
@@ -133,9 +151,12 @@ class Executor:
             return statics.address(key, linked)
 
         in_order = sorted(set(arrays.values()), key=lambda each: each.start)
-        scene = Scene(program, shape, threads, self.arch, self.multiprocessors, self.memory, in_order, {}, options)
+        bounds = AccessBounds(program, names, self.memory, next((each for each in in_order if not each.is_sized), None))
+        scene = Scene(
+            program, shape, threads, self.arch, self.multiprocessors, self.memory, in_order, {}, options, names, bounds
+        )
         resident = shape.resident_clusters(self.arch, self.multiprocessors, shared_bytes)
-        first, coverage = run_in_core(scene, value_of, parameters, lambda: statics.constant, resident, samples)
+        first, coverage = run_in_core(scene, value_of, parameters, lambda: statics.constant, resident, samples, watch)
         return Simulation(buffers, first.findings, first.finished, first.steps, coverage, first.profile)
 
 

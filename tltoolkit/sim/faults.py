@@ -54,6 +54,9 @@ class Log:
         placed = report._replace(message=report.message + self.place)
         self._reports.setdefault(rule, {}).setdefault((report.op, report.cause, report.doubt is None), placed)
 
+    def __len__(self) -> int:
+        return sum(map(len, self._reports.values()))
+
     def __contains__(self, rule: Rule) -> bool:
         return rule in self._reports
 

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from tltoolkit.errors import InputError
 from tltoolkit.isa.archs import VECTOR_BYTES
-from tltoolkit.isa.arrays import Array, numpy_dtype
+from tltoolkit.isa.arrays import Array, byte_bounds, numpy_dtype
 from tltoolkit.sim.launch import TensorMap
 from tltoolkit.sim.memory import Memory
 
@@ -45,6 +43,8 @@ def in_place(value: object, name: str) -> Array | None:
 
 
 def _tensor_view(tensor: Any, name: str, pins: bool) -> Array:
+    import ml_dtypes  # here, for the reason in `numpy_dtype`
+
     torch = sys.modules["torch"]
     if tensor.device.type != "cpu":
         raise InputError(f"{name} is a tensor on {tensor.device}; move it with .cpu()")

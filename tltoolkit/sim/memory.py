@@ -7,16 +7,17 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from tltoolkit.errors import UndecidedError
-from tltoolkit.isa.arrays import Array
+from tltoolkit.isa.arrays import Array, byte_bounds
 from tltoolkit.sim.addresses import PRIVATE_SHIFT, WINDOWS
 from tltoolkit.sim.regions import Regions
 
 POISON = 0xFF
 """What memory holds before it is written: NaN as any float."""
 _ALIGNMENT = 256
+TOUCHED_BYTES = 1024
+"""The size of a page in `Memory.noting_pages`."""
 
 
 class Span(NamedTuple):
@@ -25,8 +26,8 @@ class Span(NamedTuple):
     """As a kernel sees it."""
     size: int
     host: int
-    owner: Array
-    """Keeps the bytes alive."""
+    owner: Array | None = None
+    """Keeps the bytes alive. With none, whoever attached the span does."""
 
     @property
     def stop(self) -> int:
@@ -39,16 +40,47 @@ class Span(NamedTuple):
 class Memory:
     """With `is_private`, a kernel sees its own buffers far apart, and at the same addresses in every run."""
 
-    def __init__(self, *, is_private: bool) -> None:
-        self._is_private, self._numbers = is_private, count(1)
+    def __init__(self, *, is_private: bool, first_number: int = 1) -> None:
+        self._is_private, self._numbers = is_private, count(first_number)
+        self._attached: dict[int, Span] = {}
         self._own: list[Span] = []
         self._mapped: dict[tuple[int, int, bool], Span] = {}
-        self.readable, self.writable, self.unset = Regions(), Regions(), Regions()
+        self.readable, self.writable, self.unset, self.touched = Regions(), Regions(), Regions(), Regions()
         self._marks: list[Array] = []
 
     @property
     def buffers(self) -> list[Span]:
-        return [*self._own, *self._mapped.values()]
+        return [*self._own, *self._mapped.values(), *self._attached.values()]
+
+    def private_address(self) -> int:
+        """One that no buffer has had, far from all others."""
+        return next(self._numbers) << PRIVATE_SHIFT | WINDOWS["global"]
+
+    def attach(self, span: Span, marks: Array | None = None) -> None:
+        """Let kernels reach the host's bytes at a private address. `marks` has a bit set for each that is unset."""
+        self.detach(span.address)
+        self._attached[span.address >> PRIVATE_SHIFT] = self._entered(span)
+        if marks is not None:
+            self.unset.add(span.address, span.size, marks.ctypes.data)
+
+    def detach(self, address: int) -> None:
+        if span := self._attached.pop(address >> PRIVATE_SHIFT, None):
+            for regions in (self.readable, self.writable, self.unset):
+                regions.remove(span.address, span.size)
+
+    def attached_at(self, address: int) -> Span | None:
+        return self._attached.get(address >> PRIVATE_SHIFT)
+
+    @contextmanager
+    def noting_pages(self) -> Iterator[dict[Span, Array]]:
+        """Yields a flag for each page of each attached span. Launches set those of the pages that they reach."""
+        flags = {span: np.zeros(-(-span.size // TOUCHED_BYTES), np.uint8) for span in self._attached.values()}
+        for span, pages in flags.items():
+            self.touched.add(span.address, span.size, pages.ctypes.data)
+        try:
+            yield flags
+        finally:
+            self.touched = Regions()
 
     def allocate(self, name: str, size: int, skew: int = 0) -> Array:
         """Zeroed bytes that start `skew` past an aligned address."""
@@ -58,7 +90,7 @@ class Memory:
             raise UndecidedError(f"this machine has too little memory for {name}, which has {size} bytes") from None
         start = -spare.ctypes.data % _ALIGNMENT + skew
         host = spare.ctypes.data + start
-        address = (next(self._numbers) << PRIVATE_SHIFT | WINDOWS["global"]) + skew if self._is_private else host
+        address = self.private_address() + skew if self._is_private else host
         self._own.append(self._entered(Span(name, address, size, host, spare)))
         return np.ndarray(size, np.uint8, spare, start)
 
@@ -117,11 +149,11 @@ class Memory:
         return found if found and found.distance(address) < min(1 << PRIVATE_SHIFT - 1, address // 2) else None
 
     def _entered(self, span: Span) -> Span:
-        for regions in (self.readable, self.writable)[: 1 + span.owner.flags.writeable]:
+        for regions in (self.readable, self.writable)[: 1 + (span.owner is None or span.owner.flags.writeable)]:
             regions.add(span.address, span.size, span.host)
         return span
 
 
 def _extent(array: Array) -> tuple[int, int, bool]:
-    low, high = byte_bounds(array) if array.size else (array.ctypes.data,) * 2
+    low, high = byte_bounds(array)
     return low, high, array.flags.writeable

@@ -18,6 +18,7 @@ from tltoolkit.errors import UndecidedError
 from tltoolkit.sim.regions import Regions
 
 _LIBRARIES = {0: "plain", 3: "x86-64-v3", 4: "x86-64-v4"}
+_ANSWERS = json.JSONDecoder(object_hook=lambda each: SimpleNamespace(**each))
 _REBUILD = "in a clone of tltoolkit, run `pip install .` or `pip install -e .`, which needs a C++ compiler"
 
 
@@ -37,10 +38,12 @@ class _Launch(ctypes.Structure):
             ("own_rows block_threads block_warps cluster_blocks clusters resident_clusters", c_uint64),
             ("samples", Words),
             ("max_steps max_work schedule profiles", c_uint64),
-            ("readable writable unset", Words),
+            ("readable writable unset touched", Words),
             ("parameters constant_memory frame", Region),
             ("shared_arrays", Words),
             ("block_shared_bytes smallest_access generic_base generic_shared_base rank_shift can_undo", c_uint64),
+            ("warps_stay_whole", c_uint64),
+            ("bounds bound_numbers", Words),
         )
         for name in names.split()
     )
@@ -121,7 +124,7 @@ class Run:
 
     def advance(self) -> Any:
         """Comes back within some tens of milliseconds, so that Python can act on Ctrl-C."""
-        answer = json.loads(self._core.tlt_advance(self._handle), object_hook=lambda each: SimpleNamespace(**each))
+        answer = _ANSWERS.decode(self._core.tlt_advance(self._handle).decode())
         if answer.state == "out_of_memory":
             raise UndecidedError("this machine has too little memory for the blocks that must run together")
         if answer.state == "bug":
@@ -135,6 +138,7 @@ class Run:
         return memoryview((ctypes.c_char * room.value).from_address(host) if room.value else b"").cast("B")
 
     def undo(self) -> None:
+        """A second call undoes the first."""
         self._core.tlt_undo(self._handle)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from tltoolkit.ptx.flow import Block, blocks_in, structure
 from tltoolkit.ptx.linking import LinkedKernel, Op
 from tltoolkit.ptx.operands import Not, Symbol
+from tltoolkit.ptx.provenance import Source, address_sources
 from tltoolkit.ptx.uses import Uses
 from tltoolkit.sim import instructions  # noqa: F401  (fills the table)
 from tltoolkit.sim.coder import Coder, Flat, Reaction
@@ -39,6 +40,7 @@ class Program:
         )
         self._coder, self._blocks = Coder(linked, self.rows, uses), dict[int, Block]()
         self._numbers: list[int] = []
+        self._address_sources: dict[frozenset[Source], dict[int, frozenset[Source]]] = {}
         self._stretches: dict[tuple[int, ...], tuple[int, int]] = {}
 
         decoded, rank = dict[int, list[int]](), 0
@@ -48,6 +50,11 @@ class Program:
                 rank += 1
         words = [word for pc in range(len(linked.ops)) for word in decoded.get(pc, _UNREACHABLE)]
         self.code, self.numbers = (np.array(each, np.int64).astype(np.uint32) for each in (words, self._numbers))
+
+    def address_sources(self, wanted: frozenset[Source]) -> dict[int, frozenset[Source]]:
+        if wanted not in self._address_sources:
+            self._address_sources[wanted] = address_sources(self.linked, self.uses, wanted) if wanted else {}
+        return self._address_sources[wanted]
 
     def reaches(self, start: int, goal: int) -> bool:
         """Whether control can flow from one instruction to another."""

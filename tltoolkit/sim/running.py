@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -22,6 +23,7 @@ from tltoolkit.sim.profile import ProfileRow, added_up
 from tltoolkit.sim.rows import Late
 from tltoolkit.sim.scene import Scene
 from tltoolkit.sim.schedules import Attempt, Coverage, try_schedules
+from tltoolkit.sim.watch import Watch
 from tltoolkit.sim.wording.profile import conclude_profile
 
 _FIRST_PROGRESS_SECONDS = 3
@@ -68,6 +70,7 @@ def run_in_core(
     constant_memory: Callable[[], Array],
     resident_clusters: int,
     samples: Sequence[int] | None,
+    watch: Watch | None,
 ) -> tuple[Attempt, Coverage]:
     """Under each schedule that is to be tried. `value_of` gives what the program leaves to the launch.
 
@@ -79,11 +82,16 @@ def run_in_core(
     constant = constant_memory()  # asking for the values has placed the variables
     scene.window_sizes |= {"local": program.frame.size, "param": len(parameters), "const": len(constant)}
     clusters = prod(scene.shape.clusters) if samples is None else len(samples)
+    bounds, bound_numbers = scene.bounds.encoded()
     start = partial(
         native.started,
         readable=scene.memory.readable,
         writable=scene.memory.writable,
         unset=scene.memory.unset,
+        touched=scene.memory.touched,
+        warps_stay_whole=scene.names.has_programs,
+        bounds=bounds,
+        bound_numbers=bound_numbers,
         code=program.code,
         numbers=program.numbers,
         constants=constants,
@@ -115,17 +123,31 @@ def run_in_core(
         # Warps that run one by one take a step each. Where there is a budget, only that ends a schedule.
         max_steps = min(int(options.max_steps) * (warps if number else 1), HIGHEST_STEP_LIMIT)
         max_steps = HIGHEST_STEP_LIMIT if max_work else max_steps
-        limits = {"max_steps": max_steps, "max_work": max_work or 0, "can_undo": program.is_recursive or not is_first}
-        with start(schedule=number, profiles=options.profile and is_first, **limits) as own.run:
+        can_undo = program.is_recursive or not is_first or watch is not None
+        limits = {"max_steps": max_steps, "max_work": max_work or 0, "can_undo": can_undo}
+        with ExitStack() as ending:
+            own.run = ending.enter_context(start(schedule=number, profiles=options.profile and is_first, **limits))
             try:
-                return _advance_to_the_end(own, own.run, number, _Progress(own, clusters))
+                progress = _Progress(own, clusters, watch.show_progress if watch else _print_progress)
+                result = _advance_to_the_end(own, own.run, number, progress)
             finally:
                 if not is_first:
                     own.run.undo()
+                elif watch:
+                    watch.printed = "".join(own.printed)
                 elif own.printed:
                     print(*own.printed, sep="", end="", flush=True)
+            if watch and is_first:
+                watch.keep(own.run, ending.pop_all(), scene.memory.buffers)
+            return result
 
-    first, coverage = try_schedules(attempt, options, warps, program.order_matters and warps * clusters > 1)
+    if watch and watch.budget:
+        first, coverage = attempt(options.seed, watch.budget), Coverage(can_differ=program.order_matters)
+        watch.is_cut_short = first.is_cut_short
+    else:
+        first, coverage = try_schedules(attempt, options, warps, program.order_matters and warps * clusters > 1)
+    if watch:
+        watch.clusters = scene.involved
     if first.obstacle:
         raise UnfinishedError(str(first.obstacle), first.findings)
     return first, coverage
@@ -147,6 +169,7 @@ def _advance_to_the_end(scene: Scene, run: native.Run, number: int, progress: "_
                 scene.narrate(event)
             except Fault as fault:
                 scene.log.add(fault.rule, fault.report)
+                scene.involved.add(event.cluster)
                 ending = fault
             except (UndecidedError, BudgetSpent) as error:
                 ending = error
@@ -163,10 +186,15 @@ def _advance_to_the_end(scene: Scene, run: native.Run, number: int, progress: "_
         progress.tell(answer)
 
 
-class _Progress:
-    """A line on standard error after some seconds, and then ever less often."""
+def _print_progress(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
-    def __init__(self, scene: Scene, clusters: int) -> None:
+
+class _Progress:
+    """A line after some seconds, and then ever less often."""
+
+    def __init__(self, scene: Scene, clusters: int, show: Callable[[str], None]) -> None:
+        self._show = show
         self._scene, self._clusters, self._start, self._due = scene, clusters, time.monotonic(), _FIRST_PROGRESS_SECONDS
 
     def tell(self, answer: Any) -> None:
@@ -174,9 +202,7 @@ class _Progress:
         if seconds >= self._due:
             self._due += min(self._due, _MOST_SECONDS_BETWEEN_PROGRESS)
             done, total = (count * scene.threads.blocks for count in (answer.clusters, self._clusters))
-            print(
+            self._show(
                 f"Running {scene.program.linked.kernel.name[:60]}: {done} of {total} blocks done "
-                f"after {seconds:.0f} s, and {answer.steps} of at most {scene.options.max_steps} steps",
-                file=sys.stderr,
-                flush=True,
+                f"after {seconds:.0f} s, and {answer.steps} of at most {scene.options.max_steps} steps"
             )

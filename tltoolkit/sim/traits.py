@@ -47,8 +47,11 @@ class Traits:
     def _of_result(self, op: Op) -> list[str]:
         is_strong = semantics_of(op.opcode).is_strong
         is_used = is_strong and any(self._uses.of(op, is_move))
+        is_guess = self._has_swaps and self._is_guess(op)
+        is_word = vector_length(op) * max(map(type_bits, types_in(op.modifiers)), default=0) == 32
         holds = {
-            "strong": self._has_swaps and self._is_guess(op),
+            "strong": is_guess,
+            "widened": is_word and (is_guess or "cas" in op.has),
             "observes": is_used,
             "lockstep": "volatile" in op.has and self._steering.isdisjoint(op.writes),
         }

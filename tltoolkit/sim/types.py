@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 
-from tltoolkit.isa.arrays import numpy_dtype
 from tltoolkit.ptx.layout import type_bits
 from tltoolkit.ptx.operands import Real
 
@@ -60,5 +59,8 @@ def literal_bits(literal: int | Real, name: str) -> int:
 
 
 def _float_bits(value: float, name: str) -> int:
+    if name == "bf16":  # the high half of an f32, rounded to the nearest even
+        bits = _float_bits(value, "f32")
+        return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 if value == value else 0x7FC0
     with np.errstate(over="ignore"):
-        return int.from_bytes(np.array(value).astype(numpy_dtype(_NUMPY_NAMES[name])).tobytes(), "little")
+        return int.from_bytes(np.array(value).astype(_NUMPY_NAMES[name]).tobytes(), "little")

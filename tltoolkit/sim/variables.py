@@ -58,6 +58,10 @@ class Statics:
         self._addresses: dict[Variable, int] = {}
         self.constant = np.zeros(0, np.uint8)
 
+    @property
+    def has_variables(self) -> bool:
+        return bool(self._addresses)
+
     def address(self, symbol: Symbol, linked: LinkedKernel) -> int:
         """In its own space. A variable is placed when it is first asked for, and so are those that it points to."""
         if symbol.variable is None:

@@ -16,11 +16,13 @@ _DISTRIBUTIONS = {
     "cccl": "nvidia-cuda-cccl-cu12",
     "nvdisasm": "nvidia-cuda-nvdisasm",
 }
+FURTHER_FOLDERS: list[str] = []
+"""Under `emulate`, in another interpreter, the folders of our own that have wheels."""
 
 
 def find_in_wheel(relative: str, tool: str) -> Path:
     """The path of `nvidia/<relative>`, which the wheel of `tool` installs."""
-    for entry in sys.path:
+    for entry in (*sys.path, *FURTHER_FOLDERS):
         path = Path(entry, "nvidia", relative)
         if path.exists():
             return path.absolute()

@@ -68,10 +68,11 @@ enum class Trait : u8 {
     store,          // an `st` outside the frame
     move,           // it only copies registers
     watched,        // it is no wgmma, and touches a register that one uses
+    widened,        // it may stand for an atomic on a part of its word, and so overhang an array
 };
 inline constexpr std::array kTraitNames{
     "strong",         "sets_flag",    "releases",  "acquires",    "orders", "block_scope", "cluster_scope", "observes",
     "lockstep",       "polls",        "read_only", "async_proxy", "copy",   "bulk_load",   "bulk_store",    "mbarrier",
-    "relaxed_signal", "awaits_grids", "aligned",   "store",       "move",   "watched"};
+    "relaxed_signal", "awaits_grids", "aligned",   "store",       "move",   "watched",     "widened"};
 
 } // namespace tlt

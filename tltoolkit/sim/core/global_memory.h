@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstring>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -17,10 +16,18 @@ class GlobalMemory {
     explicit GlobalMemory(const tlt_launch& launch)
         : readable_(launch.readable.data, launch.readable.count),
           writable_(launch.writable.data, launch.writable.count), unset_(launch.unset.data, launch.unset.count),
-          can_undo_(launch.can_undo != 0) {}
+          touched_(launch.touched.data, launch.touched.count), can_undo_(launch.can_undo != 0) {}
 
     // The region that holds the byte at `address`, or one of no size.
     tlt_region find(u64 address, bool writes) const { return find_in(writes ? writable_ : readable_, address); }
+
+    // The same for an aligned word, of which one byte is enough. The region is widened to whole words.
+    tlt_region find_words(u64 address, bool writes) const {
+        const tlt_region region = find_any(address, kWordBytes, writes);
+        const u64 before = region.address % kWordBytes;
+        const u64 size = (before + region.size + kWordBytes - 1) / kWordBytes * kWordBytes;
+        return {region.address - before, size, region.host - before};
+    }
 
     // The marks of the unset bits at `address`, or null if its buffer has none.
     u8* marks_at(u64 address) const {
@@ -32,15 +39,29 @@ class GlobalMemory {
 
     // Keeps a copy of the pages that are about to be written for the first time.
     void save(u64 address, u64 size) {
-        save_in(find(address, true), address, size);
+        if (address >= last_saved_.first && address + size <= last_saved_.second) {
+            return;
+        }
+        const tlt_region region = find_any(address, size, true);
+        const u64 page = address / kPageBytes * kPageBytes;
+        last_saved_ = {std::max(page, region.address), std::min(page + kPageBytes, region.address + region.size)};
+        save_in(region, address, size);
         if (const tlt_region marks = find_in(unset_, address); marks.size != 0) {
             save_in(marks, address, size);
         }
     }
 
     void undo() {
-        for (const auto& [host, bytes] : saved_) {
-            std::memcpy(host, bytes.data(), bytes.size());
+        for (auto& [host, bytes] : saved_) {
+            std::swap_ranges(bytes.begin(), bytes.end(), host);
+        }
+    }
+
+    void touch(u64 address, u64 size) {
+        if (const tlt_region region = find_in(touched_, address); region.size != 0 && size != 0) {
+            const u64 offset = address - region.address;
+            const u64 last = std::min(offset + size, region.size) - 1;
+            std::fill(region.host + offset / kTouchedBytes, region.host + last / kTouchedBytes + 1, 1);
         }
     }
 
@@ -49,6 +70,13 @@ class GlobalMemory {
 
   private:
     static constexpr u64 kPageBytes = 4096;
+    static constexpr u64 kTouchedBytes = 1024;
+    static constexpr u64 kWordBytes = 4;
+
+    tlt_region find_any(u64 address, u64 size, bool writes) const {
+        const tlt_region region = find(address, writes);
+        return region.size != 0 ? region : find(address + size - 1, writes);
+    }
 
     static tlt_region find_in(std::span<const tlt_region> regions, u64 address) {
         const auto after = std::ranges::upper_bound(regions, address, {}, &tlt_region::address);
@@ -66,7 +94,9 @@ class GlobalMemory {
     std::span<const tlt_region> readable_;
     std::span<const tlt_region> writable_;
     std::span<const tlt_region> unset_;
+    std::span<const tlt_region> touched_;
     bool can_undo_;
+    std::pair<u64, u64> last_saved_; // from where to where
     std::unordered_map<u8*, std::vector<u8>> saved_;
 };
 

@@ -55,7 +55,8 @@ struct tlt_launch {
 
     struct tlt_regions readable;
     struct tlt_regions writable;
-    struct tlt_regions unset; /* for some of those, a bit for each bit that nothing has written yet */
+    struct tlt_regions unset;   /* for some of those, a bit for each bit that nothing has written yet */
+    struct tlt_regions touched; /* for some of those, a byte for each 1024, which is set when they are reached */
     struct tlt_region parameters;
     struct tlt_region constant_memory;
     struct tlt_region frame;        /* of one thread; `host` is not used */
@@ -66,6 +67,11 @@ struct tlt_launch {
     uint64_t generic_shared_base;   /* added to a shared one */
     uint64_t rank_shift;            /* above this bit, a shared address holds the rank of its block */
     uint64_t can_undo;
+    uint64_t warps_stay_whole; /* the compiler never lets the lanes of a warp drift apart */
+
+    /* What instructions mean to reach, where the source says. `sim/bounds.py` gives the format. Both may be empty. */
+    struct tlt_words bounds;
+    struct tlt_words bound_numbers; /* for each instruction, its bound in global and in shared memory, or -1 */
 };
 
 struct tlt_run;
@@ -88,7 +94,7 @@ const char* tlt_advance(struct tlt_run* run);
  * bytes from there may be used. */
 uint8_t* tlt_locate(struct tlt_run* run, int thread, uint64_t address, uint64_t* room);
 
-/* Puts global memory back as it was at the start. Needs `can_undo`. */
+/* Puts global memory back as it was at the start. A second call undoes the first. Needs `can_undo`. */
 void tlt_undo(struct tlt_run* run);
 
 void tlt_free(struct tlt_run* run);

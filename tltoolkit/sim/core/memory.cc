@@ -26,7 +26,7 @@ void Memory::reset() {
     local_.reset();
 }
 
-Memory::Window Memory::window_at(Space space, u64 address, int thread, bool writes) {
+Memory::Window Memory::window_at(Space space, u64 address, int thread, bool writes, bool is_widened) {
     const tlt_launch& config = launch_.config;
     if (space == Space::shared || space == Space::cluster) {
         // A carry out of a 32-bit address that was widened too early does no harm.
@@ -36,7 +36,8 @@ Memory::Window Memory::window_at(Space space, u64 address, int thread, bool writ
     }
     const bool is_windowed = address >> 32 == config.generic_base >> 32;
     if (space == Space::global || (space == Space::generic && !is_windowed)) {
-        const tlt_region region = launch_.global.find(address, writes);
+        const GlobalMemory& global = launch_.global;
+        const tlt_region region = is_widened ? global.find_words(address, writes) : global.find(address, writes);
         if (region.size == 0) {
             return {};
         }
@@ -96,7 +97,9 @@ void Memory::locate(Access& access, const Addresses& addresses, Lanes items) {
     const int block = launch_.block_of(access.warp * kWarp);
     if (last_.pc != request.pc || last_.space != request.space || last_.block != block ||
         !holds(last_.window, leading, request.size)) {
-        last_ = {window_at(request.space, leading, access.thread(first), writes), request.pc, request.space, block};
+        const bool is_widened = launch_.program[request.pc].is(Trait::widened);
+        last_ = {window_at(request.space, leading, access.thread(first), writes, is_widened), request.pc, request.space,
+                 block};
         if (!holds(last_.window, leading, request.size)) {
             refuse(request, leading, access.thread(first), false);
         }

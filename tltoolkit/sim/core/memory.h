@@ -39,7 +39,7 @@ class Memory {
     size_t local_bytes() const { return size_t{frame_pitch_} * launch_.threads; }
 
   private:
-    Window window_at(Space space, u64 address, int thread, bool writes);
+    Window window_at(Space space, u64 address, int thread, bool writes, bool is_widened = false);
     Window shared_window(u64 address, u64 shared_address, int block, bool is_own);
     Window fixed_window(Space space, u64 address);
     Place place_in(const Window& window, u64 address, u64 size, int thread);

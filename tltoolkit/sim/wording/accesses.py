@@ -1,10 +1,13 @@
 """Say why an access was refused."""
 
 from tltoolkit.findings import Rule
+from tltoolkit.findings.reports import Report
 from tltoolkit.isa.descriptors import TMA_PITCH_BYTES
 from tltoolkit.sim.addresses import GENERIC, GENERIC_SHARED, RANK_SHIFT, WINDOWS, is_windowed, space_at
 from tltoolkit.sim.faults import Fault, cannot_run
+from tltoolkit.sim.names import View
 from tltoolkit.sim.scene import Event, Scene, narrates
+from tltoolkit.sim.wording.races import verb
 
 
 @narrates
@@ -26,6 +29,8 @@ def place(scene: Scene, event: Event) -> str:
         rank, offset = divmod(_shared_address(event), 1 << RANK_SHIFT)
         rank = event.thread // scene.threads.pitch if event.space == "shared" else rank
         return scene.shared_place(rank * scene.block_shared_bytes + offset)
+    if _space_reached(event) == "global" and scene.global_view(event.address):
+        return scene.global_place(event.address)
     name, offset, _ = _nearest(scene, event) or ("memory", event.address, 0)
     return f"{name}+{offset}"
 
@@ -66,6 +71,8 @@ def _nearest(scene: Scene, event: Event) -> tuple[str, int, int] | None:
 
 
 def _outside(scene: Scene, event: Event) -> str:
+    if _space_reached(event) == "global" and (view := scene.global_view(event.address)):
+        return f"reaches {_past(view, event.address, event.size)}"
     if (nearest := _nearest(scene, event)) is None:
         return f"reaches {event.address:#x}, which is in no buffer"
     name, offset, size = nearest
@@ -85,10 +92,32 @@ def _outside_shared(scene: Scene, event: Event) -> str:
     rank, offset = divmod(address, 1 << RANK_SHIFT) if address >= 0 else (0, address)
     if not scene.shared_arrays:
         return "reaches shared memory, and the kernel has none"
+    meant = scene.bounds.views_of(event.pc, is_shared=True)
+    if len(meant) == 1 and not meant[0].holds(offset + event.size - 1):
+        return f"reaches {_past(meant[0], offset, event.size)}"
     name, start, stop, _ = min(scene.shared_arrays, key=lambda each: max(each.start - offset, offset - each.stop + 1))
     if start <= offset <= stop - event.size:
         return f"reaches the shared memory of rank {rank}, which it cannot"
     return _beyond(event, name, offset - start, stop - start)
+
+
+def _past(view: View, address: int, size: int) -> str:
+    """Names the first element of the access that the view lacks."""
+    outside = next((each for each in range(address, address + size) if not view.holds(each)), address)
+    return f"{view.element_at(outside)}, outside {view}"
+
+
+@narrates
+def outside_bound(scene: Scene, event: Event) -> None:
+    """A GPU goes on, and so does the run."""
+    meant = scene.bounds.views_of(event.pc, is_shared=event.is_shared)
+    view = max(meant, key=lambda each: (each.address <= event.address, each.address + each.reach))
+    message = f"{scene.who(event)} {verb(event.writes)} {_past(view, event.address, event.size)}"
+    if not event.is_shared:
+        message += " and is a view of a larger allocation"
+    elif neighbour := next((each for each in scene.bounds.shared_views() if each.holds(event.address)), None):
+        message += f"; that is {neighbour.element_at(event.address)}" * (neighbour != view)
+    scene.log.add(Rule.OUT_OF_BOUNDS, Report(scene.ops[event.pc], None, message))
 
 
 def _beyond(event: Event, name: str, offset: int, size: int) -> str:

@@ -1,12 +1,11 @@
 """Say what is wrong with an access to global memory."""
 
-from math import prod
-
 from tltoolkit.findings import Rule
 from tltoolkit.findings.reports import Report
 from tltoolkit.isa.ordering import MNEMONICS
+from tltoolkit.ptx.detours import effects_of
 from tltoolkit.ptx.linking import Op
-from tltoolkit.sim.scene import Event, Scene, narrates
+from tltoolkit.sim.scene import Event, Scene, buffer_in, narrates
 from tltoolkit.sim.wording.races import verb
 
 _IN_BLOCK = "put a barrier between them: __syncthreads(), tl.debug_barrier() or T.sync_threads()"
@@ -26,7 +25,7 @@ _FOR_AGENT = {
 def _pair(scene: Scene, event: Event) -> str:
     def who(thread: int, cluster: int, pc: int) -> str:
         names = [scene.threads.name(thread)] * (thread >= 0)
-        names += [scene.cluster_name(cluster)] * (prod(scene.shape.clusters) > 1)
+        names += [scene.cluster_name(cluster)] * scene.names_clusters
         return f"{' of '.join(names)} in {scene.ops[pc].name}" if names else scene.ops[pc].name
 
     scene.log.place = ""  # each side names its own block
@@ -39,7 +38,7 @@ def _pair(scene: Scene, event: Event) -> str:
 def _add(scene: Scene, event: Event, rule: Rule, message: str, fix: str | None, doubt: str | None = None) -> None:
     """The iterations of an unrolled loop repeat a fault with the same opcodes on the same buffer."""
     op, cause = scene.ops[event.pc], scene.ops[event.cause]
-    repeated = scene.global_place(event.address).rpartition("+")[0], frozenset((op.opcode, cause.opcode))
+    repeated = buffer_in(scene.global_place(event.address)), frozenset((op.opcode, cause.opcode))
     scene.log.add(rule, Report(op, cause, message, fix, doubt, [repeated]))
 
 
@@ -62,11 +61,27 @@ def global_race(scene: Scene, event: Event) -> None:
 
 @narrates
 def racing_load(scene: Scene, event: Event) -> None:
-    """It is no fault if the value leads only to stores that none of the racing threads has run."""
-    ran = {scene.ops[pc] for pc in event.stores}
-    users = scene.program.uses.of(scene.ops[event.cause if event.writes else event.pc], _only_computes)
-    if any(op in ran or op.mnemonic not in ("st", "red", "atom") or "global" not in op.has for op, _ in users):
-        global_race(scene, event)
+    """It is no fault if the value leads only to stores that the racing threads have not run.
+
+    Where it passes through shuffles, that must hold for their whole warps.
+    """
+    load = scene.ops[event.cause if event.writes else event.pc]
+    for stores, through in ((event.stores, _only_computes), (event.warp_stores, _stays_in_warp)):
+        ran = {scene.ops[pc] for pc in stores}
+        if all(
+            _is_noted_store(op) and op not in ran for op in effects_of(scene.ops, scene.program.uses, load, through)
+        ):
+            return
+    global_race(scene, event)
+
+
+def _is_noted_store(op: Op) -> bool:
+    is_shared_store = op.mnemonic == "st" and "shared" in op.has and "async" not in op.has
+    return is_shared_store or (op.mnemonic in ("st", "red", "atom") and "global" in op.has)
+
+
+def _stays_in_warp(op: Op) -> bool:
+    return _only_computes(op) or op.mnemonic in ("shfl", "redux", "vote", "movmatrix", "mma")
 
 
 def _only_computes(op: Op) -> bool:

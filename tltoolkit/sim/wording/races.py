@@ -4,7 +4,7 @@ from tltoolkit.findings import Rule
 from tltoolkit.findings.reports import Report
 from tltoolkit.isa.memory_model import Scope, semantics_of
 from tltoolkit.isa.ordering import Effect, effect_of
-from tltoolkit.sim.scene import Event, Scene, narrates
+from tltoolkit.sim.scene import Event, Scene, buffer_in, narrates
 
 
 @narrates
@@ -14,7 +14,7 @@ def race(scene: Scene, event: Event) -> None:
     who = "" if is_delivery else f"{name(event.earlier_thread)} in "
     message = f"{name(event.later_thread)} in {later.name} {verb(event.later_writes)} {place}, which "
     message += f"{who}{earlier.name} {verb(event.earlier_writes)}, and nothing orders the two"
-    array = place.partition("+")[0]
+    array = buffer_in(place)
     # Races on one array between the same two barriers are one fault. So are the iterations of an unrolled loop, which
     # repeat a race with the same opcodes in the same threads.
     repeated = array, earlier.opcode, None if is_delivery else event.earlier_thread, later.opcode, event.later_thread

@@ -2,7 +2,7 @@
 
 from tltoolkit.findings import Rule
 from tltoolkit.findings.reports import Report
-from tltoolkit.sim.scene import Event, Scene, narrates
+from tltoolkit.sim.scene import Event, Scene, buffer_in, narrates
 
 _SINKS = {"memory": "global memory", "address": "an address", "branch": "a branch", "operand": "an address or a count"}
 
@@ -25,7 +25,7 @@ def unset_use(scene: Scene, event: Event) -> None:
     doubt = "which is a fault unless they are padding" if event.is_copy else None
     if event.is_taken_over:
         doubt = "which is a fault unless that memory only hands it to the other block that reads it"
-    report = Report(scene.ops[event.pc], read, message, None, doubt, [place.rpartition("+")[0] or place])
+    report = Report(scene.ops[event.pc], read, message, None, doubt, [buffer_in(place)])
     scene.log.add(Rule.UNINITIALISED, report)
 
 

@@ -40,6 +40,12 @@ std::vector<std::unique_ptr<Observer>> make_observers(Cluster& cluster) {
     if (program.has(Trait::mbarrier)) {
         observers.push_back(watch_mbarrier_bytes(cluster));
     }
+    if (launch.config.bounds.count != 0) {
+        observers.push_back(watch_bounds(cluster));
+    }
+    if (launch.config.touched.count != 0) {
+        observers.push_back(watch_footprint(cluster));
+    }
     if (launch.config.profiles != 0) {
         observers.push_back(watch_profile(cluster));
     }

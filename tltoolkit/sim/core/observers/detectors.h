@@ -33,6 +33,8 @@ std::unique_ptr<Observer> watch_refills(Cluster& cluster, const Clocks& clocks);
 std::unique_ptr<Observer> watch_map_use(Cluster& cluster, const Clocks& clocks);
 std::unique_ptr<Observer> watch_early_accesses(Cluster& cluster, const Clocks& clocks);
 std::unique_ptr<Observer> watch_lifetimes(Cluster& cluster, Clocks& clocks);
+std::unique_ptr<Observer> watch_bounds(Cluster& cluster);
+std::unique_ptr<Observer> watch_footprint(Cluster& cluster);
 std::unique_ptr<Observer> watch_unset(Cluster& cluster);
 std::unique_ptr<Observer> watch_repeated_arrivals(Cluster& cluster, const Clocks& clocks);
 std::unique_ptr<Observer> watch_mbarrier_bytes(Cluster& cluster);

@@ -86,8 +86,15 @@ class GlobalChecks {
         return false;
     }
 
+    // A warp that stays whole has loaded for all its lanes before any of them stores.
+    bool follows_own_load(const Visit& visit) const {
+        return cluster_.launch.config.warps_stay_whole != 0 && visit.life == now_.visit.life &&
+               visit.warp == now_.warp && visit.use == Use::read && visit.kind == Kind::thread &&
+               now_.visit.use != Use::read && now_.visit.kind == Kind::thread;
+    }
+
     bool is_before(const Visit& visit, int lane, int thread) const {
-        return knows_of(visit, agent_of(visit, lane), thread) || has_landed(visit, thread) ||
+        return knows_of(visit, agent_of(visit, lane), thread) || has_landed(visit, thread) || follows_own_load(visit) ||
                (visit.life == now_.visit.life && now_.visit.use != Use::read && visit.kind == Kind::thread &&
                 clocks_.is_out_of_the_way(visit.warp * kWarp + lane, visit.time, visit.use == Use::read, thread));
     }

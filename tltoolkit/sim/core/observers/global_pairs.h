@@ -1,7 +1,8 @@
 // Reports pairs of accesses to global memory.
 //
 // Triton has more threads load an element than store it. So a race with a load is held until its cluster ends, and is
-// then reported with the stores that the racing threads have run. From those the caller can tell whether it matters.
+// then reported with the stores that the racing threads, and their warps, have run. From those the caller can tell
+// whether it matters.
 #pragma once
 
 #include <map>
@@ -28,11 +29,15 @@ class GlobalPairs {
         stores_.try_emplace(access.request.pc, cluster_.launch.warps).first->second[access.warp] |= access.items;
     }
 
+    void note_store(int pc, const ThreadSet& threads) {
+        stores_.try_emplace(pc, cluster_.launch.warps).first->second |= threads;
+    }
+
     bool has_race(int later_pc, int earlier_pc) const { return events_.has_seen("global_race", later_pc, earlier_pc); }
 
     void add(const char* kind, const Pair& pair) {
         if (events_.is_new(kind, pair.later.pc, pair.earlier.pc, pair.lacks_only_acquire ? 1 : 0)) {
-            report(kind, pair, {});
+            report(kind, pair, {}, {});
         }
     }
 
@@ -52,15 +57,24 @@ class GlobalPairs {
     void report_held() {
         for (const auto& [pcs, held] : held_) {
             std::vector<u32> stores;
+            std::vector<u32> warp_stores;
+            ThreadSet warps = held.readers;
+            for (const Warp warp : held.readers) {
+                warps[warp.number] = kAllLanes;
+            }
             u32 checksum = held.first.lacks_only_acquire ? 1 : 0;
             for (const auto& [pc, storers] : stores_) {
                 if ((storers & held.readers).any()) {
                     stores.push_back(pc);
                     checksum = checksum * 31 + 2 * pc;
                 }
+                if ((storers & warps).any()) {
+                    warp_stores.push_back(pc);
+                    checksum = checksum * 31 + 2 * pc;
+                }
             }
             if (events_.is_new("racing_load", pcs.first, pcs.second, static_cast<int>(checksum))) {
-                report("racing_load", held.first, stores);
+                report("racing_load", held.first, stores, warp_stores);
             }
         }
         held_.clear();
@@ -75,7 +89,7 @@ class GlobalPairs {
         ThreadSet readers;
     };
 
-    void report(const char* kind, const Pair& pair, std::span<const u32> stores) {
+    void report(const char* kind, const Pair& pair, std::span<const u32> stores, std::span<const u32> warp_stores) {
         events_.add(kind, {{"pc", pair.later.pc},
                            {"thread", pair.thread},
                            {"writes", pair.later.use != Use::read},
@@ -86,7 +100,8 @@ class GlobalPairs {
                            {"other_agent", kKindNames[static_cast<int>(pair.earlier.kind)]},
                            {"other_writes", pair.earlier.use != Use::read},
                            {"lacks_only_acquire", pair.lacks_only_acquire},
-                           {"stores", stores}});
+                           {"stores", stores},
+                           {"warp_stores", warp_stores}});
     }
 
     Cluster& cluster_;

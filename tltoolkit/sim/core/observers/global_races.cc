@@ -21,7 +21,7 @@ class GlobalRaces : public Observer {
     void accessed(const Access& access) override {
         begin(access.request, access.warp);
         const u32 size = access.request.size;
-        if (access.request.use != Use::read) {
+        if (access.request.use != Use::read && !now_.instruction->is(Trait::store)) {
             pairs_.note_store(access);
         }
         if (access.is_dense && access.items == kAllLanes && visit_whole_warp(access.address + access.lowest, size)) {
@@ -41,6 +41,12 @@ class GlobalRaces : public Observer {
                 pairs_.add_race(checks_.pair_with(now_.visit, first_lane(same), first_lane(differing)));
             }
             visit(size);
+        }
+    }
+
+    void runs(int pc, const ThreadSet& threads) override {
+        if (program_[pc].is(Trait::store)) {
+            pairs_.note_store(pc, threads);
         }
     }
 

@@ -1,0 +1,25 @@
+from pathlib import Path
+
+from emulating import emulate
+from support import ROOT
+
+MODEL = Path(__file__).with_name("programs") / "relax_model.py"
+
+
+def test_a_relax_model_equals_the_cpu_target(tmp_path):
+    done = emulate(tmp_path, MODEL, options=["--arch", "8.9"])
+    assert (done.code, done.out) == (0, "equal on 8.9\n"), done.err
+    assert len(done.statuses) > 2
+
+
+def test_an_overrun_within_the_virtual_machines_pool(tmp_path):
+    done = emulate(tmp_path, MODEL, "overruns")
+    assert (done.code, done.rules) == (1, ["out-of-bounds"]), done.err
+    assert "[0, 100], outside" in done.report["findings"][0]["message"]
+
+
+def test_the_reduced_fault_of_dlight(tmp_path):
+    done = emulate(tmp_path, ROOT / "mre" / "faults" / "tvm_dlight_gemv.py", options=["--arch", "sm_89"])
+    assert (done.code, done.rules) == (1, ["out-of-bounds"]), done.err
+    assert "y[100], outside y" in done.report["findings"][0]["message"]
+    assert "the command exited with 1" in done.err

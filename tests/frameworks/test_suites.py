@@ -1,0 +1,75 @@
+"""Users' suites, sound and faulty, each in its framework's own environment."""
+
+import json
+import re
+from xml.etree import ElementTree
+
+import pytest
+from emulating import emulate
+from support import ROOT, run_json
+
+from tltoolkit.findings import Rule
+
+FAULTS = ROOT / "mre" / "faults"
+
+
+def run_suite(folder, suite, environment, *arguments, options=()):
+    """Also the text of each test's failure, by its name. A suite names the tests that must fail."""
+    plain = "-c", "/dev/null", "--noconftest", "-p", "no:cacheprovider", "--junitxml=junit.xml"
+    homes = {f"{each}_CACHE_DIR": str(folder / "cache") for each in ("TRITON", "TILELANG")}
+    done = emulate(folder, "-m", "pytest", *plain, suite, *arguments, options=options, **environment, **homes)
+    cases = list(ElementTree.parse(folder / "junit.xml").iter("testcase"))
+    failures = {each.get("name"): "".join(each.itertext()) for each in cases if len(each)}
+    assert cases
+    for name in (each.get("name") for each in cases):
+        rule = next((str(each) for each in Rule if name.startswith(f"test_{each.name.lower()}_")), None)
+        expected = f"error [{rule}]" if rule else "is not served" * name.startswith("test_refused")
+        assert expected in failures.get(name, "") and (name in failures) == bool(expected), done.out + done.err
+    assert not (folder / "cache").exists()
+    return done, failures
+
+
+def test_pytorch(triton, programs, tmp_path):
+    done, _ = run_suite(tmp_path, programs / "pytorch_suite.py", triton)
+    assert (done.code, done.report["refused"]) == (3, [])
+    assert "no kernel was launched" in done.err
+
+
+def test_triton(triton, programs, tmp_path):
+    done, failures = run_suite(tmp_path, programs / "triton_suite.py", triton, "-n", "2")
+    assert done.code == 1
+    past_view = failures["test_out_of_bounds_past_a_view"]
+    assert re.search(r"result\[100\], outside result.*\(program 3\)\n.*triton_suite.py:\d+", past_view)
+    assert "configuration STEP: 64" in failures["test_global_race_in_one_configuration"]
+    assert "source[0], which nothing has written" in failures["test_uninitialised_input"]
+    code, replayed = run_json("sim", tmp_path / "emulate-failures")
+    messages = [sorted(each["message"] for each in report["findings"]) for report in (replayed, done.report)]
+    assert (code, messages[0]) == (1, messages[1])
+
+
+def test_sound_triton_on_ampere(triton, programs, tmp_path):
+    chosen = "-k", "descriptors or halves"
+    done, _ = run_suite(tmp_path, programs / "triton_suite.py", triton, *chosen, options=["--arch", "sm_80"])
+    assert (done.code, done.statuses) == (0, ["pass", "pass"])
+
+
+def test_the_benchmarks_kernels(triton, tmp_path):
+    done = emulate(tmp_path, ROOT / "scripts" / "peers" / "triton_six.py", "dropout", "attention", **triton)
+    assert (done.code, list(json.loads(done.out))) == (0, ["dropout", "attention"]), done.err
+
+
+def test_tilelang(tilelang, programs, tmp_path):
+    done, failures = run_suite(tmp_path, programs / "tilelang_suite.py", tilelang)
+    assert (done.code, done.statuses) == (1, ["pass"] * 4 + ["fail"])
+    overrun = failures["test_out_of_bounds_in_the_next_buffer"]
+    assert re.search(r"(left|right)\[32\], outside \1.*\n.*tilelang_suite.py:\d+", overrun)
+    assert "no time was measured" in done.err
+
+
+@pytest.mark.parametrize("path", sorted(FAULTS.glob("t[ri]*.py")), ids=lambda path: path.stem)
+def test_a_reduced_fault_is_found_and_its_fix_is_clean(path, request, tmp_path):
+    environment = request.getfixturevalue(path.stem.partition("_")[0])
+    done = emulate(tmp_path, path, **environment)
+    assert set(done.rules) == set(re.search(r"^Finding: (.*)", path.read_text(), re.M)[1].split(", ")), done.err
+    assert done.statuses == ["pass", "fail"]
+    assert path.name in (ROOT / "mre" / "README.md").read_text()
