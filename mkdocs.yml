@@ -45,6 +45,7 @@ nav:
       - source-map.md
       - tvm-versions.md
   - Your kernel:
+      - emulate.md
       - inspect.md
       - check.md
       - sim.md
