@@ -45,6 +45,13 @@ def test_a_failure_of_the_programs_own_is_not_put_down_to_an_undecided_launch(tm
     assert emulate(tmp_path, "-c", program, PYTHONPATH=str(PROGRAMS)).code == 1
 
 
+@pytest.mark.parametrize(("other", "code"), [("pass", 3), ("assert False", 1)])
+def test_unittest_with_an_undecided_test(other, code, tmp_path):
+    tests = f" def test_a(self): bare.launch('unknown')\n def test_b(self): {other}"
+    program = f"import bare, unittest\nclass Tests(unittest.TestCase):\n{tests}\nunittest.main()"
+    assert emulate(tmp_path, "-c", program, PYTHONPATH=str(PROGRAMS)).code == code
+
+
 def test_an_interpreter_with_only_numpy(tmp_path):
     venv.create(tmp_path / "env", symlinks=True)
     site = Path(sysconfig.get_path("platlib", vars={"platbase": tmp_path / "env"}))
@@ -77,8 +84,10 @@ def test_an_accepted_finding_fails_nothing_unless_it_stops_the_kernel(tmp_path):
 def test_pytest_fails_the_test_whose_launch_does(workers, tmp_path):
     (tmp_path / "test_it.py").write_text(f"""
 import subprocess, sys, pytest, bare
+from unittest import mock
 def test_sound(): bare.launch("sound")
-def test_race(): bare.launch("race")
+def test_race():
+    with mock.patch.dict("os.environ", clear=True): bare.launch("race")
 @pytest.mark.xfail
 def test_expected_to_fail(): bare.launch("overrun")
 def test_swallowed():

@@ -42,15 +42,26 @@ def test_triton(triton, programs, tmp_path):
     assert re.search(r"result\[100\], outside result.*\(program 3\)\n.*triton_suite.py:\d+", past_view)
     assert "configuration STEP: 64" in failures["test_global_race_in_one_configuration"]
     assert "source[0], which nothing has written" in failures["test_uninitialised_input"]
+    load = next(
+        at
+        for at, each in enumerate((programs / "triton_suite.py").read_text().split("\n"), 1)
+        if "tl.load(source" in each
+    )
+    assert set(re.findall(r"triton_suite.py:(\d+)", failures["test_uninitialised_input"])) == {str(load)}
     code, replayed = run_json("sim", tmp_path / "emulate-failures")
-    messages = [sorted(each["message"] for each in report["findings"]) for report in (replayed, done.report)]
-    assert (code, messages[0]) == (1, messages[1])
+    assert (code, {each["status"] for each in replayed["results"]}) == (1, {"fail"})
+    assert {each["message"] for each in done.report["findings"]} <= {each["message"] for each in replayed["findings"]}
 
 
 def test_sound_triton_on_ampere(triton, programs, tmp_path):
     chosen = "-k", "descriptors or halves"
     done, _ = run_suite(tmp_path, programs / "triton_suite.py", triton, *chosen, options=["--arch", "sm_80"])
     assert (done.code, done.statuses) == (0, ["pass", "pass"])
+
+
+def test_a_configuration_that_never_ends_is_undecided(triton, programs, tmp_path):
+    done = emulate(tmp_path, programs / "endless_configuration.py", options=["--max-steps", "100000"], **triton)
+    assert (done.code, done.statuses) == (3, ["undecided", "pass"]), done.err
 
 
 def test_the_benchmarks_kernels(triton, tmp_path):
@@ -67,9 +78,10 @@ def test_tilelang(tilelang, programs, tmp_path):
 
 
 @pytest.mark.parametrize("path", sorted(FAULTS.glob("t[ri]*.py")), ids=lambda path: path.stem)
-def test_a_reduced_fault_is_found_and_its_fix_is_clean(path, request, tmp_path):
+def test_a_reduced_fault_is_found_after_a_sound_launch(path, request, tmp_path):
     environment = request.getfixturevalue(path.stem.partition("_")[0])
-    done = emulate(tmp_path, path, **environment)
-    assert set(done.rules) == set(re.search(r"^Finding: (.*)", path.read_text(), re.M)[1].split(", ")), done.err
-    assert done.statuses == ["pass", "fail"]
+    done, text = emulate(tmp_path, path, options=["--strict"], **environment), path.read_text()
+    rules = [] if "Mended in Triton 3.9" in text else re.search(r"^Finding: (.*)", text, re.M)[1].split(", ")
+    assert set(done.rules) == set(rules), done.err
+    assert (done.code, done.statuses[0]) == (bool(rules), "pass")
     assert path.name in (ROOT / "mre" / "README.md").read_text()

@@ -3,7 +3,7 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import CORPUS
+from support import CORPUS, ptx_kernel
 
 from tltoolkit import ptx
 from tltoolkit.errors import InputError
@@ -155,3 +155,10 @@ def test_patterns_match_parts_and_never_text(pattern, lines):
 def test_a_pattern_that_could_never_match_is_refused(pattern):
     with pytest.raises(InputError, match="not an instruction pattern"):
         ptx.find(kernel("ret;"), pattern)
+
+
+def test_all_lines_of_inline_assembly_are_of_its_first_source_line():
+    lines = ["// begin inline asm", ".loc 1 9 3", "mov.u32 %r1, 0;", ".loc 1 10 3", "trap;", "// end inline asm"]
+    body = "".join(f"\n\t{each}" for each in [*lines, ".loc 1 12 3", "ret;"])
+    (kernel,) = ptx.parse(ptx_kernel(body)).kernels
+    assert [each.source.line for each in kernel.instructions] == [9, 9, 12]

@@ -154,7 +154,7 @@ class EmulatedCard:
 
     def _folder(self, request: LaunchRequest, failing: Sequence[Finding], watch: Watch) -> Path | None:
         """Launches that repeat a failure within one test or program share its folder."""
-        key = hash(request.ptx), _test(), request.shape, tuple((each.rule, each.sites) for each in failing)
+        key = hash(request.ptx), _test(), request.shape, tuple(each.message for each in failing)
         if key not in self._folders:
             watch.swap()
             try:

@@ -5,14 +5,14 @@ So an allocation is as well aligned as on a GPU, and an overrun lands in no othe
 
 import ctypes
 import weakref
-from collections.abc import Sequence
+from math import prod
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from tltoolkit.isa.arrays import Array
 from tltoolkit.sim.addresses import PRIVATE_SHIFT
 from tltoolkit.sim.memory import POISON, Memory, Span
+from tltoolkit.sim.names import View
 
 _FIRST_NUMBER = 1 << 48 - PRIVATE_SHIFT
 """Above every address of the host."""
@@ -29,10 +29,12 @@ class Allocation:
 
     def __init__(self, *, is_device: bool = True) -> None:
         self.is_device = is_device
-        """False for pinned memory of the host."""
-        self._address = 0 if is_device else HEAP.enter(self)
+        """False for pinned memory of the host, which kernels see at the host's address."""
+        self._address = 0
         self._is_unset = False
         self._marks: Array | None = None
+        if not is_device:
+            HEAP.pin(self)
 
     def locate(self) -> tuple[int, int, object]:
         """The host's address, the size, and what keeps the bytes there."""
@@ -40,6 +42,8 @@ class Allocation:
 
     @property
     def address(self) -> int:
+        if not self.is_device:
+            return self.locate()[0]
         if not self._address:
             self._address = HEAP.enter(self)
         return self._address
@@ -55,36 +59,48 @@ class Allocation:
     def mark_unset(self) -> None:
         self._is_unset, self._marks = True, None
 
-    def mark_set(self, start: int, shape: Sequence[int], strides: Sequence[int]) -> None:
-        """The host has written these bytes. Give the bytes of an element as one more axis."""
-        if not self._is_unset or not all(shape):
+    def mark_set(self, view: View, *, but_poison: bool = False) -> None:
+        """The host may have written these elements, which start at an offset in the allocation.
+
+        With `but_poison`, one that still has all its bits set was left out. That is a NaN which nothing computes.
+        """
+        host, size, _ = self.locate()
+        if not self._is_unset or not view.reach or view.address + view.reach > size:
             return
-        size = self.locate()[1]
-        written = int(np.prod([extent for extent, stride in zip(shape, strides, strict=True) if stride]))
-        if written >= size or (marks := self.marks(size)) is None:
-            self._is_unset, self._marks = False, None
-        elif start + sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)) < size:
-            as_strided(marks[start:], shape, strides)[...] = 0
+
+        def elements(data: Array) -> Array:
+            strides = [each * view.element_bytes for each in view.strides]
+            return np.ndarray(view.shape, f"i{view.element_bytes}", data, view.address, strides)
+
+        is_kept = elements(host_bytes(host, size)) == -1 if but_poison else np.False_
+        written = view.element_bytes * prod(each.extent for each in view.axes)
+        if (written >= size and not is_kept.any()) or (marks := self.marks(size)) is None:
+            self.mark_all_set()
+        else:
+            np.copyto(elements(marks), 0, where=~is_kept)
+
+    def mark_all_set(self) -> None:
+        self._is_unset, self._marks = False, None
 
     def marks(self, size: int) -> Array | None:
         """A byte for each, with the bits set that nothing has written. None once it is known that there are none."""
         if self._is_unset and self._marks is None:
             self._marks = np.full(size + _WORD_BYTES, 0xFF, np.uint8)  # a word may overhang
         elif self._marks is not None and len(self._marks) != size + _WORD_BYTES:  # it was resized
-            self._is_unset, self._marks = False, None
+            self.mark_all_set()
         return self._marks
 
     def drop_spent_marks(self) -> None:
         if self._marks is not None and not self._marks[:-_WORD_BYTES].view(bool).any():
-            self._is_unset, self._marks = False, None
+            self.mark_all_set()
 
 
 class RawAllocation(Allocation):
     """As from `cudaMalloc`: unset, and holding NaN."""
 
     def __init__(self, size: int, *, is_device: bool = True) -> None:
-        super().__init__(is_device=is_device)
         self.bytes = np.full(size + _WORD_BYTES, POISON, np.uint8)[:size]
+        super().__init__(is_device=is_device)
         if is_device:
             self.mark_unset()
 
@@ -95,49 +111,47 @@ class RawAllocation(Allocation):
 class Heap:
     def __init__(self) -> None:
         self.memory = Memory(is_private=True, first_number=_FIRST_NUMBER)
-        self._live: dict[int, weakref.ref[Allocation]] = {}
+        self._on_card: weakref.WeakValueDictionary[int, Allocation] = weakref.WeakValueDictionary()
+        self._pinned: weakref.WeakValueDictionary[int, Allocation] = weakref.WeakValueDictionary()
         self._attached: dict[int, tuple[int, int, Array | None]] = {}
 
     def enter(self, allocation: Allocation) -> int:
         address = self.memory.private_address()
-        self._live[address >> PRIVATE_SHIFT] = weakref.ref(allocation)
+        self._on_card[address >> PRIVATE_SHIFT] = allocation
         return address
 
-    def find(self, address: int) -> Allocation | None:
-        """The one that an address is in or near."""
-        reference = self._live.get(address >> PRIVATE_SHIFT)
-        return reference() if reference else None
+    def pin(self, allocation: Allocation) -> None:
+        self._pinned[id(allocation)] = allocation
 
-    def find_pinned(self, host: int) -> Allocation | None:
-        """By an address of the host."""
-        for allocation in filter(None, (each() for each in list(self._live.values()))):
-            start, size, _ = allocation.locate()
-            if not allocation.is_device and start <= host < start + size:
-                return allocation
-        return None
+    def find(self, address: int) -> Allocation | None:
+        """The one of the card that an address is in or near, or the pinned one that it is in."""
+        if self.is_on_card(address):
+            return self._on_card.get(address >> PRIVATE_SHIFT)
+        return next((each for each in _values(self._pinned) if 0 <= address - each.address < each.locate()[1]), None)
 
     def is_on_card(self, address: int) -> bool:
         return address >> PRIVATE_SHIFT >= _FIRST_NUMBER
 
     def attach_all(self) -> list[object]:
         """Bring `memory` up to date. A table of pointers may lead to any allocation. Keep the result for the launch."""
-        owners: list[object] = []
-        for number, reference in list(self._live.items()):
-            if (allocation := reference()) is None:
-                del self._live[number]
-                self._attached.pop(number, None)
-                self.memory.detach(number << PRIVATE_SHIFT)
-                continue
-            host, size, owner = allocation.locate()
-            marks, before = allocation.marks(size), self._attached.get(number)
+        live = {each.address: (each, *each.locate()) for each in (*_values(self._on_card), *_values(self._pinned))}
+        for address in self._attached.keys() - live.keys():
+            del self._attached[address]
+            self.memory.detach(address)
+        for address, (allocation, host, size, _) in live.items():
+            marks, before = allocation.marks(size), self._attached.get(address)
             if before is None or before[:2] != (host, size) or before[2] is not marks:
-                self._attached[number] = host, size, marks
-                self.memory.attach(Span("an allocation that is no argument", allocation.address, size, host), marks)
-            owners.append(owner)
-        return owners
+                self._attached[address] = host, size, marks
+                self.memory.attach(Span("an allocation that is no argument", address, size, host), marks)
+        return list(live.values())
 
     def marks_of(self, span: Span) -> Array | None:
-        return self._attached[span.address >> PRIVATE_SHIFT][2]
+        return self._attached[span.address][2]
+
+
+def _values(allocations: "weakref.WeakValueDictionary[int, Allocation]") -> list[Allocation]:
+    """Another thread may add to them meanwhile."""
+    return list(filter(None, (each() for each in allocations.valuerefs())))
 
 
 HEAP = Heap()

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 _BEFORE: dict[str, Callable[[], None]] = {}
-_AFTER: dict[str, Callable[[Any], None]] = {}
+_AFTER: dict[str, list[Callable[[Any], None]]] = {}
 
 
 def before_import(name: str, action: Callable[[], None]) -> None:
@@ -19,7 +19,7 @@ def after_import(name: str, action: Callable[[Any], None]) -> None:
     if name in sys.modules:
         action(sys.modules[name])
     else:
-        _AFTER[name] = action
+        _AFTER.setdefault(name, []).append(action)
 
 
 class _Loader:
@@ -35,7 +35,7 @@ class _Loader:
         if before := _BEFORE.pop(name, None):
             before()
         self._loader.exec_module(module)
-        if after := _AFTER.pop(name, None):
+        for after in _AFTER.pop(name, ()):
             after(sys.modules.get(name, module))
 
 

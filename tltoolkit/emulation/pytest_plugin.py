@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +17,19 @@ _TITLE = "tltoolkit emulate"
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.pluginmanager.register(_Judge())
+    handle, path = tempfile.mkstemp(records.SUFFIX, "pytest-", home())
+    os.close(handle)
+    stack = ExitStack()
+    stack.enter_context(records.logging_to(Path(path)))
+    config.add_cleanup(stack.close)
+    config.pluginmanager.register(_Judge(Path(path)))
 
 
 class _Judge:
     """Its log is that of this process and its children, so the launches of other xdist workers are not in it."""
 
-    def __init__(self) -> None:
-        handle, path = tempfile.mkstemp(records.SUFFIX, "pytest-", home())
-        os.close(handle)
-        self._outer_log, os.environ[records.LOG] = os.environ[records.LOG], path
-        self._reader = records.Reader(Path(path))
-
-    def pytest_unconfigure(self) -> None:
-        os.environ[records.LOG] = self._outer_log
+    def __init__(self, log: Path) -> None:
+        self._reader = records.Reader(log)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self) -> Iterator[None]:

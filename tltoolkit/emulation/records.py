@@ -2,7 +2,8 @@
 
 import os
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NoReturn
@@ -61,14 +62,27 @@ class Progress:
 
 
 Record = Launched | Note | Unserved | ProgramFailure | Progress
-_LOG_AT_START = os.environ.get(LOG, os.devnull)
+_logs = [os.environ.get(LOG, os.devnull)]
+"""The last is the current one. A test may have cleared the environment."""
 _noted: set[str] = set()
 
 
 def add(record: Record) -> None:
     """In one write, so that processes which share a log do not mix their records."""
-    with open(os.environ.get(LOG, _LOG_AT_START), "ab", buffering=0) as log:  # noqa: PTH123
+    with open(_logs[-1], "ab", buffering=0) as log:  # noqa: PTH123
         log.write(pickle.dumps(record, 5))
+
+
+@contextmanager
+def logging_to(path: Path) -> Iterator[None]:
+    """For this process, and the children that it starts."""
+    _logs.append(str(path))
+    os.environ[LOG] = _logs[-1]
+    try:
+        yield
+    finally:
+        _logs.pop()
+        os.environ[LOG] = _logs[-1]
 
 
 def note(text: str) -> None:

@@ -31,6 +31,7 @@ def start() -> None:
         imports.after_import(name, _note_unserved)
     imports.before_import("tvm", lambda: _load("driver.runtime").prepare_for_tvm())
     imports.after_import("subprocess", _keep_environment)
+    imports.after_import("unittest.result", _watch_unittest)
     sys.excepthook = partial(_end, sys.excepthook)
 
 
@@ -70,9 +71,25 @@ def _keep_environment(subprocess: Any) -> None:
     subprocess.Popen.__init__ = start_child
 
 
-def _end(show: Callable[..., object], kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+def _watch_unittest(result: Any) -> None:
+    def noting(original: Callable[..., None]) -> Callable[..., None]:
+        def add(self: object, test: object, error: tuple[Any, ...]) -> None:
+            _note_failure(error[1])
+            original(self, test, error)
+
+        return add
+
+    for name in ("addError", "addFailure"):
+        setattr(result.TestResult, name, noting(getattr(result.TestResult, name)))
+
+
+def _note_failure(error: BaseException) -> None:
     from tltoolkit.emulation import records
 
-    if kind.__name__ != "CalledProcessError":  # that child has said why it ended
+    if type(error).__name__ != "CalledProcessError":  # that child has said why it ended
         records.add(records.ProgramFailure(records.is_refusal(error)))
+
+
+def _end(show: Callable[..., object], kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+    _note_failure(error)
     show(kind, error, traceback)

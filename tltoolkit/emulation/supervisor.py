@@ -65,7 +65,7 @@ class Outcome:
         if "fail" in statuses:
             return ToolkitError.exit_code
         is_undecided = "undecided" in statuses or bool(self.refusals)
-        # A runner that records nothing, such as unittest, ends with 1 after any exception.
+        # A runner that we do not know records nothing, and ends with 1 after any exception.
         is_ours = all(each.is_ours for each in self.failures) and (bool(self.failures) or self.code == 1)
         if self.code and not (is_undecided and is_ours):
             return self.code
@@ -128,6 +128,7 @@ def _environment(home: Path, chosen: Settings) -> dict[str, str]:
         "TILELANG_CACHE_DIR": str(chosen.cache / "tilelang"),
         "TILELANG_AUTO_TUNING_DISABLE_CACHE": "1",
         "TILELANG_EMIT_LINE_DIRECTIVES": "2",
+        "PYTORCH_JIT": "0",  # TorchScript's interpreter would see CPU tensors
         "TVM_FFI_DISABLE_TORCH_C_DLPACK": "1",
     }
     return os.environ | ours | {startup.PASSED_ON: " ".join(ours)}

@@ -10,6 +10,15 @@ _DEEPEST_INLINING = 200
 
 _Chain = tuple[SourceLocation, int]
 """A location, and how many callers it has."""
+_INLINE_ASSEMBLY = re.compile(
+    r"(// begin inline asm\n\t\.loc\b[^\n]*+)((?:\n(?!\t// (?:begin|end) inline asm)[^\n]*+)*+)"
+)
+_LOC_LINE = re.compile(r"(?<=\n)\t\.loc\b[^\n]*+")
+
+
+def without_counted_lines(text: str) -> str:
+    """LLVM gives each further line of inline assembly the next line of the source. All are of the first."""
+    return _INLINE_ASSEMBLY.sub(lambda match: match[1] + _LOC_LINE.sub("", match[2]), text)
 
 
 class Locations:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from tltoolkit.errors import InputError
 from tltoolkit.ptx.declarations import SPACE, read_header, read_variables
-from tltoolkit.ptx.locations import LOC, Locations
+from tltoolkit.ptx.locations import LOC, Locations, without_counted_lines
 from tltoolkit.ptx.model import Function, Instruction, Module
 from tltoolkit.ptx.scanner import NAME, STRING, PtxSyntaxError, Scanner
 
@@ -51,7 +51,7 @@ def parse(text: str, name: str = "<ptx>") -> Module:
 
 def parse_modules(text: str, name: str = "<ptx>") -> list[Module]:
     """Parse modules that follow one another, with or without the banners of `cuobjdump -ptx`."""
-    scanner, modules = Scanner(text.rstrip("\0"), name), list[Module]()
+    scanner, modules = Scanner(without_counted_lines(text.rstrip("\0")), name), list[Module]()
     scanner.take(_BANNER)
     while scanner.peek() or not modules:
         module = Module(scanner.expect(_VERSION, "PTX's opening '.version'")[1])

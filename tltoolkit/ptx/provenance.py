@@ -46,4 +46,5 @@ def _is_parameter_load(op: Op) -> bool:
 
 
 def _passes_on(op: Op) -> bool:
-    return op.mnemonic != "setp" and op.address() is None
+    """A compiler chooses between two parameters by choosing the address to load from."""
+    return op.mnemonic != "setp" and (op.address() is None or _is_parameter_load(op))

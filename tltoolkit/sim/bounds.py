@@ -1,7 +1,7 @@
 """Hold each access to the view or the shared buffer that its address is computed from.
 
-For `core/observers/bounds.cc`, in numbers of 64 bits: a bound is the start and the size of an allocation, a count, and
-that many layouts. A layout is its start, the bytes of a run, a count, and that many pairs of a stride and an extent.
+For `core/observers/bounds.cc`, in numbers of 64 bits: a bound is a count and that many layouts. A layout is the start
+and the size of its allocation, its own start, the bytes of a run, a count, and that many pairs of stride and extent.
 """
 
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class AccessBounds:
 
     def encoded(self) -> tuple[Array, Array]:
         """The bounds, and two numbers for each instruction. Both are empty if every view fills its allocation."""
-        if not self._names.shared and not any(map(self._global_bound, self._names.views.values())):
+        if not self._names.shared and not self._global_bound(list(self._names.views.values())):
             return np.zeros(0), np.zeros(0)
         bounds: list[list[int]] = []
         pairs: dict[frozenset[Source], list[int]] = {}
@@ -43,7 +43,7 @@ class AccessBounds:
             if sources not in pairs:
                 views, buffers = self._views(sources, is_shared=False), self._views(sources, is_shared=True)
                 pairs[sources] = []
-                for bound in (self._global_bound(views[0]) if len(views) == 1 else [], self._shared_bound(buffers)):
+                for bound in (self._global_bound(views), self._shared_bound(buffers)):
                     pairs[sources].append(len(bounds) if bound else _NO_BOUND)
                     bounds += [bound] * bool(bound)
             numbers[pc] = pairs[sources]
@@ -59,17 +59,21 @@ class AccessBounds:
         symbols = sorted(each for each in sources if isinstance(each, str) and self._dynamic)
         return [view._replace(address=start + view.address) for each in symbols for view in self._names.shared[each]]
 
-    def _global_bound(self, view: View) -> list[int]:
-        allocation, layout = self._memory.attached_at(view.address), _layout(view)
-        if allocation is None or layout == [allocation.address, allocation.size, 0]:
-            return []
-        return [allocation.address, allocation.size, 1, *layout]
+    def _global_bound(self, views: Sequence[View]) -> list[int]:
+        allocations = [self._memory.attached_at(each.address) for each in views]
+        layouts = [[at.address, at.size, *_layout(view)] for view, at in zip(views, allocations, strict=True) if at]
+        return _bound(layouts) if any(each[2:] != [*each[:2], 0] for each in layouts) else []
 
     def _shared_bound(self, buffers: Sequence[View]) -> list[int]:
         if not buffers or not self._dynamic:
             return []
-        layouts = [number for each in buffers for number in _layout(each)]
-        return [self._dynamic.start, self._dynamic.stop - self._dynamic.start, len(buffers), *layouts]
+        return _bound(
+            [[self._dynamic.start, self._dynamic.stop - self._dynamic.start, *_layout(each)] for each in buffers]
+        )
+
+
+def _bound(layouts: Sequence[Sequence[int]]) -> list[int]:
+    return [len(layouts), *(number for layout in layouts for number in layout)]
 
 
 def _layout(view: View) -> list[int]:

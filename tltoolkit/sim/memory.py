@@ -43,6 +43,8 @@ class Memory:
     def __init__(self, *, is_private: bool, first_number: int = 1) -> None:
         self._is_private, self._numbers = is_private, count(first_number)
         self._attached: dict[int, Span] = {}
+        """By the high bits of a private address."""
+        self._attached_in_place: dict[int, Span] = {}
         self._own: list[Span] = []
         self._mapped: dict[tuple[int, int, bool], Span] = {}
         self.readable, self.writable, self.unset, self.touched = Regions(), Regions(), Regions(), Regions()
@@ -50,31 +52,42 @@ class Memory:
 
     @property
     def buffers(self) -> list[Span]:
-        return [*self._own, *self._mapped.values(), *self._attached.values()]
+        return [*self._own, *self._mapped.values(), *self._all_attached()]
 
     def private_address(self) -> int:
         """One that no buffer has had, far from all others."""
         return next(self._numbers) << PRIVATE_SHIFT | WINDOWS["global"]
 
     def attach(self, span: Span, marks: Array | None = None) -> None:
-        """Let kernels reach the host's bytes at a private address. `marks` has a bit set for each that is unset."""
+        """Let kernels reach the host's bytes, at a private address or their own. `marks` are their unset bits."""
         self.detach(span.address)
-        self._attached[span.address >> PRIVATE_SHIFT] = self._entered(span)
+        spans, key = self._home_of(span.address)
+        spans[key] = self._entered(span)
         if marks is not None:
             self.unset.add(span.address, span.size, marks.ctypes.data)
 
     def detach(self, address: int) -> None:
-        if span := self._attached.pop(address >> PRIVATE_SHIFT, None):
+        spans, key = self._home_of(address)
+        if span := spans.pop(key, None):
             for regions in (self.readable, self.writable, self.unset):
                 regions.remove(span.address, span.size)
 
     def attached_at(self, address: int) -> Span | None:
-        return self._attached.get(address >> PRIVATE_SHIFT)
+        """The span that an address is in or, if it is a private one, near."""
+        in_place = (each for each in self._attached_in_place.values() if not each.distance(address))
+        return next(in_place, None) or self._attached.get(address >> PRIVATE_SHIFT)
+
+    def _home_of(self, start: int) -> tuple[dict[int, Span], int]:
+        is_private = start % (1 << PRIVATE_SHIFT) == WINDOWS["global"]
+        return (self._attached, start >> PRIVATE_SHIFT) if is_private else (self._attached_in_place, start)
+
+    def _all_attached(self) -> list[Span]:
+        return [*self._attached.values(), *self._attached_in_place.values()]
 
     @contextmanager
     def noting_pages(self) -> Iterator[dict[Span, Array]]:
         """Yields a flag for each page of each attached span. Launches set those of the pages that they reach."""
-        flags = {span: np.zeros(-(-span.size // TOUCHED_BYTES), np.uint8) for span in self._attached.values()}
+        flags = {span: np.zeros(-(-span.size // TOUCHED_BYTES), np.uint8) for span in self._all_attached()}
         for span, pages in flags.items():
             self.touched.add(span.address, span.size, pages.ctypes.data)
         try:

@@ -143,6 +143,9 @@ def run_in_core(
 
     if watch and watch.budget:
         first, coverage = attempt(options.seed, watch.budget), Coverage(can_differ=program.order_matters)
+        if first.is_cut_short and not first.finished_clusters:  # it may never end
+            watch.swap()
+            first = attempt(options.seed, None)
         watch.is_cut_short = first.is_cut_short
     else:
         first, coverage = try_schedules(attempt, options, warps, program.order_matters and warps * clusters > 1)
@@ -182,7 +185,8 @@ def _advance_to_the_end(scene: Scene, run: native.Run, number: int, progress: "_
             profile = conclude_profile(scene, answer.steps)
             found, is_cut_short = scene.log.findings(scene.program.linked), isinstance(ending, BudgetSpent)
             obstacle = ending if isinstance(ending, UndecidedError) else None
-            return Attempt(number, found, ending is None, answer.steps, answer.work, is_cut_short, obstacle, profile)
+            counts = answer.steps, answer.work
+            return Attempt(number, found, ending is None, *counts, is_cut_short, obstacle, profile, answer.clusters)
         progress.tell(answer)
 
 

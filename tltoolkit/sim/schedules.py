@@ -33,6 +33,7 @@ class Attempt(NamedTuple):
     is_cut_short: bool = False
     obstacle: UndecidedError | None = None
     profile: Sequence[ProfileRow] = ()
+    finished_clusters: int = 0
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ class Watch:
 
     show_progress: Callable[[str], None]
     budget: int | None = None
-    """If given, only one schedule runs, and only for this much work: roughly the steps of single warps."""
+    """If given, only one schedule runs, and only for this much work, if a cluster finishes within it. That is roughly
+    the steps of single warps."""
     is_cut_short: bool = False
     """Whether that budget ended the run."""
     printed: str = ""

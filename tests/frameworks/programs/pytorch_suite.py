@@ -61,6 +61,21 @@ def test_the_sides_are_apart(x):
         x.numpy()
 
 
+def test_scalars_of_the_other_side(x):
+    count, scale = torch.tensor(4, device="cuda"), torch.tensor(2.0, requires_grad=True)
+    assert not any(each.is_cuda for each in (torch.arange(count), torch.zeros(count), torch.ones(4).view(count)))
+    (scale * x).sum().backward()
+    assert not scale.grad.is_cuda
+    assert torch.cat([torch.empty(0), x]).is_cuda
+    with pytest.raises(RuntimeError, match="same device"):
+        torch.ones(5)[count[None]]
+
+
+def test_exporting():
+    exported = torch.export.export(nn.Linear(2, 2), (torch.ones(1, 2),))
+    assert "linear" in str(exported.graph)
+
+
 def test_saving(x):
     torch.save(x, file := io.BytesIO())
     assert torch.equal(torch.load(io.BytesIO(file.getvalue())), x)
@@ -106,6 +121,14 @@ def test_numbers_of_the_host_round_as_in_cudas_kernels():
     wide = torch.randn(4096, device="cuda")
     assert torch.equal(wide / 448, wide * (1 / 448))
     assert torch.equal(wide.half() + 0.1, (wide.half().float() + 0.1).half())
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((), 0), ((5,), -1), ((3, 4), 0), ((40, 32000), 1)])
+def test_softmax_and_its_gradient(shape, axis):
+    given = torch.randn(shape, device="cuda", requires_grad=True)
+    results = [given.to(each).log_softmax(axis) for each in (torch.float, torch.double)]
+    gradients = [torch.autograd.grad(each.exp().square().sum(), given)[0] for each in results]
+    torch.testing.assert_close((results[0], gradients[0]), (results[1].float(), gradients[1]))
 
 
 def test_generators():

@@ -77,6 +77,15 @@ def test_tuning_leaves_memory_as_it_was():
     assert x.tolist() == [1] * 256
 
 
+def test_a_second_tuner_finds_the_choice_on_disk():
+    for _ in range(2):
+        tuned = triton.autotune([triton.Config({"BLOCK": each}) for each in (32, 64)], ["n"], cache_results=True)(
+            double
+        )
+        tuned[(1,)](torch.ones(32, device="cuda"), result := torch.empty(32, device="cuda"), 32)
+        assert result.sum() == 64
+
+
 def test_a_benchmark_runs_nothing():
     time = triton.testing.do_bench(lambda: 1 / 0)
     assert time > 0
@@ -117,6 +126,31 @@ def test_out_of_bounds_past_a_view():
 
 def test_uninitialised_input():
     double[(1,)](torch.empty(32, device="cuda"), torch.empty(32, device="cuda"), 32, 32)
+
+
+def test_uninitialised_beside_scattered_writes():
+    source = torch.empty(32).cuda()
+    source[torch.tensor([0, 5], device="cuda")] = 1
+    double[(1,)](source, torch.empty(32, device="cuda"), 32, 32)
+
+
+def test_out_of_bounds_through_a_chosen_pointer():
+    @triton.jit
+    def clear(q, k):
+        tl.store(tl.where(tl.program_id(0) == 0, q, k) + tl.arange(0, 32), 0.0)
+
+    whole = torch.ones(128, device="cuda")
+    clear[(2,)](whole[:32], whole[64:80])
+
+
+def test_pinned_memory_by_its_address():
+    @triton.jit
+    def fill(address):
+        tl.store(address.to(tl.pointer_type(tl.float32)) + tl.arange(0, 32), 1.0)
+
+    pinned = torch.zeros(32).pin_memory()
+    fill[(1,)](pinned.data_ptr())
+    assert pinned.sum() == 32
 
 
 def test_refused_compile():

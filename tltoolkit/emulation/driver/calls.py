@@ -4,7 +4,7 @@ import ctypes
 import itertools
 import sys
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Sequence
 from ctypes import c_float, c_int, c_int32, c_uint32, c_uint64
 from typing import Any
 
@@ -38,12 +38,13 @@ _blocks: dict[int, RawAllocation] = {}
 
 
 class _Call(threading.local):
-    views: Mapping[int, View] = {}
-    """By their addresses, the tensors that the host code which is running was given."""
+    views: Sequence[View] = ()
+    """The tensors that the host code which is running was given, with their names if those are known."""
 
-    def give(self, views: Iterable[View]) -> None:
-        """Of several that start at one address, the largest counts."""
-        self.views = {each.address: each for each in sorted(views, key=lambda each: each.reach)}
+    def view_at(self, address: int, name: str) -> View | None:
+        """Of several that start there, the one with this name, or else the largest."""
+        there = [each for each in self.views if each.address == address]
+        return max(there, key=lambda each: (each.name == name, each.reach), default=None)
 
 
 current_call = _Call()
@@ -168,8 +169,8 @@ def _allocate(result: int, size: int, *_: int) -> None:
 @_serves("cudaMallocHost")
 def _allocate_on_host(result: int, size: int, *_: int) -> None:
     block = RawAllocation(size, is_device=False)
-    _blocks[block.bytes.ctypes.data] = block
-    _put(c_uint64, result, block.bytes.ctypes.data)
+    _blocks[block.address] = block
+    _put(c_uint64, result, block.address)
 
 
 @_serves("cudaFree", "cudaFreeHost", "cuMemFree_v2")
@@ -189,7 +190,7 @@ def _host_flags(result: int, host: int, *_: int) -> None:
 
 
 def _pinned(host: int) -> Allocation:
-    if allocation := HEAP.find_pinned(host):
+    if allocation := not HEAP.is_on_card(host) and HEAP.find(host):
         return allocation
     raise LaunchError("CUDA error: invalid argument: that memory of the host is not pinned")
 
@@ -202,7 +203,7 @@ def _bytes_at(address: int, size: int, *, is_written: bool = False) -> Array:
         if not 0 <= offset <= room - size:
             raise LaunchError(f"CUDA error: a copy of {size} bytes at offset {offset} leaves an allocation of {room}")
         if is_written:
-            allocation.mark_set(offset, [size], [1])
+            allocation.mark_set(View("", offset, 1, [size], [1]))
         address = host + offset
     elif HEAP.is_on_card(address):
         raise LaunchError("CUDA error: a copy reaches memory that has been freed")
@@ -304,7 +305,7 @@ def _view(argument: bytes, name: str, element_bytes: int) -> View | None:
     if len(argument) not in (8, tensor_maps.SIZE_BYTES) or not (allocation := HEAP.find(address)):
         return None
     name = name.removesuffix("_desc") if len(argument) > 8 else name
-    if given := current_call.views.get(address):
+    if given := current_call.view_at(address, name):
         return given._replace(name=name)
     room = max(0, allocation.address + allocation.locate()[1] - address)
     if not element_bytes or room % element_bytes:

@@ -75,7 +75,7 @@ def host_code(views: Iterable[View]) -> Iterator[None]:
     """For a call of host code with these tensors. Our own exception replaces what the framework makes of it."""
     __tracebackhide__ = True
     outer, _last.error = current_call.views, None
-    current_call.give(views)
+    current_call.views = list(views)
     try:
         yield
     except Exception:

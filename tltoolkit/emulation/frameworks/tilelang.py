@@ -39,7 +39,7 @@ def serve(tilelang: Any) -> None:
             # Outputs are then allocated in Python, where PyTorch is served.
             object.__setattr__(back_end, "supports_callee_allocated_outputs", False)
         adapter = part("jit.adapter.tvm_ffi").TVMFFIKernelAdapter
-        replace(adapter, "_call_on_device", staticmethod(_call))
+        replace(adapter, "_call_on_device", _call)
         replace(
             part("carver.arch.driver.cuda_driver"), "_load_cudart", lambda: ctypes.CDLL(str(home() / "libcuda.so.1"))
         )
@@ -99,9 +99,12 @@ def _compile(compile_cuda: Callable[..., bytearray], *arguments: Any, **options:
     return bytearray(binary)
 
 
-def _call(executable: Callable[..., Any], _device: object, *arguments: Any) -> Any:
+def _call(adapter: Any, executable: Callable[..., Any], _device: object, *arguments: Any) -> Any:
     __tracebackhide__ = True
-    with host_code(filter(None, map(view_of, arguments))):
+    function = adapter.prim_func
+    names = [getattr(function.buffer_map.get(each), "name", "") for each in function.params]
+    views = zip(names, map(view_of, arguments), strict=False)
+    with host_code(view._replace(name=name) for name, view in views if view):
         return executable(*arguments)
 
 

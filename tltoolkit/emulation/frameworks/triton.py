@@ -15,7 +15,7 @@ from tltoolkit.emulation.driver.runtime import start_serving
 from tltoolkit.emulation.frameworks import triton_tuning
 from tltoolkit.emulation.heap import HEAP
 from tltoolkit.emulation.properties import properties
-from tltoolkit.emulation.seams import Framework, around, replace, returning
+from tltoolkit.emulation.seams import Framework, around, refusing, replace, returning
 from tltoolkit.emulation.settings import settings
 from tltoolkit.isa.archs import WARP_THREADS
 from tltoolkit.ptx.layout import size_bytes
@@ -40,8 +40,15 @@ def serve(triton: Any) -> None:
         replace(nvidia, "CudaLauncher", lambda source, metadata: _Launcher(framework, nvidia, source, metadata))
         replace(nvidia.CudaDriver, "is_active", staticmethod(returning(True)))
         around(triton.compiler.CompiledKernel, "_init_handles", utilities.load)
+        imports.after_import("triton.runtime.interpreter", _refuse_interpreter)
         triton_tuning.serve(triton, framework)
-        imports.after_import("torch", lambda _: _serve_blas(triton))
+        replace(triton._C.libtriton.nvidia.cublas, "CublasLt", _Blas)
+
+
+def _refuse_interpreter(interpreter: Any) -> None:
+    interpreter.GridExecutor.__call__ = refusing(
+        "Triton's interpreter", "unset TRITON_INTERPRET to have kernels checked"
+    )
 
 
 @dataclass
@@ -230,9 +237,7 @@ def _packed(form: str, value: float) -> bytes:
 def _pointer(name: str, value: Any) -> tuple[_Address, View | None]:
     if value is not None and not isinstance(value, int) and not hasattr(value, "data_ptr"):
         raise TypeError(f"Pointer argument {name} must be either uint64 or have data_ptr method")
-    given = value.data_ptr() if hasattr(value, "data_ptr") else value or 0
-    pinned = HEAP.find_pinned(given) if given and not HEAP.is_on_card(given) else None
-    address = _Address(pinned.address_of(given) if pinned else given)
+    address = _Address(value.data_ptr() if hasattr(value, "data_ptr") else value or 0)
     address.owner, allocation = value, HEAP.find(address)
     if address and not allocation and not isinstance(value, int):
         raise ValueError(f"Pointer argument cannot be accessed from Triton (cpu tensor?): {name}")
@@ -262,7 +267,3 @@ class _Blas:
         if name.startswith("_"):
             raise AttributeError(name)
         records.refuse(f"{name} of Triton's cuBLAS wrapper")
-
-
-def _serve_blas(triton: Any) -> None:
-    triton._C.libtriton.nvidia.cublas.CublasLt = _Blas

@@ -57,13 +57,19 @@ def _try(bench: Callable[..., Any], tuner: Any, *arguments: Any, config: Any, **
 def _call_once(launch: Callable[[], None], quantiles: Any = None, **_: object) -> list[float]:
     """All are equal, so `min` takes the first."""
     launch()
-    records.note("an autotuner's configurations were checked for findings; the program saw the values of only one")
+    records.note(
+        "an autotuner's configurations ran on memory that was put back, so the program saw the values of only one, "
+        "and a missing reset_to_zero or restore_value would not show"
+    )
     return [1.0] * len(quantiles or [0])
 
 
 def _cache_for_this_run(check: Callable[..., bool], tuner: Any, key: tuple[object, ...], *rest: Any) -> bool:
     """Its times are made up, so no GPU may find them, and the next run must check every configuration again."""
-    return check(tuner, key and (*key, home().name), *rest)
+    ours = key and (*key, home().name)
+    if is_found := check(tuner, ours, *rest):
+        tuner.cache[key] = tuner.cache.pop(ours)
+    return is_found
 
 
 def _serve_benchmarks(framework: Framework, testing: Any) -> None:

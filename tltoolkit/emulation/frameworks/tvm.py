@@ -13,6 +13,7 @@ from typing import Any
 from tltoolkit.emulation import imports, timing
 from tltoolkit.emulation.driver import modules
 from tltoolkit.emulation.driver.calls import current_call
+from tltoolkit.emulation.driver.runtime import host_code
 from tltoolkit.emulation.seams import Framework, around, returning
 from tltoolkit.emulation.settings import settings
 from tltoolkit.isa.features import Feature
@@ -21,6 +22,8 @@ from tltoolkit.tir.compat.prelude import prepare_for_nvrtc
 from tltoolkit.toolchain import nvrtc, ptxas, wheels
 
 _TESTED = ("0.27",)
+_CUDA = 2
+"""In DLPack."""
 _CALLBACK = "tvm_callback_cuda_compile"
 
 
@@ -37,7 +40,17 @@ def serve(tvm: Any) -> None:
             framework.refuse(f"it has no {_CALLBACK}")
         ffi.register_global_func(_CALLBACK, lambda code: _compile(tvm, nvcc, str(code)), override=True)
         around(tvm.runtime.Module, "time_evaluator", lambda *_, **__: _evaluator(tvm))
+        for owner in (tvm.runtime.Executable, tvm.runtime.Module):
+            around(owner, "__call__", partial(_call, ffi))
+        around(tvm.runtime.Executable, "__getitem__", lambda find, *which: partial(_call, ffi, find(*which)))
     imports.after_import("tvm.runtime.vm", partial(_serve_virtual_machine, framework, ffi))
+
+
+def _call(ffi: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    __tracebackhide__ = True
+    tensors = [each for each in arguments if hasattr(each, "__dlpack__") and each.__dlpack_device__()[0] == _CUDA]
+    with host_code(_view(each if isinstance(each, ffi.Tensor) else ffi.convert(each)) for each in tensors):
+        return function(*arguments)
 
 
 def _serve_virtual_machine(framework: Framework, ffi: Any, vm: Any) -> None:
@@ -50,7 +63,7 @@ def _serve_virtual_machine(framework: Framework, ffi: Any, vm: Any) -> None:
     def set_instrument(original: Callable[..., None], machine: Any, users: Callable[..., Any]) -> None:
         def instrument(function: object, name: str, is_before: bool, result: object, *arguments: Any) -> Any:
             tensors = [each for each in arguments if is_before and isinstance(each, ffi.Tensor)]
-            current_call.give(map(_view, tensors))
+            current_call.views = list(map(_view, tensors))
             return users(function, name, is_before, result, *arguments)
 
         original(machine, instrument)

@@ -7,7 +7,7 @@ keeps that up for what Python calls, and `operators` for all that reaches the di
 from typing import Any
 
 from tltoolkit.emulation.driver.runtime import start_serving
-from tltoolkit.emulation.pytorch import cuda, dlpack, extensions, generators, modes, placement
+from tltoolkit.emulation.pytorch import cuda, dlpack, extensions, generators, modes, placement, storages
 from tltoolkit.emulation.seams import Framework
 
 _TESTED = ("2.13", "2.14")
@@ -18,5 +18,5 @@ def serve(torch: Any) -> None:
         if hasattr(torch._C, "_cuda_getDeviceCount"):
             torch._C._cuda_getDeviceCount()  # the C++ of the CUDA build keeps this first answer, which is none
         start_serving()
-        for part in (placement, cuda, generators, dlpack, extensions, modes):
+        for part in (placement, storages, cuda, generators, dlpack, extensions, modes):
             part.serve()

@@ -13,7 +13,8 @@ from tltoolkit.emulation.pytorch.placement import Unseen, is_on_device, tensors_
 _NARROW = """
     __matmul__ __rmatmul__ addbmm addmm addmv addr baddbmm bmm chain_matmul conv1d conv2d conv3d conv_tbc
     conv_transpose1d conv_transpose2d conv_transpose3d convolution einsum gru_cell linalg_matmul linalg_matrix_power
-    linalg_multi_dot linalg_vecdot linear lstm_cell matmul matrix_power mm multi_head_attention_forward mv prelu
+    linalg_multi_dot linalg_vecdot linear lstm_cell lstm gru rnn_relu rnn_tanh
+    matmul matrix_power mm multi_head_attention_forward mv prelu
     rnn_relu_cell rnn_tanh_cell scaled_dot_product_attention
 """
 _WIDE = """

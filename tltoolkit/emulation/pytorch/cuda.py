@@ -5,14 +5,14 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 from tltoolkit.emulation import records, timing
 from tltoolkit.emulation.properties import properties
-from tltoolkit.emulation.pytorch.placement import CUDA, Unseen, is_storage_on_device, means_device
-from tltoolkit.emulation.pytorch.transfers import transfer
+from tltoolkit.emulation.pytorch.placement import CUDA, means_device
 from tltoolkit.emulation.seams import around, refusing, replace, returning
 
 _CUDA_VERSION = "13.0"
@@ -26,11 +26,17 @@ _LEGACY_TYPES = "BFloat16 Bool Byte Char Double Float Half Int Long Short"
 class _LegacyType(type):
     """Such as `torch.cuda.FloatTensor`."""
 
-    def __call__(cls, *arguments: object) -> Any:
-        return getattr(torch, cls.__name__)(*arguments).cuda()
+    def __call__(cls, *arguments: object, device: object = None) -> Any:
+        return getattr(torch, cls.__name__)(*arguments).cuda(device)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, torch.Tensor) and instance.type() == f"torch.cuda.{cls.__name__}"
+
+
+def _set_default_type(_original: object, kind: Any) -> None:
+    *place, name = (kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__name__}").split(".")
+    torch.set_default_dtype(getattr(torch, name).dtype)
+    torch.set_default_device(CUDA if "cuda" in place else None)
 
 
 class CardEvent:
@@ -46,6 +52,7 @@ class CardEvent:
 
 class Stream:
     device, device_index, priority = CUDA, 0, 0
+    priority_range = staticmethod(returning((0, 0)))
     _numbers = itertools.count()
 
     def __init__(self, *_: object, **__: object) -> None:
@@ -125,14 +132,6 @@ def _profile_the_host(start: Callable[..., None], profiler: object, **options: A
     start(profiler, **options | {"activities": [torch.profiler.ProfilerActivity.CPU]})
 
 
-def _restore(storage: Any, location: str) -> Any:
-    """For `torch.load`."""
-    if not location.startswith("cuda"):
-        return None
-    with Unseen():
-        return transfer(torch.empty(0, dtype=torch.uint8).set_(storage), means_device(location)).untyped_storage()
-
-
 def serve() -> None:
     gpu = properties()
     answers = {
@@ -147,6 +146,8 @@ def serve() -> None:
         "is_bf16_supported": True,
         "is_current_stream_capturing": False,
         "mem_get_info": (gpu.total_memory, gpu.total_memory),
+        "memory_summary": "",
+        "cudart": SimpleNamespace(cudaProfilerStart=returning(0), cudaProfilerStop=returning(0)),
         "default_stream": _DEFAULT_STREAM,
     }
     functions: dict[str, object] = {name: returning(answer) for name, answer in answers.items()}
@@ -157,6 +158,9 @@ def serve() -> None:
     functions |= {"memory_stats": _no_counts, "_lazy_call": returning(None)}
     for name, function in functions.items():
         replace(torch.cuda, name, function)
+        for part in (torch.cuda.memory, torch.cuda.random, torch.cuda.streams):
+            if name in vars(part):
+                setattr(part, name, function)
     for name in ("CUDAGraph", "graph"):
         getattr(torch.cuda, name).__new__ = refusing("a CUDA graph")
     replace(torch.cuda, "make_graphed_callables", refusing("a CUDA graph"))
@@ -168,12 +172,13 @@ def serve() -> None:
     torch._C._get_accelerator = returning(torch.device("cuda"))
     torch._C._cuda_getCurrentRawStream = lambda _device: _current.streams[-1].cuda_stream
     torch.version.cuda = torch.version.cuda or _CUDA_VERSION
-    torch.serialization.register_package(0, lambda each: str(CUDA) if is_storage_on_device(each) else None, _restore)
+    around(torch, "set_default_tensor_type", _set_default_type)
     torch.cuda._initialized = True
     around(torch.profiler.profile, "__init__", _profile_the_host)
     for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         replace(torch.cuda.nvtx, name, returning(0))
-    torch.Stream, torch.Event = Stream, CardEvent
+    # PyTorch keeps tables in which these are other classes than those of `torch.cuda`.
+    torch.Stream, torch.Event = type("Stream", (Stream,), {}), type("Event", (CardEvent,), {})
     torch.backends.cudnn.is_acceptable = returning(False)
     for name in _LEGACY_TYPES.split():
         setattr(torch.cuda, f"{name}Tensor", _LegacyType(f"{name}Tensor", (), {"__module__": "torch.cuda"}))

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import torch
 
 from tltoolkit.emulation import imports, records
 from tltoolkit.emulation.pytorch import modes, operators
-from tltoolkit.emulation.seams import around
+from tltoolkit.emulation.seams import around, refusing
 
 _EAGER = "set TORCH_COMPILE_DISABLE=1 to run such functions uncompiled"
 
@@ -63,6 +63,10 @@ class _Compiled(torch.nn.Module):  # type: ignore[misc]
         records.refuse(f"torch.compile, of {type(self._orig_mod).__name__},", _EAGER)
 
 
+def _refuse_part(function: str, part: str, module: Any) -> None:
+    setattr(module, function, refusing(f"torch.compile's {part}", _EAGER))
+
+
 def _refuse_builds(cpp_extension: Any) -> None:
     def build(_original: object, name: str, *_: object, **__: object) -> Any:
         records.refuse(f"the compiled extension {name}")
@@ -82,4 +86,7 @@ def serve() -> None:
     around(torch, "compile", _compile)
     if torch.distributed.is_available():
         around(torch.distributed, "init_process_group", _without_nccl)
+    # There are ways to its two halves beside `torch.compile`.
+    imports.after_import("torch._dynamo.convert_frame", partial(_refuse_part, "_compile", "Dynamo"))
+    imports.after_import("torch._inductor.compile_fx", partial(_refuse_part, "compile_fx", "Inductor"))
     imports.after_import("torch.utils.cpp_extension", _refuse_builds)

@@ -1,4 +1,4 @@
-"""What a call from Python does, when tensors may be on the card."""
+"""What a call from Python does, when tensors may be on the card: those that ask for or change a tensor's side."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,17 +7,15 @@ import torch
 from torch import Tensor
 
 from tltoolkit.emulation import records
-from tltoolkit.emulation.pytorch import autocast
+from tltoolkit.emulation.pytorch.general import call_generally
 from tltoolkit.emulation.pytorch.placement import (
     CPU,
     CUDA,
     Unseen,
     allocation_of,
     is_on_device,
-    mark_unset,
     means_device,
     place,
-    storage_of,
     target,
     tensors_in,
 )
@@ -25,15 +23,6 @@ from tltoolkit.emulation.pytorch.transfers import transfer
 
 Function = Callable[..., Any]
 
-_UNSET = frozenset({"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"})
-_FROM_DATA = frozenset({"tensor", "as_tensor", "asarray"})
-_FOLLOW_THE_FIRST = frozenset(
-    """__getitem__ __setitem__ __set__ copy_ index_put index_put_ set_ new_tensor expand_as view_as reshape_as
-    is_same_size is_set_to result_type _has_compatible_shallow_copy_type tensor_split ctc_loss _pack_padded_sequence
-    _pad_packed_sequence lstm gru rnn_tanh rnn_relu broadcast_tensors atleast_1d atleast_2d atleast_3d
-    resize_as_ _foreach_copy_""".split()  # noqa: SIM905
-)
-"""These may have tensors of both sides."""
 _SPECIAL: dict[object, Function] = {}
 _PLAIN = {
     *(getattr(Tensor, name).__get__ for name in ("shape", "dtype", "ndim", "layout", "requires_grad", "grad", "data")),
@@ -48,76 +37,7 @@ def call(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]
         return function(*arguments, **options)
     if special := _SPECIAL.get(function):
         return special(function, *arguments, **options)
-    return _call_plainly(function, arguments, options)
-
-
-def _call_plainly(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    __tracebackhide__ = True
-    name = getattr(function, "__name__", "").partition(".")[0]
-    with Unseen():
-        inputs = list(tensors_in(arguments[:1] if name in _FOLLOW_THE_FIRST else (*arguments, *options.values())))
-        if name in _FROM_DATA and not (arguments and isinstance(arguments[0], Tensor)):
-            inputs = []
-        sides = list(map(is_on_device, inputs))
-        is_device = any(sides)
-        if is_device and not all(sides) and _is_pytorchs(function):
-            _require_one_side(name, inputs, sides)
-    if options.get("device") is not None:
-        is_device = means_device(options["device"])
-        options = options | {"device": CPU} if is_device else options
-    is_pinned = options.get("pin_memory")
-    if is_pinned:
-        options = options | {"pin_memory": False}
-    if is_device:
-        _require_device_generator(name, options.get("generator"))
-        arguments, options = autocast.cast(name, arguments, options)
-    outer, target.is_device = target.is_device, is_device if _is_pytorchs(function) else None
-    try:
-        result = function(*arguments, **options)
-    finally:
-        target.is_device = outer
-    with Unseen():
-        if name in _FROM_DATA and isinstance(result, Tensor):
-            return _from_data(result, inputs, is_device, bool(is_pinned))
-        if is_pinned:
-            place(result, is_device=False)
-        elif is_device and name in _UNSET and options.get("out") is None:
-            place(result)
-            mark_unset(result)
-        elif is_device and (not inputs or name.startswith("new")):  # some constructors pass the dispatcher by
-            for each in tensors_in([result]):
-                place(each)
-    return result
-
-
-def _is_pytorchs(function: Function) -> bool:
-    if isinstance(function, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-        return str(function).startswith("aten.")
-    return (getattr(function, "__module__", None) or "torch").partition(".")[0] == "torch"
-
-
-def _require_one_side(name: str, inputs: list[Any], sides: list[bool]) -> None:
-    __tracebackhide__ = True
-    is_in_place = name.endswith("_") and not name.endswith("__")
-    if any(not side and each.dim() and not each.is_meta for each, side in zip(inputs, sides, strict=True)) or (
-        is_in_place and not sides[0] and not name.startswith("_")
-    ):
-        raise RuntimeError(f"Expected all tensors to be on the same device, but found cuda:0 and cpu in {name}")
-
-
-def _require_device_generator(name: str, generator: Any) -> None:
-    if generator is not None and generator.device.type != "cuda" and name != "randperm":
-        raise RuntimeError("Expected a 'cuda' device type for generator but found 'cpu'")
-
-
-def _from_data(result: Any, inputs: list[Any], is_device: bool, is_pinned: bool) -> Any:
-    """The result may share its memory with what it was made from, a tensor or an array."""
-    is_shared = any(storage_of(each) is storage_of(result) for each in inputs) or not storage_of(result).resizable()
-    if is_shared:
-        return transfer(result, is_device)
-    if is_device or is_pinned:
-        place(result, is_device=is_device)
-    return result
+    return call_generally(function, arguments, options)
 
 
 def _serves(*functions: object) -> Callable[[Function], Function]:
@@ -168,8 +88,8 @@ def _to(original: Function, tensor: Any, *arguments: Any, **options: Any) -> Any
     must_copy = options.pop("copy", False)
     if len(arguments) == 4 or (len(arguments) == 3 and isinstance(arguments[1], bool)):
         arguments, must_copy = arguments[:-1], arguments[-1]
-    if "other" in options:
-        arguments = (options.pop("other"),)
+    if "tensor" in options:
+        arguments = (options.pop("tensor"),)
     device, dtype, _, memory_format = _parse_to(torch._C._nn._parse_to, *arguments, **options)
     was_device = _is_device(tensor)
     is_device = was_device if device is None else means_device(device)
@@ -268,7 +188,7 @@ def _attention(original: Function, *arguments: Any, **options: Any) -> Any:
     was_allowed = torch.backends.cuda.math_sdp_enabled()
     torch.backends.cuda.enable_math_sdp(True)
     try:
-        return _call_plainly(original, arguments, options)
+        return call_generally(original, arguments, options)
     finally:
         torch.backends.cuda.enable_math_sdp(was_allowed)
 

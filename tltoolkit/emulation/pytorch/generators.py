@@ -14,6 +14,17 @@ _Plain = torch.Generator
 
 class _OnDevice(_Plain):  # type: ignore[misc, valid-type]
     device = CUDA
+    _offset = 0
+
+    def get_offset(self) -> int:
+        """For kernels that draw their own numbers from the seed."""
+        return self._offset
+
+    def set_offset(self, offset: int) -> None:
+        self._offset = offset
+
+    def clone_state(self) -> Any:
+        return _OnDevice().set_state(self.get_state())
 
 
 class _Either(type):

@@ -15,6 +15,8 @@ from tltoolkit.emulation.pytorch import functions, operators
 from tltoolkit.emulation.pytorch.placement import Unseen, target
 from tltoolkit.emulation.seams import around, replace
 
+_NO_HANDLER = torch._C._disabled_torch_dispatch_impl
+
 
 class _Functions(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, function: Any, _types: object, arguments: Any = (), options: Any = None) -> Any:
@@ -32,10 +34,11 @@ class _Operators(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
         __tracebackhide__ = True
-        if any(each.__torch_dispatch__ is not torch._C._disabled_torch_dispatch_impl for each in types):
+        is_last_mode = not torch._C._len_torch_dispatch_stack()  # those that trace a model lie under ours
+        if is_last_mode and any(each.__torch_dispatch__ is not _NO_HANDLER for each in types):
             return NotImplemented  # the subclass goes first, and we see what it makes of the call
         with Unseen():
-            if operators.is_composite(operator):
+            if is_last_mode and operators.is_composite(operator):
                 with _seeing_operators():
                     composite = torch._C.DispatchKey.CompositeImplicitAutograd
                     return operator._op_dk(composite, *arguments, **options or {})

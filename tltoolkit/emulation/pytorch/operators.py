@@ -9,7 +9,8 @@ import torch
 
 from tltoolkit.emulation import records
 from tltoolkit.emulation.pytorch import generators, precision
-from tltoolkit.emulation.pytorch.placement import is_on_device, mark_set, place, storage_of, target, tensors_in
+from tltoolkit.emulation.pytorch.placement import is_on_device, place, storage_of, target, tensors_in
+from tltoolkit.emulation.pytorch.unset import mark_set
 
 _KEEP_THE_BYTES = frozenset(
     {"resize_", "resize_as_", "set_", "as_strided_", "t_", "transpose_", "squeeze_", "unsqueeze_", "detach_"}

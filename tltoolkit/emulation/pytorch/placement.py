@@ -1,6 +1,5 @@
 """Which tensors are on the card, and where."""
 
-import ctypes
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -11,7 +10,6 @@ import torch
 from tltoolkit.emulation import records
 from tltoolkit.emulation.heap import Allocation
 from tltoolkit.emulation.seams import around
-from tltoolkit.sim.memory import POISON
 from tltoolkit.sim.names import View
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)
@@ -45,6 +43,8 @@ class _Storage(Allocation):
 
 def storage_of(tensor: Any) -> Any:
     """None for a tensor that has none. Call it where `functions` is off."""
+    if hasattr(tensor, "__tensor_flatten__"):  # a subclass that wraps others
+        return storage_of(getattr(tensor, tensor.__tensor_flatten__()[0][0]))
     try:
         return torch._C.TensorBase.untyped_storage(tensor)
     except RuntimeError:
@@ -76,30 +76,14 @@ def place(tensor: Any, allocation: Allocation | None = None, *, is_device: bool 
         setattr(storage, _ALLOCATION, allocation or _Storage(storage, is_device=is_device))
 
 
-def mark_unset(tensor: Any) -> None:
-    """It also gets NaN, so that a result which no kernel wrote compares wrongly."""
-    if (allocation := allocation_of(tensor)) and type(tensor) is torch.Tensor and tensor.layout == torch.strided:
-        host, size, _ = allocation.locate()
-        if host:
-            ctypes.memset(host, 1 if tensor.dtype == torch.bool else POISON, size)
-            allocation.mark_unset()
-
-
-def mark_set(tensor: Any) -> None:
-    if (allocation := allocation_of(tensor)) and allocation.has_unset_bytes:
-        size, start = tensor.element_size(), torch._C.TensorBase.data_ptr(tensor) - allocation.locate()[0]
-        allocation.mark_set(start, [*tensor.shape, size], [*(size * each for each in tensor.stride()), 1])
-
-
 def address_on_card(allocation: Allocation | None, host: int) -> int:
-    """A pointer into the host's memory stays as it is."""
-    return allocation.address_of(host) if allocation and allocation.is_device and host else host
+    return allocation.address_of(host) if allocation and host else host
 
 
 def view_of(value: object) -> View | None:
-    """Of a tensor on the card."""
+    """Of a tensor that kernels can reach."""
     with Unseen():
-        if not isinstance(value, torch.Tensor) or not is_on_device(value):
+        if not isinstance(value, torch.Tensor) or not allocation_of(value):
             return None
         return View("", value.data_ptr(), value.element_size(), list(value.shape), value.stride())
 
@@ -135,11 +119,5 @@ def serve() -> None:
     def of_storage(original: Callable[[Any], int], storage: Any) -> int:
         return address_on_card(getattr(storage, _ALLOCATION, None), original(storage))
 
-    def to_host(original: Callable[[Any], Any], storage: Any) -> Any:
-        if not is_storage_on_device(storage):
-            return original(storage)
-        return torch.empty(0, dtype=torch.uint8, device=CPU).set_(storage).cpu().untyped_storage()
-
-    around(torch.UntypedStorage, "cpu", to_host)
     around(torch.Tensor, "data_ptr", of_tensor)
     around(torch.UntypedStorage, "data_ptr", of_storage)

@@ -17,6 +17,7 @@ ROUNDINGS: dict[str, Rounding] = {}
 """By the operator's name."""
 
 _HALVES = (torch.float16, torch.bfloat16)
+_ELEMENTS_AT_ONCE = 2**20
 _STEP = 16
 _MOST_PRODUCTS_IN_STEPS = 2**29
 
@@ -66,9 +67,16 @@ def _layer_norm(operator: Any, arguments: Arguments, options: Options) -> Any:
 @_rounds("_softmax _log_softmax _softmax_backward_data _log_softmax_backward_data")
 def _softmax(operator: Any, arguments: Arguments, options: Options) -> Any:
     """A GPU sums a row as a tree. The CPU sums along it, which loses too much over a vocabulary."""
-    if operator._overloadname == "default" and arguments[0].dtype == torch.float32:
-        return operator(*_converted(arguments, [torch.float32], torch.float64), **options).float()
-    return _summed_in_f32(operator, arguments, options)
+    if operator._overloadname == "default" and arguments[-1] is True:  # only CUDA widens the result
+        return operator(arguments[0].float(), arguments[1], False)
+    *tensors, axis, last = arguments
+    if operator._overloadname != "default" or tensors[0].dtype != torch.float32 or not tensors[0].numel():
+        return _summed_in_f32(operator, arguments, options)
+    result, rank = torch.empty(tensors[0].shape, dtype=torch.float32), tensors[0].dim()
+    rows = max(1, _ELEMENTS_AT_ONCE * len(result) // result.numel()) if rank > 1 and axis % rank else 0
+    for part, *given in zip(*(each.split(rows) if rows else [each] for each in (result, *tensors)), strict=True):
+        part.copy_(operator(*_converted((*given, axis, last), [torch.float32], torch.float64)))
+    return result
 
 
 @_rounds("mm bmm addmm baddbmm")

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from tltoolkit.emulation.pytorch.placement import is_on_device, place, target
+from tltoolkit.emulation.pytorch.unset import carry_over
 
 
 def transfer(tensor: Any, to_device: bool) -> Any:
@@ -24,6 +25,7 @@ def _copy(tensor: Any, to_device: bool) -> Any:
         target.is_device = outer
     if to_device:
         place(copy)
+        carry_over(tensor, copy)
     return copy
 
 

@@ -74,7 +74,8 @@ def _outside(scene: Scene, event: Event) -> str:
     if _space_reached(event) == "global" and (view := scene.global_view(event.address)):
         return f"reaches {_past(view, event.address, event.size)}"
     if (nearest := _nearest(scene, event)) is None:
-        return f"reaches {event.address:#x}, which is in no buffer"
+        hint = "; it may have been freed, or be the host's" * bool(scene.names.views and event.address >> 32)
+        return f"reaches {event.address:#x}, which is in no buffer{hint}"
     name, offset, size = nearest
     return (
         f"writes {name}+{offset}, which is read-only" if 0 <= offset <= size - event.size else _beyond(event, *nearest)
@@ -111,7 +112,7 @@ def _past(view: View, address: int, size: int) -> str:
 def outside_bound(scene: Scene, event: Event) -> None:
     """A GPU goes on, and so does the run."""
     meant = scene.bounds.views_of(event.pc, is_shared=event.is_shared)
-    view = max(meant, key=lambda each: (each.address <= event.address, each.address + each.reach))
+    view = max(meant, key=lambda each: (each.address <= event.address, -abs(event.address - each.address)))
     message = f"{scene.who(event)} {verb(event.writes)} {_past(view, event.address, event.size)}"
     if not event.is_shared:
         message += " and is a view of a larger allocation"

@@ -9,14 +9,16 @@ u64 next_wide(Cursor& cursor) {
     return low | u64{cursor.next<u32>()} << 32;
 }
 
-// Runs of bytes, repeated along axes whose strides fall.
+// Runs of bytes, repeated along axes whose strides fall, in an allocation.
 struct Layout {
     struct Axis {
         u64 stride;
         u64 extent;
     };
 
-    explicit Layout(Cursor& cursor) : start(next_wide(cursor)), run(next_wide(cursor)), axes(next_wide(cursor)) {
+    explicit Layout(Cursor& cursor)
+        : allocation(next_wide(cursor)), allocation_bytes(next_wide(cursor)), start(next_wide(cursor)),
+          run(next_wide(cursor)), axes(next_wide(cursor)) {
         for (Axis& axis : axes) {
             axis = {next_wide(cursor), next_wide(cursor)};
         }
@@ -33,26 +35,27 @@ struct Layout {
         return offset < run && size <= run - offset;
     }
 
+    u64 allocation;
+    u64 allocation_bytes;
     u64 start;
     u64 run;
     std::vector<Axis> axes;
 };
 
-// Within the allocation, only the layouts may be reached.
+// Within their allocations, only the layouts may be reached.
 struct Bound {
-    explicit Bound(Cursor& cursor) : start(next_wide(cursor)), size(next_wide(cursor)) {
+    explicit Bound(Cursor& cursor) {
         for (u64 left = next_wide(cursor); left > 0; --left) {
             layouts.emplace_back(cursor);
         }
     }
 
     bool allows(u64 address, u64 bytes) const {
-        return address - start >= size ||
+        const auto is_near = [&](const Layout& each) { return address - each.allocation < each.allocation_bytes; };
+        return std::ranges::none_of(layouts, is_near) ||
                std::ranges::any_of(layouts, [&](const Layout& each) { return each.holds(address, bytes); });
     }
 
-    u64 start;
-    u64 size;
     std::vector<Layout> layouts;
 };
 
