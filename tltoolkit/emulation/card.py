@@ -11,7 +11,7 @@ from pathlib import Path
 from tltoolkit.emulation import records
 from tltoolkit.emulation.heap import HEAP
 from tltoolkit.emulation.reducing import leave_folder
-from tltoolkit.emulation.saved_launch import LaunchRequest
+from tltoolkit.emulation.saved_launch import PTX, LaunchRequest
 from tltoolkit.emulation.settings import settings
 from tltoolkit.errors import InputError, ToolkitError
 from tltoolkit.findings import Finding, Rule, Severity
@@ -119,10 +119,8 @@ class EmulatedCard:
         try:
             run = request.run(self._executor, watch=watch)
         except ToolkitError as error:
-            run, reason = (
-                replace(run, findings=error.findings if isinstance(error, UnfinishedError) else ()),
-                str(error),
-            )
+            run = replace(run, findings=error.findings if isinstance(error, UnfinishedError) else ())
+            reason = str(error)
         except BaseException as error:  # such as a test's timeout
             reason = f"it was interrupted by {type(error).__name__}"
             records.add(records.Launched(request.kernel.name, "undecided", Sorted(file, [], []), reason, test=_test()))
@@ -139,11 +137,9 @@ class EmulatedCard:
             reason = "an accepted fault has stopped it, so the rest of the kernel never ran"
         folder = self._folder(request, failing, watch) if failing else None
         status: records.Status = "fail" if failing else "undecided" if reason else "pass"
-        found = found._replace(file=str(folder / "kernel.ptx")) if folder else found
-        name = request.kernel.name
-        return records.Launched(
-            name, status, found, reason, folder, _test(), "", run.schedules, run.profile
-        ), is_stopped
+        found = found._replace(file=str(folder / PTX)) if folder else found
+        record = records.Launched(request.kernel.name, status, found, reason, folder, _test())
+        return replace(record, schedules=run.schedules, profile=run.profile), is_stopped
 
     def _sorted(self, file: str, findings: Sequence[Finding]) -> Sorted:
         """By the `pyproject.toml` that is nearest to the kernel's source."""

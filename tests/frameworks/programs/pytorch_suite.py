@@ -66,7 +66,6 @@ def test_scalars_of_the_other_side(x):
     assert not any(each.is_cuda for each in (torch.arange(count), torch.zeros(count), torch.ones(4).view(count)))
     (scale * x).sum().backward()
     assert not scale.grad.is_cuda
-    assert torch.cat([torch.empty(0), x]).is_cuda
     with pytest.raises(RuntimeError, match="same device"):
         torch.ones(5)[count[None]]
 

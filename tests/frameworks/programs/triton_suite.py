@@ -146,7 +146,7 @@ def test_out_of_bounds_through_a_chosen_pointer():
 def test_pinned_memory_by_its_address():
     @triton.jit
     def fill(address):
-        tl.store(address.to(tl.pointer_type(tl.float32)) + tl.arange(0, 32), 1.0)
+        tl.store(address.to(tl.int64).to(tl.pointer_type(tl.float32)) + tl.arange(0, 32), 1.0)
 
     pinned = torch.zeros(32).pin_memory()
     fill[(1,)](pinned.data_ptr())

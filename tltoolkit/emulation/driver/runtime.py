@@ -13,7 +13,9 @@ from typing import Any
 
 from tltoolkit.emulation import records
 from tltoolkit.emulation.card import LaunchError
-from tltoolkit.emulation.driver.calls import CALLS, current_call
+from tltoolkit.emulation.driver import device_calls, memory_calls  # noqa: F401  (they fill the table)
+from tltoolkit.emulation.driver.calls import CALLS
+from tltoolkit.emulation.driver.launch_calls import current_call
 from tltoolkit.emulation.settings import home
 from tltoolkit.errors import InputError, UndecidedError
 from tltoolkit.sim import native

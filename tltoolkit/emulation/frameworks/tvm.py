@@ -12,7 +12,7 @@ from typing import Any
 
 from tltoolkit.emulation import imports, timing
 from tltoolkit.emulation.driver import modules
-from tltoolkit.emulation.driver.calls import current_call
+from tltoolkit.emulation.driver.launch_calls import current_call
 from tltoolkit.emulation.driver.runtime import host_code
 from tltoolkit.emulation.seams import Framework, around, returning
 from tltoolkit.emulation.settings import settings

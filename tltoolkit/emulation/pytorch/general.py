@@ -94,7 +94,7 @@ def _deciding(name: str, arguments: tuple[Any, ...], options: dict[str, Any], gi
 
 
 def _require_one_side(name: str, deciding: list[Any], given: list[Any]) -> None:
-    """A scalar of the host may join tensors of the card, and so may the empty vector that `cat` skips."""
+    """A scalar of the host may join tensors of the card."""
     __tracebackhide__ = True
     on_host = [each for each in deciding if not is_on_device(each) and not each.is_meta and not each.is_nested]
     if name == "__getitem__":
@@ -103,7 +103,7 @@ def _require_one_side(name: str, deciding: list[Any], given: list[Any]) -> None:
         is_mixed = False
     else:
         writes_to_host = name.endswith("_") and not name.startswith("_") and not is_on_device(deciding[0])
-        is_mixed = writes_to_host or any(each.dim() and each.shape != (0,) for each in on_host)
+        is_mixed = writes_to_host or any(each.dim() for each in on_host)
     if is_mixed:
         raise RuntimeError(f"Expected all tensors to be on the same device, but found cuda:0 and cpu in {name}")
 
