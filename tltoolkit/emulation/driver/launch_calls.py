@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from ctypes import c_int32, c_uint32, c_uint64
 from typing import Any
 
-from tltoolkit.emulation import streams
+from tltoolkit.emulation import records, streams
 from tltoolkit.emulation.card import card
 from tltoolkit.emulation.driver import modules
 from tltoolkit.emulation.driver.calls import HANDLES, low, put, read, serves
-from tltoolkit.emulation.heap import HEAP
+from tltoolkit.emulation.heap import HEAP, RawAllocation
 from tltoolkit.emulation.maps import encode_im2col, encode_tiled
 from tltoolkit.ptx.layout import size_bytes
 from tltoolkit.sim import tensor_maps
@@ -116,6 +116,8 @@ def _view(argument: bytes, name: str, element_bytes: int) -> View | None:
     name = name.removesuffix("_desc") if len(argument) > 8 else name
     if given := current_call.view_at(address, name):
         return given._replace(name=name)
+    if not isinstance(allocation, RawAllocation):
+        records.note("a PyTorch tensor reached a kernel without its shape, so leaving its view would not be found")
     room = max(0, allocation.address + allocation.locate()[1] - address)
     if not element_bytes or room % element_bytes:
         return View(f"bytes of {name}", address, 1, [room], [1])
