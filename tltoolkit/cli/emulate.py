@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tltoolkit.cli import findings, output
+from tltoolkit.cli import findings, output, run_options
 from tltoolkit.cli.emulate_summary import print_summary, problems, report_fields
 from tltoolkit.cli.findings import Ledger, holds_something_else
 from tltoolkit.emulation.settings import Settings
@@ -42,17 +42,15 @@ _OUT = "emulate-failures"
     default=MAX_STEPS,
     help=f"Give a launch up after N instructions. Default: {MAX_STEPS}.",
 )
-@click.option(
-    "--schedules", metavar="N", type=int, help="Try N orders of warps and blocks. Default: as a budget of steps allows."
-)
-@click.option("--seed", metavar="N", type=int, default=0, help="The number of the first order to try. Default: 0.")
+@run_options.schedules
+@run_options.seed
 @click.option(
     "--autotune",
     metavar="N",
     type=click.IntRange(1),
     help="Check at most N of an autotuner's configurations. Default: all.",
 )
-@click.option("--profile", is_flag=True, help="Count bank conflicts and sectors by source line.")
+@run_options.profile
 @findings.options
 def command(
     program: tuple[str, ...],

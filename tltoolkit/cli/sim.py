@@ -14,7 +14,7 @@ import numpy as np
 from click.core import ParameterSource
 
 from tltoolkit import ptx
-from tltoolkit.cli import findings, output
+from tltoolkit.cli import findings, output, run_options
 from tltoolkit.cli.findings import Ledger, fails, print_findings, tally
 from tltoolkit.cli.sim_arguments import read_argument
 from tltoolkit.cli.sim_profile import print_profile
@@ -31,7 +31,7 @@ from tltoolkit.isa.launch_sizes import sizes
 from tltoolkit.mre.cpu_gemm import run_gemm
 from tltoolkit.sim.options import MAX_STEPS, RunOptions
 from tltoolkit.sim.profile import ProfileRow
-from tltoolkit.sim.running import Simulation, UnfinishedError
+from tltoolkit.sim.running import Simulation, found_before
 
 _MOST_PRODUCTS_IN_FULL = 2**32
 _MOST_PRODUCTS_IN_FEWER_STEPS = 2**28
@@ -71,11 +71,9 @@ class _Run(NamedTuple):
 @click.option(
     "--max-steps", metavar="N", type=int, default=MAX_STEPS, help=f"Give up after N instructions. Default: {MAX_STEPS}."
 )
-@click.option(
-    "--schedules", metavar="N", type=int, help="Try N orders of warps and blocks. Default: as a budget of steps allows."
-)
-@click.option("--seed", metavar="N", type=int, default=0, help="The number of the first order to try. Default: 0.")
-@click.option("--profile", is_flag=True, help="Count bank conflicts and sectors by source line.")
+@run_options.schedules
+@run_options.seed
+@run_options.profile
 @findings.options
 @output.json_option
 def command(
@@ -151,8 +149,7 @@ def _judge(run: _Run, found: Sorted) -> dict[str, str]:
 
 
 def _unfinished(file: str, error: UndecidedError, folder: Path | None = None) -> _Run:
-    found = error.findings if isinstance(error, UnfinishedError) else ()
-    return _Run(file, found, str(error), is_complete=False, folder=folder)
+    return _Run(file, found_before(error), str(error), is_complete=False, folder=folder)
 
 
 def _run_folder(folder: ResultFolder, save: Path | None, options: RunOptions) -> _Run:

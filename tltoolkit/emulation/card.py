@@ -21,7 +21,7 @@ from tltoolkit.ptx import Function, Module, parse
 from tltoolkit.sim.executor import Executor, choose_kernel
 from tltoolkit.sim.launch import LaunchShape
 from tltoolkit.sim.names import Names
-from tltoolkit.sim.running import Simulation, UnfinishedError
+from tltoolkit.sim.running import Simulation, found_before
 from tltoolkit.sim.watch import Watch
 
 _MOST_DECODED = 64
@@ -119,7 +119,7 @@ class EmulatedCard:
         try:
             run = request.run(self._executor, watch=watch)
         except ToolkitError as error:
-            run = replace(run, findings=error.findings if isinstance(error, UnfinishedError) else ())
+            run = replace(run, findings=found_before(error))
             reason = str(error)
         except BaseException as error:  # such as a test's timeout
             reason = f"it was interrupted by {type(error).__name__}"

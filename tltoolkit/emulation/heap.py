@@ -5,6 +5,7 @@ So an allocation is as well aligned as on a GPU, and an overrun lands in no othe
 
 import ctypes
 import weakref
+from abc import ABC, abstractmethod
 from math import prod
 
 import numpy as np
@@ -24,7 +25,7 @@ def host_bytes(address: int, size: int) -> Array:
     return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address)) if size else np.zeros(0, np.uint8)
 
 
-class Allocation:
+class Allocation(ABC):
     """A subclass says where the bytes are. Kernels reach them from when `address` is first read until it is dropped."""
 
     def __init__(self, *, is_device: bool = True) -> None:
@@ -36,9 +37,9 @@ class Allocation:
         if not is_device:
             HEAP.pin(self)
 
+    @abstractmethod
     def locate(self) -> tuple[int, int, object]:
         """The host's address, the size, and what keeps the bytes there."""
-        raise NotImplementedError
 
     @property
     def address(self) -> int:

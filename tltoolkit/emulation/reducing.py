@@ -17,7 +17,7 @@ from tltoolkit.findings import Finding, Rule
 from tltoolkit.isa.arrays import Array
 from tltoolkit.sim.executor import Executor
 from tltoolkit.sim.memory import TOUCHED_BYTES, Span
-from tltoolkit.sim.running import UnfinishedError
+from tltoolkit.sim.running import found_before
 from tltoolkit.sim.watch import Watch
 
 _LONGEST_NAME = 60
@@ -33,7 +33,7 @@ def leave_folder(
             try:
                 findings = reduced.run(executor, watch).findings
             except ToolkitError as error:
-                findings = error.findings if isinstance(error, UnfinishedError) else ()
+                findings = found_before(error)
             watch.swap()
         if _faults(failing) <= _faults(findings):
             break
@@ -63,7 +63,7 @@ def _candidates(request: LaunchRequest, failing: Sequence[Finding], involved: se
 
 def _faults(findings: Iterable[Finding]) -> set[Hashable]:
     every = [each for finding in findings for each in (finding, *finding.consequences)]
-    return {(each.rule, each.severity, frozenset(site.source or site.line for site in each.sites)) for each in every}
+    return {(each.rule, each.severity, frozenset(site.place for site in each.sites)) for each in every}
 
 
 def _buffer(span: Span, flags: Array) -> SavedBuffer:

@@ -46,7 +46,7 @@ class Outcome:
         seen: set[Hashable] = set()
 
         def is_new(finding: Finding) -> bool:
-            places = frozenset(site.source or site.line for site in finding.sites)
+            places = frozenset(site.place for site in finding.sites)
             count = len(seen)
             seen.add((finding.rule, finding.severity, finding.kernel, places))
             return len(seen) > count

@@ -1,7 +1,9 @@
 """What benchmarks and events give in place of a time."""
 
+import inspect
 import math
-from collections.abc import Sized
+from collections.abc import Callable, Sized
+from typing import Any
 
 from tltoolkit.emulation import records
 
@@ -32,3 +34,9 @@ def benchmark(quantiles: Sized | None = None, return_mode: str = "mean") -> floa
     if quantiles is not None and len(quantiles) != 1:
         return [unmeasured()] * len(quantiles)
     return [unmeasured()] if return_mode == "all" and quantiles is None else unmeasured()
+
+
+def in_place_of(bench: Callable[..., Any], /, *arguments: Any, **options: Any) -> float | list[float]:
+    """`benchmark`, in the shape that this call of a framework's `do_bench` asks for."""
+    given = inspect.signature(bench).bind(*arguments, **options).arguments
+    return benchmark(given.get("quantiles"), given.get("return_mode", "mean"))

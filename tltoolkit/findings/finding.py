@@ -29,6 +29,11 @@ class Site:
         lines = telling_lines([each.source for each in (instruction, *calls)], module.files)
         return cls(instruction.line, instruction.text, lines[0] if lines else None, tuple(lines[1:]))
 
+    @property
+    def place(self) -> str | int:
+        """What the unrolled copies of one line of source have in common."""
+        return self.source or self.line
+
     def __str__(self) -> str:
         text = self.text if len(self.text) <= 110 else self.text[:107] + "..."
         called = f", called from {self.callers[-1]}" if self.callers else ""

@@ -63,6 +63,11 @@ class UnfinishedError(UndecidedError):
         self.findings = findings
 
 
+def found_before(error: Exception) -> Sequence[Finding]:
+    """What a run had found when it raised that."""
+    return error.findings if isinstance(error, UnfinishedError) else ()
+
+
 def run_in_core(
     scene: Scene,
     value_of: Callable[[Hashable], int | Array],

@@ -96,7 +96,7 @@ def _is_error(finding: Finding) -> bool:
 
 
 def _places(finding: Finding) -> set[Hashable]:
-    return {(finding.rule, finding.severity, site.source or site.line) for site in finding.sites}
+    return {(finding.rule, finding.severity, site.place) for site in finding.sites}
 
 
 def _merged(attempts: Sequence[Attempt]) -> list[Finding]:

@@ -23,17 +23,15 @@ def _memory_info(free: int, total: int, *_: int) -> None:
 
 
 @serves("cudaMalloc", "cuMemAlloc_v2")
-def _allocate(result: int, size: int, *_: int) -> None:
-    block = RawAllocation(size)
+def _allocate(result: int, size: int, *_: int, is_device: bool = True) -> None:
+    block = RawAllocation(size, is_device=is_device)
     _blocks[block.address] = block
     put(c_uint64, result, block.address)
 
 
 @serves("cudaMallocHost")
 def _allocate_on_host(result: int, size: int, *_: int) -> None:
-    block = RawAllocation(size, is_device=False)
-    _blocks[block.address] = block
-    put(c_uint64, result, block.address)
+    _allocate(result, size, is_device=False)
 
 
 @serves("cudaFree", "cudaFreeHost", "cuMemFree_v2")

@@ -17,9 +17,9 @@ from tltoolkit.files import sha256, write_atomically
 from tltoolkit.sim.names import View
 from tltoolkit.toolchain.cubin import read_cubin
 from tltoolkit.toolchain.elf import ELF_MAGIC, Elf
+from tltoolkit.toolchain.fatbin import FATBIN_MAGIC
 
 _FATBIN = struct.Struct("<4s2xHQ")
-_FATBIN_MAGIC = bytes.fromhex("50ed55ba")
 _LONGEST_IMAGE = 1 << 31
 _KERNEL = re.compile(r"__global__\s+void\s+(?:__\w+__\s*\([^)]*\)\s*)*(\w+)\s*\(([^)]*)\)")
 _BYTES_OF_TYPES = {
@@ -63,7 +63,7 @@ def load(address: int) -> Image:
             for kernel, symbols in names["shared"].items()
         }
         return Image(Code(file.read_text(errors="replace"), str(file)), names["parameters"], shared)
-    if binary.startswith((ELF_MAGIC, _FATBIN_MAGIC)):
+    if binary.startswith((ELF_MAGIC, FATBIN_MAGIC)):
         texts = read_cubin(binary, "the module").ptx if binary.startswith(ELF_MAGIC) else ()
         if len(texts) != 1:
             records.refuse("a binary module that carries no PTX", "build it under emulate")
@@ -79,6 +79,6 @@ def _image_in(data: "bytes | ctypes.Array[ctypes.c_char]") -> bytes:
     magic, header_bytes, size = _FATBIN.unpack_from(data)
     if magic == ELF_MAGIC:
         return Elf(data).data  # type: ignore[arg-type]
-    if magic == _FATBIN_MAGIC:
+    if magic == FATBIN_MAGIC:
         return bytes(memoryview(data)[: header_bytes + size])
     return data.partition(b"\0")[0] if isinstance(data, bytes) else data.value

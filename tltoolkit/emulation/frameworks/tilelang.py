@@ -131,18 +131,16 @@ def _profile(bench: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """Only the tuner's call goes on to make inputs."""
     if getattr(_tuning, "must_launch", False):
         return bench(*arguments, **options)
-    given = inspect.signature(bench).bind(*arguments, **options).arguments
-    return timing.benchmark(given.get("quantiles"), given.get("return_mode", "mean"))
+    return timing.in_place_of(bench, *arguments, **options)
 
 
 def _bench(bench: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """The tuner's first benchmark of a configuration is its kernel, which may not have run yet."""
-    given = inspect.signature(bench).bind(*arguments, **options).arguments
     if getattr(_tuning, "must_launch", False):
         _tuning.must_launch = False
-        given["fn"]()
+        inspect.signature(bench).bind(*arguments, **options).arguments["fn"]()
         return timing.unmeasured()
-    return timing.benchmark(given.get("quantiles"), given.get("return_mode", "mean"))
+    return timing.in_place_of(bench, *arguments, **options)
 
 
 def _replace_everywhere(original: Callable[..., Any], wrapper: Callable[..., Any]) -> None:

@@ -1,6 +1,5 @@
 """Triton's autotuner and benchmarks. A GPU may pick any configuration, so each is checked, and none is timed."""
 
-import inspect
 import math
 import threading
 from collections.abc import Callable
@@ -73,17 +72,13 @@ def _cache_for_this_run(check: Callable[..., bool], tuner: Any, key: tuple[objec
 
 
 def _serve_benchmarks(framework: Framework, testing: Any) -> None:
-    def bench(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        given = inspect.signature(original).bind(*arguments, **options).arguments
-        return timing.benchmark(given.get("quantiles"), given.get("return_mode", "mean"))
-
     def report(_mark: object, *_: object, **__: object) -> None:
         print("tltoolkit emulate: this benchmark was not run, and no time was measured")
         timing.benchmark()
 
     with framework.seams():
         for name in {"do_bench", *(each for each in vars(testing) if each.startswith("do_bench"))}:
-            around(testing, name, bench)
+            around(testing, name, timing.in_place_of)
         replace(testing.Mark, "run", report)
 
 
