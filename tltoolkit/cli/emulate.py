@@ -14,7 +14,6 @@ from tltoolkit.emulation.supervisor import supervise
 from tltoolkit.errors import InputError
 from tltoolkit.evidence import SCHEMA
 from tltoolkit.files import cache_root, json_text
-from tltoolkit.findings.acceptance import Acceptances
 from tltoolkit.isa.archs import parse_arch
 from tltoolkit.sim.options import MAX_STEPS, MOST_MULTIPROCESSORS, RunOptions
 
@@ -74,7 +73,7 @@ def command(
     if not program:
         raise InputError("name the command to run, as in: tltoolkit emulate -- pytest tests/")
     ledger, card, out = Ledger(config, sarif), parse_arch(arch), (out or Path(_OUT)).absolute()
-    Acceptances(config).sort(".", ())  # a broken list is refused now, not at the first finding
+    ledger.acceptances.sort(".", ())  # a broken list is refused now, not at the first finding
     _require_writable(out, "--out", is_folder=True)
     for path, option in ((report, "--report"), (sarif, "--sarif")):
         _require_writable(path, option, is_folder=False)

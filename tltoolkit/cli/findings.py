@@ -34,11 +34,11 @@ class Ledger:
             )
         if sarif and holds_something_else(sarif):
             raise InputError(f"--sarif would overwrite {sarif}, which is no SARIF; give it a name such as out.sarif")
-        self._acceptances, self._sarif = Acceptances(config), sarif
+        self.acceptances, self._sarif = Acceptances(config), sarif
         self.files: list[Sorted] = []
 
     def add(self, file: str, findings: Iterable[Finding]) -> Sorted:
-        self.files.append(self._acceptances.sort(file, findings))
+        self.files.append(self.acceptances.sort(file, findings))
         return self.files[-1]
 
     def json_fields(self) -> dict[str, Any]:

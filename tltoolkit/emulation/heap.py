@@ -53,6 +53,10 @@ class Allocation(ABC):
         """Where a kernel sees what the host has at that address."""
         return self.address + host - self.locate()[0]
 
+    def bytes_from(self, address: int) -> int:
+        """How many it has at and after an address as a kernel sees it."""
+        return max(0, self.address + self.locate()[1] - address)
+
     @property
     def has_unset_bytes(self) -> bool:
         return self._is_unset

@@ -43,6 +43,9 @@ class Note:
     text: str
 
 
+CONFIGURATION_LEFT_OUT = Note("an autotuner's configuration was left out by --autotune")
+
+
 @dataclass(frozen=True)
 class Unserved:
     text: str

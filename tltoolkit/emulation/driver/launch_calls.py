@@ -118,7 +118,7 @@ def _view(argument: bytes, name: str, element_bytes: int) -> View | None:
         return given._replace(name=name)
     if not isinstance(allocation, RawAllocation):
         records.note("a PyTorch tensor reached a kernel without its shape, so leaving its view would not be found")
-    room = max(0, allocation.address + allocation.locate()[1] - address)
+    room = allocation.bytes_from(address)
     if not element_bytes or room % element_bytes:
         return View(f"bytes of {name}", address, 1, [room], [1])
     return View(name, address, element_bytes, [room // element_bytes], [1])

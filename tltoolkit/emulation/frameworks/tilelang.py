@@ -112,7 +112,7 @@ def _tune(run: Callable[..., Any], tuner: Any, *arguments: Any, **options: Any) 
     """The executor is slower than the tuner's timeout allows for."""
     if (most := settings().configurations) is not None and isinstance(tuner.configs, list):
         for _ in tuner.configs[most:]:
-            records.add(records.Note("an autotuner's configuration was left out by --autotune"))
+            records.add(records.CONFIGURATION_LEFT_OUT)
         tuner.configs = tuner.configs[:most]
     call = inspect.signature(run).bind(tuner, *arguments, **options)
     call.arguments["timeout"] = 0

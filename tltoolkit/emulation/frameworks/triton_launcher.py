@@ -143,6 +143,5 @@ def _pointer(name: str, value: Any) -> tuple[_Address, View | None]:
         is_empty = hasattr(tensor, "stride")
         return address, View(name, 0, tensor.element_size(), list(tensor.shape), tensor.stride()) if is_empty else None
     if not hasattr(tensor, "stride"):
-        room = allocation.address + allocation.locate()[1] - address
-        return address, View(f"bytes of {name}", int(address), 1, [max(0, room)], [1])
+        return address, View(f"bytes of {name}", int(address), 1, [allocation.bytes_from(address)], [1])
     return address, View(name, int(address), tensor.element_size(), list(tensor.shape), tensor.stride())

@@ -42,7 +42,7 @@ def _try(bench: Callable[..., Any], tuner: Any, *arguments: Any, config: Any, **
     __tracebackhide__ = True
     compiled, most = getattr(tuner, "compiled_by_tltoolkit", 0), settings().configurations
     if most is not None and compiled >= most:
-        records.add(records.Note("an autotuner's configuration was left out by --autotune"))
+        records.add(records.CONFIGURATION_LEFT_OUT)
         return [math.inf] * 3
     trial.configuration, trial.only_compiles = str(config), not compiled  # the first runs afterwards anyway
     try:

@@ -94,11 +94,8 @@ def _to(original: Function, tensor: Any, *arguments: Any, **options: Any) -> Any
     was_device = _is_device(tensor)
     is_device = was_device if device is None else means_device(device)
     rest = {"dtype": dtype, "copy": must_copy} | ({"memory_format": memory_format} if memory_format else {})
-    outer, target.is_device = target.is_device, was_device
-    try:
+    with target.set_to(was_device):
         converted = original(tensor, device=CPU if is_device else device, **rest)
-    finally:
-        target.is_device = outer
     with Unseen():
         return converted if converted.is_meta else transfer(converted, is_device)
 
@@ -196,9 +193,5 @@ def _attention(original: Function, *arguments: Any, **options: Any) -> Any:
 @_serves(Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 def _backward(original: Function, outputs: Any, *arguments: Any, **options: Any) -> Any:
     __tracebackhide__ = True
-    outer = target.is_device, target.is_backward_on_device
-    target.is_device, target.is_backward_on_device = None, any(map(_is_device, tensors_in([outputs])))
-    try:
+    with target.set_to(None, is_backward_on_device=any(map(_is_device, tensors_in([outputs])))):
         return original(outputs, *arguments, **options)
-    finally:
-        target.is_device, target.is_backward_on_device = outer

@@ -61,11 +61,8 @@ def call_generally(function: Function, arguments: tuple[Any, ...], options: dict
     if is_device:
         _require_device_generator(name, options.get("generator"))
         arguments, options = autocast.cast(name, arguments, options)
-    outer, target.is_device = target.is_device, is_device if is_pytorchs else None
-    try:
+    with target.set_to(is_device if is_pytorchs else None):
         result = function(*arguments, **options)
-    finally:
-        target.is_device = outer
     with Unseen():
         if name in _FROM_DATA and isinstance(result, Tensor) and _is_shared(result, deciding):
             return transfer(result, is_device)

@@ -66,8 +66,7 @@ def entered() -> Iterator[None]:
             stack.enter_context(_FUNCTIONS)
         if _OPERATORS not in _get_current_dispatch_mode_stack():
             stack.enter_context(_seeing_operators())
-        stack.callback(setattr, target, "is_device", target.is_device)
-        target.is_device = None
+        stack.enter_context(target.set_to(None))
         yield
 
 

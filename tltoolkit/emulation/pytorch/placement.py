@@ -3,6 +3,7 @@
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -24,6 +25,18 @@ class _Target(threading.local):
     is_device: bool | None = None
     """Where the call that is running puts its results. With None, they go where an operator's inputs are."""
     is_backward_on_device: bool = False
+
+    @contextmanager
+    def set_to(self, is_device: bool | None, *, is_backward_on_device: bool | None = None) -> Iterator[None]:
+        """For one call. Unless it is given, the side of the backward pass stays."""
+        outer = self.is_device, self.is_backward_on_device
+        self.is_device = is_device
+        if is_backward_on_device is not None:
+            self.is_backward_on_device = is_backward_on_device
+        try:
+            yield
+        finally:
+            self.is_device, self.is_backward_on_device = outer
 
 
 target = _Target()

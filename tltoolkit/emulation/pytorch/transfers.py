@@ -18,11 +18,8 @@ def transfer(tensor: Any, to_device: bool) -> Any:
 
 
 def _copy(tensor: Any, to_device: bool) -> Any:
-    outer, target.is_device = target.is_device, to_device
-    try:
+    with target.set_to(to_device):
         copy = tensor.clone()
-    finally:
-        target.is_device = outer
     if to_device:
         place(copy)
         carry_over(tensor, copy)
