@@ -64,6 +64,12 @@ class Allocation(ABC):
     def mark_unset(self) -> None:
         self._is_unset, self._marks = True, None
 
+    def mark_grown(self, old_size: int) -> None:
+        """It has been made longer, and the new bytes are unset."""
+        kept, marks = self.marks(old_size), np.full(self.locate()[1] + _WORD_BYTES, 0xFF, np.uint8)
+        marks[:old_size] = 0 if kept is None else kept[:old_size]
+        self._is_unset, self._marks = True, marks
+
     def mark_set(self, view: View, *, but_poison: bool = False) -> None:
         """The host may have written these elements, which start at an offset in the allocation.
 

@@ -134,6 +134,34 @@ def test_uninitialised_beside_scattered_writes():
     double[(1,)](source, torch.empty(32, device="cuda"), 32, 32)
 
 
+def grown_storage():
+    source = torch.ones(16, device="cuda")
+    source.untyped_storage().resize_(128)
+    return source.as_strided([32], [1])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.ones(16, device="cuda").resize_(32),
+        lambda: torch.empty(16, device="cuda").resize_(32)[:16].fill_(1).as_strided([32], [1]),
+        grown_storage,
+        lambda: torch.cuda.FloatTensor(32),
+        lambda: torch.ones(1, device="cuda").new(torch.Size([32])),
+    ],
+)
+def test_uninitialised_from_other_constructors(make):
+    double[(1,)](make(), torch.empty(32, device="cuda"), 32, 32)
+
+
+def test_growing_keeps_what_was_set():
+    source, result = torch.ones(16, device="cuda").resize_(32), torch.empty(0, device="cuda").resize_(32)
+    double[(1,)](source, result, 16, 32)
+    double[(1,)](torch.ones(64, out=source), result, 32, 32)
+    double[(1,)](result, source, 32, 32)
+    assert source[:32].sum() == 128
+
+
 def test_out_of_bounds_through_a_chosen_pointer():
     @triton.jit
     def clear(q, k):

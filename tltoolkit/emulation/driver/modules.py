@@ -69,7 +69,9 @@ def load(address: int) -> Image:
             records.refuse("a binary module that carries no PTX", "build it under emulate")
     else:
         texts = (binary.decode(errors="replace"),)
-    records.note("a module was not built under emulate, so its findings lack names and its shared buffers have no bounds")
+    records.note(
+        "a module was not built under emulate, so its findings lack names and its shared buffers have no bounds"
+    )
     write_atomically(path.with_suffix(".ptx"), texts[0])
     return Image(Code(texts[0], str(path.with_suffix(".ptx"))))
 

@@ -12,6 +12,7 @@ import torch
 
 from tltoolkit.emulation import records, timing
 from tltoolkit.emulation.properties import properties
+from tltoolkit.emulation.pytorch.general import is_only_a_shape
 from tltoolkit.emulation.pytorch.placement import CUDA, means_device
 from tltoolkit.emulation.seams import around, refusing, replace, returning
 
@@ -27,7 +28,8 @@ class _LegacyType(type):
     """Such as `torch.cuda.FloatTensor`."""
 
     def __call__(cls, *arguments: object, device: object = None) -> Any:
-        return getattr(torch, cls.__name__)(*arguments).cuda(device)
+        tensor = getattr(torch, cls.__name__)(*arguments).cuda(device)
+        return torch.empty_like(tensor) if is_only_a_shape(arguments) else tensor
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, torch.Tensor) and instance.type() == f"torch.cuda.{cls.__name__}"

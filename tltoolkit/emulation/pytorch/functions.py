@@ -20,6 +20,7 @@ from tltoolkit.emulation.pytorch.placement import (
     tensors_in,
 )
 from tltoolkit.emulation.pytorch.transfers import transfer
+from tltoolkit.emulation.pytorch.unset import resizing
 
 Function = Callable[..., Any]
 
@@ -147,6 +148,13 @@ def _pin(_: Function, tensor: Any, *__: Any, **___: Any) -> Any:
 def _is_pinned(_: Function, tensor: Any, *__: Any, **___: Any) -> bool:
     with Unseen():
         return allocation_of(tensor) is not None and not is_on_device(tensor)
+
+
+@_serves(Tensor.resize_, Tensor.resize_as_)
+def _resize(original: Function, tensor: Any, *arguments: Any, **options: Any) -> Any:
+    """Only the program's own calls. PyTorch's operators fill what they resize, some without the dispatcher."""
+    with resizing(tensor):
+        return call_generally(original, (tensor, *arguments), options)
 
 
 @_serves(Tensor.record_stream)

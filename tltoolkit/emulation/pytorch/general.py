@@ -69,10 +69,15 @@ def call_generally(function: Function, arguments: tuple[Any, ...], options: dict
         if is_pinned or (is_device and (not deciding or name in _FROM_DATA or name.startswith("new"))):
             for each in tensors_in([result]):  # some constructors pass the dispatcher by
                 place(each, is_device=is_device)
-        is_unset = name in _UNSET or (name == "new" and all(type(each) is int for each in arguments[1:]))
+        is_unset = name in _UNSET or (name == "new" and is_only_a_shape(arguments[1:]))
         if is_unset and is_pytorchs and options.get("out") is None:
             mark_unset(result)
     return result
+
+
+def is_only_a_shape(arguments: tuple[object, ...]) -> bool:
+    """A legacy constructor takes either a shape or the values."""
+    return all(type(each) in (int, torch.Size) for each in arguments)
 
 
 def _is_pytorchs(function: Function) -> bool:

@@ -17,6 +17,7 @@ from tltoolkit.emulation.pytorch.placement import (
     place,
 )
 from tltoolkit.emulation.pytorch.transfers import transfer
+from tltoolkit.emulation.pytorch.unset import resizing
 from tltoolkit.emulation.seams import around
 
 
@@ -55,7 +56,13 @@ def _receive(rebuild: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     return storage
 
 
+def _resize(original: Callable[[Any, int], Any], storage: Any, size: int) -> Any:
+    with Unseen(), resizing(_as_tensor(storage)):
+        return original(storage, size)
+
+
 def serve() -> None:
     torch.serialization.register_package(0, _location, _restore)
     ForkingPickler.register(torch.UntypedStorage, _send)
+    around(torch.UntypedStorage, "resize_", _resize)
     around(torch.UntypedStorage, "cpu", lambda _, storage: _moved(storage, to_device=False))

@@ -1,11 +1,13 @@
-"""Which elements of a tensor from `torch.empty` nothing has written."""
+"""Which elements of a tensor from `torch.empty`, or one that has grown, nothing has written."""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-from tltoolkit.emulation.pytorch.placement import allocation_of, is_on_device, storage_of
+from tltoolkit.emulation.pytorch.placement import Unseen, allocation_of, is_on_device, storage_of
 from tltoolkit.sim.memory import POISON
 from tltoolkit.sim.names import View
 
@@ -24,7 +26,25 @@ def mark_unset(tensor: Any) -> None:
         setattr(storage, _IS_POISONED, True)
     else:
         return
-    ctypes.memset(torch._C.StorageBase.data_ptr(storage), 1 if tensor.dtype == torch.bool else POISON, storage.nbytes())
+    _poison(tensor, 0)
+
+
+@contextmanager
+def resizing(tensor: Any) -> Iterator[None]:
+    """What its storage gains meanwhile is unset."""
+    with Unseen():
+        allocation = allocation_of(tensor) if tensor.layout == torch.strided and is_on_device(tensor) else None
+    old_size = allocation.locate()[1] if allocation else 0
+    yield
+    if allocation and allocation.locate()[1] > old_size:
+        allocation.mark_grown(old_size)
+        with Unseen():
+            _poison(tensor, old_size)
+
+
+def _poison(tensor: Any, first_byte: int) -> None:
+    storage, byte = storage_of(tensor), 1 if tensor.dtype == torch.bool else POISON
+    ctypes.memset(torch._C.StorageBase.data_ptr(storage) + first_byte, byte, storage.nbytes() - first_byte)
 
 
 def mark_set(tensor: Any) -> None:
