@@ -116,6 +116,17 @@ def test_halves_are_summed_in_f32():
     torch.testing.assert_close(weights[0].grad, weights[1].grad.half())
 
 
+@pytest.mark.parametrize(
+    "norm", [nn.LayerNorm(4), nn.GroupNorm(2, 4), nn.BatchNorm1d(4), nn.InstanceNorm1d(4, affine=True)]
+)
+def test_the_gradient_of_a_bias_over_many_rows(norm):
+    torch.manual_seed(0)
+    given, gradient = torch.randn(2, 16384, 4, 4, device="cuda")
+    norm.cuda()(given).backward(gradient)
+    exact = gradient.double().sum((0, 1) if isinstance(norm, nn.LayerNorm) else (0, 2))
+    torch.testing.assert_close(norm.bias.grad, exact.float(), rtol=0, atol=5e-4)  # an H100 is off by up to 3.5e-4
+
+
 def test_numbers_of_the_host_round_as_in_cudas_kernels():
     wide = torch.randn(4096, device="cuda")
     assert torch.equal(wide / 448, wide * (1 / 448))

@@ -43,9 +43,8 @@ def _half_of(operator: Any, arguments: Arguments, options: Options) -> Any:
 
 
 @_rounds(
-    """addbmm addmv mv dot convolution convolution_backward cumsum cumprod logcumsumexp native_layer_norm_backward
-    native_group_norm_backward embedding_dense_backward nll_loss_forward nll_loss2d_forward avg_pool2d
-    _adaptive_avg_pool2d trace"""
+    """addbmm addmv mv dot convolution convolution_backward cumsum cumprod logcumsumexp
+    embedding_dense_backward nll_loss_forward nll_loss2d_forward avg_pool2d _adaptive_avg_pool2d trace"""
 )
 def _summed_in_f32(operator: Any, arguments: Arguments, options: Options) -> Any:
     """Some of the CPU's kernels round to 16 bits at each step."""
@@ -54,6 +53,15 @@ def _summed_in_f32(operator: Any, arguments: Arguments, options: Options) -> Any
     elif not (half := _half_of(operator, arguments, options)):
         return None
     return tree_map_only(torch.Tensor, lambda each: each.to(half), operator(*_converted(arguments), **options))
+
+
+@_rounds("native_layer_norm_backward native_group_norm_backward native_batch_norm_backward")
+def _norm_backward(operator: Any, arguments: Arguments, options: Options) -> Any:
+    """A GPU sums the gradient of a weight in parts. The CPU sums along the batch, which loses too much in f32."""
+    if operator._overloadname != "default" or arguments[0].dtype != torch.float32:
+        return _summed_in_f32(operator, arguments, options)
+    wide = operator(*_converted(arguments, [torch.float32], torch.float64), **options)
+    return _converted(wide, [torch.float64])
 
 
 @_rounds("native_layer_norm")
