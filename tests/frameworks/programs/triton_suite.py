@@ -185,5 +185,24 @@ def test_refused_compile():
     torch.compile(lambda x: x + 1)(torch.ones(1, device="cuda"))
 
 
+def test_compiling_a_class_leaves_it_a_class():
+    @torch.compile
+    class Double(torch.autograd.Function):
+        @staticmethod
+        def forward(_, x):
+            double[(1,)](x, result := torch.empty_like(x), 32, 32)
+            return result
+
+    assert Double.apply(torch.ones(32, device="cuda")).sum() == 64
+
+
+def test_refused_instance_of_a_compiled_class():
+    @torch.compile
+    class Layer(torch.nn.Identity):
+        pass
+
+    Layer().cuda()(torch.ones(1, device="cuda"))
+
+
 def test_refused_graph():
     torch.cuda.CUDAGraph()

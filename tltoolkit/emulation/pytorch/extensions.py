@@ -37,11 +37,14 @@ def _compile(compile_: Callable[..., Any], model: Any = None, **options: Any) ->
         os.environ.get(f"{each}_DISABLE") for each in ("TORCH_COMPILE", "TORCHDYNAMO")
     ):
         records.note("torch.compile was disabled, so the kernels that it generates were not checked")
-        return model or (lambda given: given)
+        return (lambda given: given) if model is None else model
     if model is None:
         return lambda given: _compile(compile_, given, **options)
     if isinstance(model, torch.nn.Module):
         return _Compiled(model)
+    if isinstance(model, type):  # only a call of an instance is compiled, so not `apply` of an autograd function
+        setattr(model, "__call__", _compile(compile_, model.__call__))  # noqa: B010
+        return model
 
     @wraps(model)
     def refuse(*arguments: Any, **named: Any) -> Any:
