@@ -48,17 +48,21 @@ def _half_of(operator: Any, arguments: Arguments, options: Options) -> Any:
 )
 def _summed_in_f32(operator: Any, arguments: Arguments, options: Options) -> Any:
     """Some of the CPU's kernels round to 16 bits at each step."""
-    if operator is torch.ops.aten.native_layer_norm_backward.default and arguments[0].dtype in _HALVES:
-        half = arguments[0].dtype  # its statistics are in f32
-    elif not (half := _half_of(operator, arguments, options)):
-        return None
+    half = _half_of(operator, arguments, options)
+    return _through_f32(half, operator, arguments, options) if half else None
+
+
+def _through_f32(half: Any, operator: Any, arguments: Arguments, options: Options) -> Any:
     return tree_map_only(torch.Tensor, lambda each: each.to(half), operator(*_converted(arguments), **options))
 
 
 @_rounds("native_layer_norm_backward native_group_norm_backward native_batch_norm_backward")
 def _norm_backward(operator: Any, arguments: Arguments, options: Options) -> Any:
     """A GPU sums the gradient of a weight in parts. The CPU sums along the batch, which loses too much in f32."""
-    if operator._overloadname != "default" or arguments[0].dtype != torch.float32:
+    dtype = arguments[0].dtype
+    if operator is torch.ops.aten.native_layer_norm_backward.default and dtype in _HALVES:
+        return _through_f32(dtype, operator, arguments, options)  # its statistics are in f32, so its types are mixed
+    if operator._overloadname != "default" or dtype != torch.float32:
         return _summed_in_f32(operator, arguments, options)
     wide = operator(*_converted(arguments, [torch.float32], torch.float64), **options)
     return _converted(wide, [torch.float64])
