@@ -1,6 +1,6 @@
 """A store to a tile that is split otherwise than its values reaches the peer block, which may not have started.
 
-As in Triton's `test_local_store_tmem_32x32b_2cta_splitm_to_splitk`.
+As in Triton's `test_local_store_tmem_32x32b_2cta_splitm_to_splitk`. Needs Triton 3.9.
 Finding: cluster-lifetime
 """
 
