@@ -60,7 +60,7 @@ def execute(probe: Probe | None) -> Any:
     import cupy
 
     from tltoolkit.gpu import device
-    from tltoolkit.gpu.driver import PreparedLaunch
+    from tltoolkit.gpu.driver import PreparedLaunch, allow
     from tltoolkit.gpu.loading import LoadedPlan
 
     if probe is None:
@@ -76,7 +76,9 @@ def execute(probe: Probe | None) -> Any:
         raise ValueError("the driver refuses the tensor map")
     loaded.run(probe.input)
     arguments = [*map(ctypes.c_void_p, pointers.values()), encoded]
-    PreparedLaunch(module.get_function("probe").ptr, probe.plan.launches[0], arguments)()
+    function, launch = module.get_function("probe").ptr, probe.plan.launches[0]
+    allow(function, launch.shared_bytes, launch.cluster)
+    PreparedLaunch(function, launch, arguments)()
     device.finish()
     return loaded.output.download().tobytes()
 

@@ -54,7 +54,7 @@ def launch_all(group_file: str) -> None:
 
     from tltoolkit.evidence.launch import Launch
     from tltoolkit.gpu import device
-    from tltoolkit.gpu.driver import PreparedLaunch
+    from tltoolkit.gpu.driver import PreparedLaunch, allow
     from tltoolkit.isa.launch_sizes import dims
 
     def passed(argument: dict[str, Any], alive: list[Any]) -> Any:
@@ -72,7 +72,8 @@ def launch_all(group_file: str) -> None:
             grid, block = (dims(name, each[name]) for name in ("grid", "block"))
             launch = Launch(kernel["entry"], grid, block, (1, 1, 1), each["shared_bytes"], (), ())
             arguments = [passed(argument, alive) for argument in each["arguments"]]
-            PreparedLaunch(module.get_function(kernel["entry"]).ptr, launch, arguments)()
+            allow(function := module.get_function(kernel["entry"]).ptr, launch.shared_bytes)
+            PreparedLaunch(function, launch, arguments)()
             device.finish()
 
 

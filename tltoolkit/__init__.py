@@ -11,6 +11,7 @@ from tltoolkit.errors import CompileError, InputError, ToolkitError, UndecidedEr
 if TYPE_CHECKING:
     from tltoolkit.compiler.build import build
     from tltoolkit.compiler.kernel import Kernel
+    from tltoolkit.compiler.saving import load
     from tltoolkit.compiler.tensorize import tensorize
     from tltoolkit.findings import Finding
     from tltoolkit.inspection.simulating import Device, simulate
@@ -38,6 +39,7 @@ __all__ = [
     "UndecidedError",
     "alloc_var",
     "build",
+    "load",
     "pipeline",
     "simulate",
     "tensorize",
@@ -55,6 +57,7 @@ _HOMES = {
     "simulate": "inspection.simulating",
     "Device": "inspection.simulating",
     "build": "compiler.build",
+    "load": "compiler.saving",
     "pipeline": "stages.pipeline",
     "tensorize": "compiler.tensorize",
 }

@@ -4,12 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
-from tvm import s_tir, te
+from host_functions import built
 
 import tltoolkit
-from tltoolkit.compiler.generate import generate
 from tltoolkit.inputs import BuildOptions, read_object
-from tltoolkit.mre.cases import expand
 
 
 def small(*shape, dtype="float32"):
@@ -18,17 +16,7 @@ def small(*shape, dtype="float32"):
 
 @pytest.fixture(scope="module")
 def dynamic():
-    """Two launches through a workspace, with a scalar, and parameters that are not in the order of their names."""
-    n, scale = te.var("n"), te.var("scale", "float32")
-    x = te.placeholder((n, 6), name="x")
-    scaled = te.compute((n, 6), lambda i, j: x[i, j] * scale, name="scaled")
-    mirrored = te.compute((n, 6), lambda i, j: scaled[n - 1 - i, j], name="mirrored")
-    schedule = s_tir.Schedule(te.create_prim_func([x, scale, mirrored]))
-    for name, threads in (("scaled", 64), ("mirrored", 96)):
-        outer, inner = schedule.split(schedule.fuse(*schedule.get_loops(schedule.get_sblock(name))), [None, threads])
-        schedule.bind(outer, "blockIdx.x")
-        schedule.bind(inner, "threadIdx.x")
-    return tltoolkit.build(schedule, "sm_89")
+    return built("mirror")
 
 
 @pytest.mark.parametrize("rows", [0, 1, 333])
@@ -56,9 +44,8 @@ def test_arguments_that_do_not_fit_are_named(dynamic, arguments, message):
 
 
 def test_tensor_maps_clusters_and_dynamic_shared_memory():
-    (case,) = expand(["90"], ["130x201x4096"], path="wgmma")
     a, b = small(130, 4096, dtype="float16"), small(201, 4096, dtype="float16")
-    run = tltoolkit.build(generate(case.plan()), "sm_90").simulate(a, b, np.zeros((130, 201), np.float32))
+    run = built("gemm_float16").simulate(a, b, np.zeros((130, 201), np.float32))
     assert not run.findings
     np.testing.assert_array_equal(run.buffers[2], a.astype(np.float32) @ b.astype(np.float32).T)
 

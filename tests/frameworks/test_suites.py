@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 from emulating import emulate
-from support import ROOT, run_json
+from support import ROOT, python, run_json
 
 from tltoolkit.findings import Rule
 
@@ -33,6 +33,14 @@ def test_pytorch(triton, programs, tmp_path):
     done, _ = run_suite(tmp_path, programs / "pytorch_suite.py", triton)
     assert (done.code, done.report["refused"]) == (3, [])
     assert "no kernel was launched" in done.err
+
+
+def test_our_saved_kernels_with_pytorch_and_no_tvm(triton, tmp_path):
+    assert python(ROOT / "tests" / "host_functions.py", tmp_path / "saved").returncode == 0
+    suite = ROOT / "tests" / "gpu" / "test_calling_on_gpu.py"
+    environment = triton | {"TLTOOLKIT_TEST_KERNELS": str(tmp_path / "saved")}
+    done, _ = run_suite(tmp_path, suite, environment, "-k", "not (hardware or bfloat16 or float8)")
+    assert (done.code, set(done.statuses), done.report["findings"]) == (0, {"pass"}, []), done.err
 
 
 def test_triton(triton, programs, tmp_path):

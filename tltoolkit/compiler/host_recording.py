@@ -1,6 +1,7 @@
 """Record the host code that TVM generated for a function, for any shapes, as a `HostProgram`."""
 
 from collections import defaultdict
+from math import isfinite
 from typing import Any
 
 import tvm
@@ -20,17 +21,22 @@ _NO_EFFECT = ("__tvm_set_device",)
 def record_host(source: tvm.IRModule, host: tvm.IRModule) -> tuple[HostProgram, ...]:
     """One for each function that can be called. What cannot be recorded becomes a node that refuses to run."""
     functions = {name.name_hint: func for name, func in source.functions.items()}
-    programs = []
-    for name, packed in host.functions.items():
-        if name.name_hint in functions and packed.attrs and "calling_conv" in packed.attrs and len(packed.params) == 4:
-            parameters = tuple(map(_parameter, functions[name.name_hint].params))
-            recorder = _Recorder(packed)
-            body = recorder.node(packed.body)
-            blocks = tuple(
-                (kernel, seen.pop()) for kernel, seen in recorder.blocks.items() if len(seen) == 1 and None not in seen
-            )
-            programs.append(HostProgram(name.name_hint, parameters, body, blocks))
+    programs = [
+        record_function(name.name_hint, functions[name.name_hint], packed)
+        for name, packed in host.functions.items()
+        if name.name_hint in functions and packed.attrs and "calling_conv" in packed.attrs and len(packed.params) == 4
+    ]
     return tuple(sorted(programs, key=lambda each: each.name))
+
+
+def record_function(name: str, source: tirx.PrimFunc, packed: tirx.PrimFunc) -> HostProgram:
+    """`packed` is what the pipeline left of `source` on the CPU."""
+    recorder = _Recorder(packed)
+    body = recorder.node(packed.body)
+    blocks = tuple(
+        (kernel, seen.pop()) for kernel, seen in recorder.blocks.items() if len(seen) == 1 and None not in seen
+    )
+    return HostProgram(name, tuple(map(_parameter, source.params)), body, blocks)
 
 
 def _parameter(variable: Any) -> Parameter:
@@ -56,8 +62,15 @@ class _Recorder:
             return ("sequence",)
         if kind in _BINARY:
             return kind, self.node(node.a), self.node(node.b)
+        if kind == "IntImm" and _dtype(node).startswith("int"):
+            return "constant", node.value
         if kind in ("IntImm", "FloatImm"):
-            return "cast", ("constant", _dtype(node)), ("constant", node.value)
+            # JSON has no infinity, so that goes as text.
+            return (
+                "cast",
+                ("constant", _dtype(node)),
+                ("constant", node.value if isfinite(node.value) else str(node.value)),
+            )
         if op_name(node):
             return self._call(node)
         return self._expression(node, kind) or self._statement(node, kind) or _unknown(node)
@@ -143,12 +156,26 @@ class _Recorder:
 
     def _launch(self, kernel: str, tags: list[str], values: list[Any]) -> Node:
         """The sizes come last, one for each tag that is not a mere flag."""
-        tags = [each for each in tags if "Idx." in each or each.endswith("use_dyn_shared_memory")]
-        sizes = dict(zip(tags, values[len(values) - len(tags) :], strict=True))
+        flags = [each for each in tags if "Idx." not in each and not each.endswith("use_dyn_shared_memory")]
+        tags = [each for each in tags if each not in flags]
+        arguments = values[: len(values) - len(tags)]
+        sizes = dict(zip(tags, values[len(arguments) :], strict=True))
         extents = [sizes.get(f"threadIdx.{axis}", 1) for axis in "xyz"]
         is_fixed = all(isinstance(each, int | tirx.IntImm) for each in extents)
         self.blocks[kernel].add(tuple(map(int, extents)) if is_fixed else None)
-        return "launch", ("constant", kernel), ("constant", tuple(tags)), *map(self.node, values)
+        constants = [("constant", each) for each in (kernel, tuple(tags), tuple(flags))]
+        return "launch", *constants, *map(self._argument, arguments), *map(self.node, sizes.values())
+
+    def _argument(self, value: Any) -> Node:
+        """A kernel would get only the low bits of a size that has outgrown its type."""
+        if _dtype(value) not in ("int32", "int64"):
+            return self.node(value)
+        return (
+            "narrowed",
+            ("constant", _dtype(value)),
+            ("constant", f"the kernel's argument {one_line(value)}"),
+            self.node(value),
+        )
 
 
 def _unknown(node: Any) -> Node:

@@ -1,43 +1,85 @@
-"""Run a recorded host program, with the CPU executor as its GPU."""
+"""Run a recorded host program for given shapes and numbers, and list what it allocates and launches.
+
+Host code never reads a tensor, so this needs neither memory nor addresses. The result is carried out by
+`host_simulating.py` on the CPU executor and by `host_calling.py` on a GPU, and `host_code.py` writes it down.
+"""
 
 import operator
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from math import prod
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tltoolkit import ptx
 from tltoolkit.compiler.host_program import HostProgram, Node, Parameter
 from tltoolkit.errors import InputError, UndecidedError
-from tltoolkit.isa.archs import parse_arch
-from tltoolkit.isa.arrays import Array, numpy_dtype
-from tltoolkit.isa.descriptors import TENSOR_MAP_L2_PROMOTIONS, TENSOR_MAP_SWIZZLES, TENSOR_MAP_TYPES
-from tltoolkit.sim import tensor_maps
-from tltoolkit.sim.executor import Executor, choose_kernel
-from tltoolkit.sim.host_arrays import as_array, copy_arguments
-from tltoolkit.sim.launch import LaunchShape
-from tltoolkit.sim.memory import POISON, Memory
-from tltoolkit.sim.options import RunOptions
-from tltoolkit.sim.running import Simulation, UnfinishedError, in_sequence
+from tltoolkit.evidence.launch import Launch
+from tltoolkit.isa.arrays import numpy_dtype
+from tltoolkit.isa.descriptors import (
+    TENSOR_MAP_L2_PROMOTIONS,
+    TENSOR_MAP_SWIZZLES,
+    TENSOR_MAP_TYPES,
+    TiledMap,
+    tensor_map_type,
+)
 
 # How TVM's calling convention describes a value: the codes of its kinds, and the numbers of the fields.
 _INTEGER, _BOOLEAN, _FLOAT, _TENSOR = 1, 2, 3, 7
-_DATA, _SHAPE, _STRIDES, _RANK, _BYTE_OFFSET, _DEVICE, _DEVICE_KIND, _KIND, _VALUE, _ELEMENT = (
-    1,
-    2,
-    3,
-    4,
-    8,
-    9,
-    10,
-    13,
-    15,
-    17,
-)
+_DATA, _SHAPE, _STRIDES, _RANK = 1, 2, 3, 4
+_BYTE_OFFSET, _DEVICE, _DEVICE_KIND, _KIND, _VALUE, _ELEMENT = 8, 9, 10, 13, 15, 17
 _CUDA = 2
+
+# The tags of a launch, in TVM's spelling.
+_SHARED_BYTES = "tirx.use_dyn_shared_memory"
+_PROGRAMMATIC = "tirx.use_programtic_dependent_launch"
+_COOPERATIVE = "tirx.use_cooperative_launch"
+
+
+class TensorLayout(NamedTuple):
+    """All that host code sees of a tensor."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None = None
+    """In elements. None for a dense row-major tensor."""
+
+
+@dataclass(frozen=True)
+class Pointer:
+    buffer: int
+    """The position of a parameter. The workspaces count on from the last of those."""
+    offset_bytes: int = 0
+
+    def __add__(self, offset_bytes: int) -> "Pointer":
+        return Pointer(self.buffer, self.offset_bytes + offset_bytes)
+
+
+class MapArgument(NamedTuple):
+    data: Pointer
+    tiled: TiledMap
+
+
+class Workspace(NamedTuple):
+    name: str
+    size_bytes: int
+
+
+class Step(NamedTuple):
+    launch: Launch
+    """Its kernel, sizes and flags. The arguments are in `values` instead."""
+    values: tuple[Any, ...]
+    """Each is a Pointer, a MapArgument or a number."""
+    other_flags: frozenset[str]
+    """Those of TVM's flags for which `Launch` has no field."""
+
+
+@dataclass
+class HostRun:
+    workspaces: list[Workspace] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
 
 
 def _towards_zero(a: Any, b: Any) -> Any:
@@ -49,10 +91,16 @@ def _cast(dtype: str, value: Any) -> Any:
     if dtype == "bool":
         return bool(value)
     if not dtype.startswith(("int", "uint")):
-        return numpy_dtype(dtype).type(value)
+        return numpy_dtype(dtype).type(float(value) if isinstance(value, str) else value)
     bits = int(dtype.lstrip("uint"))
     least = 0 if dtype.startswith("u") else -(1 << bits - 1)
     return (int(value) - least) % (1 << bits) + least
+
+
+def _narrowed(dtype: str, name: str, value: int) -> int:
+    if _cast(dtype, value) != value:
+        raise InputError(f"with these arguments {name} is {value}, which its type {dtype} cannot hold")
+    return value
 
 
 def _require(holds: bool, message: str) -> None:
@@ -61,7 +109,25 @@ def _require(holds: bool, message: str) -> None:
 
 
 def _refuse(text: str) -> None:
-    raise UndecidedError(f"the function's host code does something that the CPU run cannot follow: {text}")
+    raise UndecidedError(f"the function's host code does something that tltoolkit cannot follow: {text}")
+
+
+def _encode_tiled(options: Sequence[Any], data: Pointer, *numbers: int) -> MapArgument:
+    dtype, rank, interleave, swizzle, promotion, fill, forced_type = options
+    if forced_type >= len(TENSOR_MAP_TYPES) or swizzle >= len(TENSOR_MAP_SWIZZLES):
+        _refuse("a tensor map with a packed type, or with a swizzle of atoms")
+    tiled = TiledMap(
+        dtype=tensor_map_type(dtype, numpy_dtype(dtype).itemsize) if forced_type < 0 else TENSOR_MAP_TYPES[forced_type],
+        dims=numbers[:rank],
+        strides=numbers[rank : 2 * rank - 1],
+        box=numbers[2 * rank - 1 : 3 * rank - 1],
+        element_strides=numbers[3 * rank - 1 :],
+        interleave=16 * interleave,
+        swizzle=TENSOR_MAP_SWIZZLES[swizzle],
+        l2_promotion=TENSOR_MAP_L2_PROMOTIONS[promotion],
+        nan_fill=bool(fill),
+    )
+    return MapArgument(data, tiled)
 
 
 _PURE: dict[str, Callable[..., Any]] = {
@@ -81,136 +147,109 @@ _PURE: dict[str, Callable[..., Any]] = {
     "tvm_struct_get": lambda struct, index, field: struct[index] if field == _ELEMENT else struct[index][field],
     "sequence": lambda *values: values[-1] if values else None,
     "cast": _cast,
+    "narrowed": _narrowed,
+    "encode_tiled": _encode_tiled,
     "require": _require,
     "unknown": _refuse,
 }
 
 
-class _Ended(Exception):
-    """The function has returned, or a launch has stopped at a fault."""
+class _Returned(Exception):
+    pass
 
 
-class _Host:
-    def __init__(self, text: str, target: str, options: RunOptions) -> None:
-        self.module, self.options = ptx.parse(text), options
-        self.executor = Executor(parse_arch(target), Memory(is_private=True))
-        self.variables: dict[str, Any] = {}
-        self.runs: list[Simulation] = []
+class _Interpreter:
+    def __init__(self, arguments: Sequence[object]) -> None:
+        self.run = HostRun()
+        self._variables: dict[str, Any] = {"arguments": arguments, "count": len(arguments)}
+        self._operations: dict[str, Callable[..., Any]] = {**_PURE, "allocate": self._allocate, "launch": self._launch}
 
     def value(self, node: Node) -> Any:
-        match node:
-            case "constant", value:
-                return value
-            case "variable", name:
-                return self.variables[name] if name in self.variables else _refuse(f"it uses {name.partition('#')[0]}")
-            case "bind", name, value:
-                self.variables[name] = self.value(value)
-            case "if_then_else", condition, *arms:
-                return self.value(arms[not self.value(condition)])
-            case "And", a, b:
-                return self.value(a) and self.value(b)
-            case "Or", a, b:
-                return self.value(a) or self.value(b)
-            case "for", name, start, extent, step, body:
+        match node[0]:
+            case "constant":
+                return node[1]
+            case "variable":
+                name = node[1]
+                return (
+                    self._variables[name] if name in self._variables else _refuse(f"it uses {name.partition('#')[0]}")
+                )
+            case "bind":
+                self._variables[node[1]] = self.value(node[2])
+            case "if_then_else":
+                return self.value(node[2] if self.value(node[1]) else node[3])
+            case "And":
+                return self.value(node[1]) and self.value(node[2])
+            case "Or":
+                return self.value(node[1]) or self.value(node[2])
+            case "for":
+                name, start, extent, step, body = node[1:]
                 first = self.value(start)
                 for index in range(first, first + self.value(extent), self.value(step)):
-                    self.variables[name] = index
+                    self._variables[name] = index
                     self.value(body)
-            case ("return",):
-                raise _Ended
-            case name, *operands:
-                return (_PURE.get(name) or getattr(self, name))(*map(self.value, operands))
+            case "return":
+                raise _Returned
+            case name if name in self._operations:
+                return self._operations[name](*map(self.value, node[1:]))
+            case name:
+                _refuse(name)
         return None
 
-    def allocate(self, name: str, *factors: int) -> int:
-        workspace = self.executor.memory.allocate(name, max(prod(factors), 0))
-        workspace[:] = POISON
-        self.executor.memory.mark_unset(workspace)
-        return self.executor.memory.address_of(workspace)
+    def _allocate(self, name: str, *factors: int) -> Pointer:
+        self.run.workspaces.append(Workspace(name, max(prod(factors), 0)))
+        return Pointer(self._variables["count"] + len(self.run.workspaces) - 1)
 
-    def encode_tiled(self, options: Sequence[Any], address: int, *numbers: int) -> bytes:
-        dtype, rank, interleave, swizzle, promotion, fill, forced_type = options
-        return tensor_maps.encode_tiled(
-            numbers[2 * rank - 1 : 3 * rank - 1],
-            dtype=tensor_maps.element_type(numpy_dtype(dtype)) if forced_type < 0 else TENSOR_MAP_TYPES[forced_type],
-            address=address,
-            dims=numbers[:rank],
-            strides=numbers[rank : 2 * rank - 1],
-            element_strides=numbers[3 * rank - 1 :],
-            interleave=16 * interleave,
-            swizzle=TENSOR_MAP_SWIZZLES[swizzle],
-            l2_promotion=TENSOR_MAP_L2_PROMOTIONS[promotion],
-            nan_fill=bool(fill),
-        )
-
-    def launch(self, name: str, tags: Sequence[str], *values: Any) -> None:
-        arguments, kernel = values[: len(values) - len(tags)], choose_kernel([self.module], name)[1]
+    def _launch(self, kernel: str, tags: Sequence[str], flags: Sequence[str], *values: Any) -> None:
+        arguments = values[: len(values) - len(tags)]
         sizes = dict(zip(tags, values[len(arguments) :], strict=True))
         # Like TVM's runtime, it launches one block where a dynamic shape asks for none.
         grid, block, cluster = (
-            [sizes.get(f"{tag}.{axis}") or 1 for axis in "xyz"] for tag in ("blockIdx", "threadIdx", "clusterCtaIdx")
+            tuple(sizes.get(f"{tag}.{axis}") or 1 for axis in "xyz")
+            for tag in ("blockIdx", "threadIdx", "clusterCtaIdx")
         )
-        shape = LaunchShape.of(kernel, grid, block, cluster, sizes.get("tirx.use_dyn_shared_memory", 0))
-        try:
-            self.runs.append(self.executor.launch(self.module, kernel, arguments, shape, self.options))
-        except UnfinishedError as error:
-            raise UnfinishedError(str(error), [*in_sequence(self.runs, {}).findings, *error.findings]) from None
-        if not self.runs[-1].finished:
-            raise _Ended
+        modes = _PROGRAMMATIC in flags, _COOPERATIVE in flags
+        launch = Launch(kernel, grid, block, cluster, sizes.get(_SHARED_BYTES, 0), (), (), *modes)
+        self.run.steps.append(Step(launch, arguments, frozenset(flags) - {_PROGRAMMATIC, _COOPERATIVE}))
 
 
-def run_host_program(
-    program: HostProgram, text: str, target: str, arguments: Sequence[object], options: RunOptions
-) -> Simulation:
-    """`text` is the PTX of its kernels. Arrays are copied, as `simulate` does it."""
+def require_count(program: HostProgram, arguments: Sequence[object]) -> None:
     if len(arguments) != len(program.parameters):
         names = ", ".join(each.name for each in program.parameters)
         raise InputError(f"{program.name} takes {len(program.parameters)} arguments ({names}), not {len(arguments)}")
-    host = _Host(text, target, options)
-    shapes = {
-        at: _shape(each, program.parameters[at])
-        for at, each in enumerate(arguments)
-        if program.parameters[at].is_buffer
-    }
-    given = [
-        np.atleast_1d(each) if isinstance(each, np.ndarray) and at in shapes else each
-        for at, each in enumerate(arguments)
-    ]
-    copies: list[Any] = copy_arguments(host.executor.memory, given)
-    buffers = {at: copies[at].reshape(shape) for at, shape in shapes.items()}
-    host.variables["count"] = len(arguments)
-    host.variables["arguments"] = [
-        _tensor(buffers[at], host.executor.memory) if at in buffers else _scalar(arguments[at], each)
-        for at, each in enumerate(program.parameters)
-    ]
+
+
+def run_host_program(program: HostProgram, arguments: Sequence[Any]) -> HostRun:
+    """`arguments` has a TensorLayout for each buffer, and a number for each other parameter."""
+    interpreter = _Interpreter(
+        [
+            _tensor(argument, parameter, at) if parameter.is_buffer else _scalar(argument, parameter)
+            for at, (argument, parameter) in enumerate(zip(arguments, program.parameters, strict=True))
+        ]
+    )
     try:
-        host.value(program.body)
-    except _Ended:
+        interpreter.value(program.body)
+    except _Returned:
         pass
     except ZeroDivisionError:
         raise InputError(f"with these arguments, the host code of {program.name} divides by zero") from None
-    return in_sequence(host.runs, buffers)
+    except InputError as error:
+        raise InputError(f"{error}{_what_was_given(str(error), program, arguments)}") from None
+    return interpreter.run
 
 
-def _shape(argument: Any, parameter: Parameter) -> tuple[int, ...]:
-    array = as_array(np.atleast_1d(argument) if isinstance(argument, np.ndarray) else argument, parameter.name)
-    if array is None:
-        raise InputError(
-            f"{parameter.name} is a buffer of {parameter.dtype}, and was given a {type(argument).__name__}"
-        )
-    if re.search(r"(?:int|float)[1-7](?!\d)", parameter.dtype):
-        raise InputError(
-            f"{parameter.name} is a buffer of {parameter.dtype}, which TVM packs into fewer than 8 bits and NumPy does "
-            "not; give its packed bytes and the launch to tltoolkit.simulate"
-        )
-    if array.dtype.name != parameter.dtype:
-        raise InputError(f"{parameter.name} is a buffer of {parameter.dtype}, and was given one of {array.dtype.name}")
-    return tuple(argument.shape)
+def _what_was_given(message: str, program: HostProgram, arguments: Sequence[Any]) -> str:
+    """TVM's messages say only what it expected."""
+    number = re.search(r"on argument #(\d+)", message)
+    if not number or not isinstance(given := arguments[int(number[1])], TensorLayout):
+        return ""
+    strides = f" and strides {given.strides}" if given.strides else ""
+    return f"; {program.parameters[int(number[1])].name} has shape {given.shape}{strides}"
 
 
-def _tensor(array: Array, memory: Memory) -> dict[int, Any]:
-    strides = None if array.flags.c_contiguous else [each // array.itemsize for each in array.strides]
-    fields = {_DATA: memory.address_of(array), _SHAPE: array.shape, _STRIDES: strides, _RANK: array.ndim}
+def _tensor(layout: TensorLayout, parameter: Parameter, position: int) -> dict[int, Any]:
+    if layout.dtype != parameter.dtype:
+        raise InputError(f"{parameter.name} is a buffer of {parameter.dtype}, and was given one of {layout.dtype}")
+    fields = {_DATA: Pointer(position), _SHAPE: layout.shape, _STRIDES: layout.strides, _RANK: len(layout.shape)}
     return {_KIND: _TENSOR, _VALUE: [fields | {_BYTE_OFFSET: 0, _DEVICE: 0, _DEVICE_KIND: _CUDA}]}
 
 

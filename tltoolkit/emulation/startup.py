@@ -19,6 +19,7 @@ _SERVED = {
     "triton": "frameworks.triton",
     "tilelang": "frameworks.tilelang",
     "tvm": "frameworks.tvm",
+    "tltoolkit.compiler.host_calling": "frameworks.own_kernels",
 }
 _NOT_SERVED = ("cupy", "jax", "numba.cuda", "pycuda", "warp")
 

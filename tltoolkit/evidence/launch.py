@@ -45,19 +45,22 @@ class Launch:
     """Dynamic shared memory."""
     arguments: tuple[Argument, ...]
     tensor_maps: tuple[TensorMapSpec, ...]
+    programmatic_dependent: bool = False
+    """It may start before the launch ahead of it has ended, and waits for that itself, with `griddepcontrol.wait`."""
+    cooperative: bool = False
+    """All its blocks run at once, so that they can wait for each other."""
 
 
 @dataclass(frozen=True)
 class LaunchPlan:
     buffers: tuple[Matrix, ...]
-    """A, B and C."""
+    """A, B, any further inputs, and C."""
     workspaces: tuple[Matrix, ...]
     """Scratch buffers, which the host zeroes once."""
     launches: tuple[Launch, ...]
 
     def to_json(self) -> dict[str, Any]:
-        plain = asdict(self, dict_factory=lambda items: {key: value for key, value in items if value is not None})
-        return {"schema": SCHEMA, **plain}
+        return {"schema": SCHEMA, **asdict(self, dict_factory=_without_unset)}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "LaunchPlan":
@@ -70,6 +73,10 @@ class LaunchPlan:
             tuple(Matrix(**_frozen(each)) for each in data[key]) for key in ("buffers", "workspaces")
         )
         return cls(buffers, workspaces, tuple(map(launch, data["launches"])))
+
+
+def _without_unset(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {key: value for key, value in items if value is not None and value is not False}
 
 
 def _frozen(fields: dict[str, Any]) -> dict[str, Any]:

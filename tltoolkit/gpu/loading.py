@@ -1,8 +1,8 @@
 """A result folder's kernels, loaded on the card with buffers of their own."""
 
-import ctypes
+import copy
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import cupy
 import numpy as np
@@ -10,10 +10,10 @@ import numpy as np
 from tltoolkit.errors import UndecidedError
 from tltoolkit.evidence.folder import CUBIN, PTX, ResultFolder
 from tltoolkit.evidence.launch import Argument, Launch, LaunchPlan, Matrix
-from tltoolkit.gpu import device
-from tltoolkit.gpu.driver import PreparedLaunch, encode_tensor_map
+from tltoolkit.gpu import device, driver
 from tltoolkit.isa.archs import loadable_as, parse_target
 from tltoolkit.isa.arrays import Array, numpy_dtype
+from tltoolkit.isa.descriptors import TiledMap, tensor_map_type
 
 _POISON = 0xFF
 """In every byte this is a NaN of each float type."""
@@ -27,7 +27,10 @@ class Buffer:
     def __init__(self, matrix: Matrix) -> None:
         self.matrix, self.dtype = matrix, numpy_dtype(matrix.dtype)
         self.size_bytes = prod(matrix.shape) * self.dtype.itemsize
-        self._memory = cupy.cuda.MemoryPointer(cupy.cuda.Memory(self.size_bytes), 0)
+        try:
+            self._memory = cupy.cuda.MemoryPointer(cupy.cuda.Memory(self.size_bytes), 0)
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            raise UndecidedError(f"the matrices do not fit on this card: {error}") from None
         self.pointer = int(self._memory.ptr)
 
     def upload(self, values: Array) -> None:
@@ -38,6 +41,9 @@ class Buffer:
         values = np.empty(self.matrix.shape, self.dtype)
         self._memory.copy_to_host(values.ctypes.data, self.size_bytes)
         return values
+
+    def copy_from(self, other: "Buffer") -> None:
+        self._memory.copy_from_device_async(other._memory, self.size_bytes)
 
     def fill(self, byte: int) -> None:
         self._memory.memset_async(byte, self.size_bytes)
@@ -50,31 +56,46 @@ class LoadedPlan:
     """A cubin or PTX on the card, with a buffer for each matrix of its launch plan."""
 
     def __init__(self, image: bytes, plan: LaunchPlan) -> None:
-        self._module = cupy.cuda.Module()
+        self._plan, self._module = plan, cupy.cuda.Module()
         self._module.load(image + b"\0")
-        try:
-            self._buffers = {matrix.name: Buffer(matrix) for matrix in plan.buffers + plan.workspaces}
-        except cupy.cuda.runtime.CUDARuntimeError as error:
-            raise UndecidedError(f"the matrices do not fit on this card: {error}") from None
-        *self.inputs, self.output = (self._buffers[matrix.name] for matrix in plan.buffers)
-        for workspace in plan.workspaces:
-            self._buffers[workspace.name].fill(0)
-        self._launches = [self._prepare(launch) for launch in plan.launches]
+        self._functions = {each.kernel: self._module.get_function(each.kernel).ptr for each in plan.launches}
+        for launch in sorted(plan.launches, key=lambda each: each.shared_bytes):
+            driver.allow(self._functions[launch.kernel], launch.shared_bytes, launch.cluster)
+        self._workspaces = [Buffer(matrix) for matrix in plan.workspaces]
+        for workspace in self._workspaces:
+            workspace.fill(0)
+        self._allocate()
 
-    def _prepare(self, launch: Launch) -> PreparedLaunch:
+    def _allocate(self) -> None:
+        *self.inputs, self.output = map(Buffer, self._plan.buffers)
+        self._buffers = {each.matrix.name: each for each in (*self.inputs, self.output, *self._workspaces)}
+        self._launches = [self._prepare(launch) for launch in self._plan.launches]
+
+    def _prepare(self, launch: Launch) -> driver.PreparedLaunch:
         def value(argument: Argument) -> Any:
             if argument.tensor_map is None:
-                return ctypes.c_void_p(self._buffers[str(argument.buffer)].pointer)
+                return driver.word(self._buffers[str(argument.buffer)].pointer)
             spec = launch.tensor_maps[argument.tensor_map]
             buffer = self._buffers[spec.buffer]
-            return encode_tensor_map(spec, buffer.pointer, buffer.dtype.itemsize)
+            dtype, steps = tensor_map_type(buffer.dtype.name, buffer.dtype.itemsize), (1,) * len(spec.dims)
+            modes = 0, spec.swizzle_bytes, spec.l2_promotion_bytes
+            tiled = TiledMap(dtype, spec.dims, spec.stride_bytes, spec.box, steps, *modes)
+            return driver.encode_tiled(tiled, buffer.pointer)
 
-        function = self._module.get_function(launch.kernel).ptr
-        return PreparedLaunch(function, launch, [value(argument) for argument in launch.arguments])
+        return driver.PreparedLaunch(self._functions[launch.kernel], launch, list(map(value, launch.arguments)))
+
+    def duplicate(self) -> Self:
+        """The same kernels and workspaces, with copies of the inputs and an output of its own."""
+        other = copy.copy(self)
+        other._allocate()
+        for new, old in zip(other.inputs, self.inputs, strict=True):
+            new.copy_from(old)
+        return other
 
     def enqueue(self) -> None:
+        """On CuPy's current stream."""
         for launch in self._launches:
-            launch()
+            launch(cupy.cuda.get_current_stream().ptr)
 
     def run(self, *inputs: Array) -> Array:
         """Run once into a poisoned output, so that an element that is never written shows."""

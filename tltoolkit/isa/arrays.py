@@ -10,6 +10,8 @@ Array = NDArray[Any]
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """The type of NumPy's, or of ml_dtypes, with this name."""
+    if hasattr(np, name):
+        return np.dtype(name)
     import ml_dtypes  # here, because under `emulate` the executor runs where there is only NumPy
 
     return np.dtype(getattr(ml_dtypes, name, name))

@@ -20,6 +20,35 @@ TENSOR_MAP_TYPES = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64"
 """In the order of the driver's CUtensorMapDataType, which is not that of `tensormap.replace`."""
 TENSOR_MAP_L2_PROMOTIONS = (0, 64, 128, 256)
 """How many bytes a miss brings into L2, in the order of the driver's CUtensorMapL2promotion."""
+_TENSOR_MAP_TYPE_OF = {
+    "int32": "s32",
+    "int64": "s64",
+    "float16": "f16",
+    "float32": "f32",
+    "float64": "f64",
+    "bfloat16": "bf16",
+}
+
+
+class TiledMap(NamedTuple):
+    """The arguments of cuTensorMapEncodeTiled but the address, innermost dimension first."""
+
+    dtype: str
+    """One of `TENSOR_MAP_TYPES`."""
+    dims: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In bytes, like `interleave`, `swizzle` and `l2_promotion`. The innermost dimension has none."""
+    box: tuple[int, ...]
+    element_strides: tuple[int, ...]
+    interleave: int = 0
+    swizzle: int = 0
+    l2_promotion: int = 0
+    nan_fill: bool = False
+
+
+def tensor_map_type(numpy_name: str, element_bytes: int) -> str:
+    """A type that TMA does not know moves as unsigned integers of its width."""
+    return _TENSOR_MAP_TYPE_OF.get(numpy_name, f"u{8 * element_bytes}")
 
 
 def descriptor_layout_bits(leading_bytes: int, stride_bytes: int, swizzle_bytes: int) -> int:

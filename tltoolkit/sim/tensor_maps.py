@@ -9,7 +9,7 @@ import numpy as np
 
 from tltoolkit.errors import InputError
 from tltoolkit.isa.arrays import Array
-from tltoolkit.isa.descriptors import TENSOR_MAP_L2_PROMOTIONS, TENSOR_MAP_SWIZZLES, TMA_PITCH_BYTES
+from tltoolkit.isa.descriptors import TENSOR_MAP_L2_PROMOTIONS, TENSOR_MAP_SWIZZLES, TMA_PITCH_BYTES, tensor_map_type
 from tltoolkit.ptx.layout import type_bits
 from tltoolkit.sim.launch import TensorMap
 from tltoolkit.sim.types import is_float
@@ -37,14 +37,6 @@ LAYOUT = np.dtype({"names": list(_FIELDS), "formats": list(_FIELDS.values()), "i
 
 ELEMENT_TYPES = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32.ftz", "f64", "bf16", "tf32", "tf32.ftz")
 """In the order of their codes."""
-_NUMPY_TYPES = {
-    "int32": "s32",
-    "int64": "s64",
-    "float16": "f16",
-    "float32": "f32",
-    "float64": "f64",
-    "bfloat16": "bf16",
-}
 
 
 class EncodedMap(bytes):
@@ -52,8 +44,7 @@ class EncodedMap(bytes):
 
 
 def element_type(dtype: np.dtype[Any]) -> str:
-    """A type that TMA does not know moves as unsigned integers of its width."""
-    return _NUMPY_TYPES.get(dtype.name, f"u{8 * dtype.itemsize}")
+    return tensor_map_type(dtype.name, dtype.itemsize)
 
 
 def encode_tiled(box: Sequence[int], **common: Any) -> EncodedMap:

@@ -46,6 +46,10 @@ def remember(binary: bytes, ptx: str, cuda: str, shared: Mapping[str, Mapping[st
     write_atomically(path.with_suffix(".json"), json.dumps({"parameters": parameters, "shared": shared}))
 
 
+def remember_tvm(binary: bytes, ptx: str, cuda: str) -> None:
+    remember(binary, ptx, re.sub(r"_ptr\b", "", cuda), {})  # TVM appends that to a buffer's name
+
+
 def _parameter(declaration: str) -> tuple[str, int]:
     words = re.findall(r"\w+", declaration) or [""]
     sizes = [size for size, pattern in _BYTES_OF_TYPES.items() for word in words[:-1] if re.fullmatch(pattern, word)]

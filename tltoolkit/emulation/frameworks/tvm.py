@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import re
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -91,7 +90,7 @@ def _compile(tvm: Any, nvcc: Any, code: str) -> bytearray:
     else:
         ptx = nvrtc.compile_cuda(prepare_for_nvrtc(code), arch)
         binary = ptxas.assemble(ptx, arch).cubin
-    modules.remember(binary, ptx, re.sub(r"_ptr\b", "", code), {})  # TVM appends that to a buffer's name
+    modules.remember_tvm(binary, ptx, code)
     return bytearray(binary)
 
 
