@@ -128,7 +128,8 @@ def run(folder: Path, record_file: Path) -> bool:
     records, entries = run_on_gpu(JobKind.BENCH, folders), list[dict[str, Any]]()
     for rung, result, record in zip(ladder, folders, records, strict=True):
         print(record["status"], rung.plan.gemm.shape, rung.title, record["reason"])
-        measured = {key: record.get(key) for key in ("ptx_sha256", "status", "ratio", "microseconds", "tflops")}
+        keys = "ptx_sha256", "status", "ratio", "microseconds", "tflops", "method"
+        measured = {key: record.get(key) for key in keys}
         entries.append({**describe(rung), **measured, "ptx": telling_lines(result)})
     if passed := all(record["status"] == "pass" for record in records):
         gpu_common.write_lines(record_file, records[0]["card"], entries, f"cuBLAS {records[0]['cublas']}")

@@ -5,6 +5,7 @@ python scripts/gpu_suite.py run DIR RECORD      on the GPU host; needs CuPy and 
 """
 
 from functools import partial
+from math import prod
 from pathlib import Path
 from statistics import median
 
@@ -35,16 +36,23 @@ def build(folder: Path) -> bool:
 
 def run(_folder: Path, record_file: Path) -> bool:
     """A slow baseline would flatter every ratio, so time it beside `torch.matmul`, in the same way."""
+    import cupy
     import torch
 
-    from tltoolkit.gpu import benchmark, cublas, device
+    from tltoolkit.gpu import benchmark, device
+
+    def matmul(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> None:
+        with torch.cuda.stream(torch.cuda.ExternalStream(cupy.cuda.get_current_stream().ptr)):
+            torch.matmul(a, b.T, out=c)
 
     entries = []
     for gemm in (case.gemm for case in suite()):
         dtype = getattr(torch, gemm.dtype.storage)
-        a, b, c = (torch.randn(each, dtype=dtype, device="cuda") for each in (gemm.a_shape, gemm.b_shape, gemm.c_shape))
-        baseline = cublas.CublasGemm(gemm, a.data_ptr(), b.data_ptr(), c.data_ptr())
-        ours, theirs = benchmark.time_interleaved([baseline.enqueue, partial(torch.matmul, a, b.T, out=c)])
+        shapes = gemm.a_shape, gemm.b_shape, gemm.c_shape
+        count = benchmark.buffer_sets(sum(map(prod, shapes)) * dtype.itemsize)
+        sets = [[torch.randn(shape, dtype=dtype, device="cuda") for shape in shapes] for _ in range(count)]
+        baseline = benchmark.fastest_cublas(gemm, [[tensor.data_ptr() for tensor in each] for each in sets])
+        ours, theirs = benchmark.time_interleaved([baseline, [partial(matmul, *each) for each in sets]])
         ratio = median(other / mine for mine, other in zip(ours, theirs, strict=True))
         entries.append({"shape": str(gemm.shape), "dtype": str(gemm.dtype), "ratio": round(ratio, 4)})
     print(*entries, sep="\n")
