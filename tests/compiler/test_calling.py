@@ -176,6 +176,13 @@ def test_an_argument_that_does_not_fit_is_named(gpu, arguments, message):
     assert len(gpu.launches) == 2
 
 
+def test_tensors_of_two_libraries_are_refused(gpu, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", torch := ModuleType("torch"))
+    torch.Tensor = type("Tensor", (), {})
+    with pytest.raises(tltoolkit.InputError, match="x and y are tensors of different libraries"):
+        fresh("branches")(Tensor(5, 32), 1, torch.Tensor())
+
+
 def test_a_size_that_outgrows_its_type_is_refused(gpu):
     x = Tensor(1, 6, dtype="float32")
     x.shape = (2**30, 6)

@@ -12,6 +12,7 @@ class GpuCode:
     """It stays loaded until the process ends, because a CUDA graph may outlive the object that launched into it."""
 
     def __init__(self, target: str, cuda: str, ptx: str, cubin: bytes) -> None:
+        """`cuda` is not loaded. Under `emulate` it gives findings their names."""
         self.target, self.cuda, self.ptx, self.cubin = target, cuda, ptx, cubin
         self._modules: dict[int, int] = {}
         self._shared_bytes: dict[tuple[int, str], int] = {}
