@@ -88,6 +88,7 @@ nav:
       - stages/tensorize_wmma.md
       - stages/tensorize_mma.md
       - stages/tensorize_wgmma.md
+      - stages/tensorize_matmuls.md
       - stages/alloc_var.md
       - stages/widen_lane_variables.md
       - stages/decouple_type_cast.md

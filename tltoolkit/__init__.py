@@ -11,6 +11,7 @@ from tltoolkit.errors import CompileError, InputError, ToolkitError, UndecidedEr
 if TYPE_CHECKING:
     from tltoolkit.compiler.build import build
     from tltoolkit.compiler.kernel import Kernel
+    from tltoolkit.compiler.models import compile
     from tltoolkit.compiler.saving import load
     from tltoolkit.compiler.tensorize import tensorize
     from tltoolkit.findings import Finding
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from tltoolkit.stages.inject_fence_proxy import InjectFenceProxy
     from tltoolkit.stages.inject_warp_sync import InjectWarpSync
     from tltoolkit.stages.pipeline import pipeline
+    from tltoolkit.stages.tensorize_matmuls import TensorizeMatmuls
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,10 +37,12 @@ __all__ = [
     "Kernel",
     "Simulation",
     "TensorMap",
+    "TensorizeMatmuls",
     "ToolkitError",
     "UndecidedError",
     "alloc_var",
     "build",
+    "compile",
     "load",
     "pipeline",
     "simulate",
@@ -59,6 +63,8 @@ _HOMES = {
     "build": "compiler.build",
     "load": "compiler.saving",
     "pipeline": "stages.pipeline",
+    "compile": "compiler.models",
+    "TensorizeMatmuls": "stages.tensorize_matmuls",
     "tensorize": "compiler.tensorize",
 }
 

@@ -7,12 +7,13 @@ from tvm import relax, s_tir, tirx
 from tvm_support import run_on_cpu, script
 
 import tltoolkit
-from tltoolkit.compiler import declarations
 from tltoolkit.compiler.build import as_module, lower
 from tltoolkit.compiler.host_code import read_launch_plan
-from tltoolkit.compiler.matching import match_matmul
 from tltoolkit.gemm import Gemm
+from tltoolkit.isa.dtypes import F32
 from tltoolkit.kernels.matmul import plain_matmul
+from tltoolkit.tir import declarations
+from tltoolkit.tir.matching import match_matmul
 
 PRODUCT = 'T.cast(A[i, k], "float32") * T.cast(B[k, j], "float32")'
 LOOPS = """
@@ -88,6 +89,7 @@ def test_a_column_major_operand_gives_what_llvm_gives(names):
 
 HARMLESS = {
     "row-major in other digits": lambda: loops(A=layout("(2, 2, 6):(12, 6, 1)"), B="layout=None"),
+    "a scalar parameter": lambda: loops(LOOPS.replace("f(A", "f(n: T.int32, A")),
     "dense strides": lambda: loops(A="strides=(6, 1)"),
     "an offset of zero": lambda: loops(A="elem_offset=0, offset_factor=8"),
     "a padded sum": lambda: loops(S=layout("(4, 5):(1, 8)") + ', scope="local"'),
@@ -109,7 +111,7 @@ HARMLESS = {
 
 @pytest.mark.parametrize("name", HARMLESS)
 def test_what_changes_no_value_is_accepted(name):
-    assert match_matmul(HARMLESS[name]()).gemm == match_matmul(loops()).gemm
+    assert match_matmul(HARMLESS[name]()).gemm(F32) == match_matmul(loops()).gemm(F32)
 
 
 def with_axis_kind(kind):
@@ -157,8 +159,7 @@ REFUSED = {
     "bound to the target llvm": lambda: loops(attributes='{"target": T.target("llvm")}'),
     "a GPU with no wgmma": lambda: loops(attributes='{"target": T.target({"kind": "cuda", "arch": "sm_80"})}'),
     "return type": lambda: loops(LOOPS.replace("{C})):", "{C})) -> T.int32:")),
-    "its parameters must be": lambda: loops(LOOPS.replace("f(A", "f(n: T.int32, A")),
-    "also a factor": lambda: script(IN_PLACE),
+    "writes A and C": lambda: script(IN_PLACE),
 }
 IN_PLACE = """
 @T.prim_func

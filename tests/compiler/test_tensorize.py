@@ -6,8 +6,9 @@ from tvm_support import run_on_cpu, script
 
 import tltoolkit
 from tltoolkit import ptx
-from tltoolkit.compiler.matching import match_matmul
-from tltoolkit.kernels.matmul import plain_matmul
+from tltoolkit.compiler.tensorize import variants_for
+from tltoolkit.isa.dtypes import F32
+from tltoolkit.tir.matching import match_matmul
 
 TEMPLATE = """
 @T.prim_func(s_tir=True)
@@ -66,9 +67,14 @@ def test_any_names_and_orders(arch, path, pattern):
     ],
 )
 def test_what_is_recognised(changes, spec):
-    found = match_matmul(matmul(**changes))
-    assert (found.gemm.shape, found.gemm.dtype.name, found.gemm.acc.name, found.gemm.layout) == ((24, 40, 56), *spec)
-    assert [each.name for each in found.operands] == ["x", "w", "out"]
+    (found,) = variants_for(matmul(**changes), "80")
+    gemm = found.plan.gemm
+    assert (gemm.shape, gemm.dtype.name, gemm.acc.name, gemm.layout) == ((24, 40, 56), *spec)
+    assert (found.matmul.a.source.name, found.matmul.b.source.name, found.matmul.result.buffer.name) == (
+        "x",
+        "w",
+        "out",
+    )
 
 
 def test_a_separate_zeroing_and_a_final_cast():
@@ -83,7 +89,7 @@ def test_a_separate_zeroing_and_a_final_cast():
         for i, j in T.grid(8, 8):
             C[i, j] = T.cast(S[i, j], "bfloat16")
     """
-    assert match_matmul(script(source.format(zeroed="i, j"))).gemm.out.name == "bf16"
+    assert match_matmul(script(source.format(zeroed="i, j"))).gemm(F32).out.name == "bf16"
     with pytest.raises(tltoolkit.InputError, match="zero once before"):
         match_matmul(script(source.format(zeroed="j, i")))
 
@@ -91,12 +97,13 @@ def test_a_separate_zeroing_and_a_final_cast():
 @pytest.mark.parametrize(
     ("changes", "arch", "words"),
     [
-        ({"init": 1}, "80", "set to zero"),
         ({"update": 'T.max(out[r, c], T.cast(x[r, d] * w[d, c], "float32"))'}, "80", r"T.max.* is not of the form"),
-        ({"update": 'out[r, c] + T.cast(x[r, 55 - d], "float32") * T.cast(w[d, c], "float32")'}, "80", "not indexed"),
         ({"update": 'out[r, c] + T.cast(x[r, d] * w[d, c], "float32")'}, "80", "computes in float16"),
-        ({"x": (24, 64)}, "80", "cover it exactly"),
-        ({"dtype": "float64"}, "80", "no kernel that multiplies float64"),
+        (
+            {"dtype": "float64", "out": "float64", "update": "out[r, c] + x[r, d] * w[d, c]"},
+            "80",
+            "no kernel that multiplies float64",
+        ),
         ({"dtype": "bfloat16"}, "75", "needs sm_80"),
     ],
 )
@@ -153,6 +160,9 @@ PLAIN = {
     "cast stages": lambda: computed(lambda a, b: topi.matmul(widened(a), widened(b)), (4, 6), (6, 5)),
     "transpose stage": lambda: computed(lambda a, b: topi.matmul(a, topi.transpose(b)), (6, 6), (6, 6)),
     "transposed result": lambda: computed(lambda a, b: topi.einsum("ik,kj->ji", a, b), (6, 6), (6, 6)),
+    "a sum that starts from one": lambda: matmul(init=1),
+    "a part of a factor": lambda: matmul(x=(24, 64)),
+    "a reversed factor": lambda: matmul(update=DEFAULTS["update"].replace("x[r, d]", "x[r, 55 - d]")),
     "int64 and one row": lambda: computed(topi.nn.dense, [tirx.IntImm("int64", side) for side in (1, 6)], (5, 6)),
 }
 
@@ -160,12 +170,11 @@ PLAIN = {
 @pytest.mark.parametrize("form", PLAIN)
 def test_the_gemm_that_is_scheduled_computes_the_same(form):
     func, rng = PLAIN[form](), np.random.default_rng(0)
-    found = match_matmul(func)
     arrays = [rng.integers(-4, 5, list(map(int, each.shape))).astype(str(each.dtype)) for each in func.params]
-    order = [next(n for n, each in enumerate(func.params) if each.same_as(operand)) for operand in found.operands]
-    ours = run_on_cpu(plain_matmul(found.gemm), *(arrays[n] for n in order))[-1]
-    assert ours.any()
-    np.testing.assert_array_equal(ours, run_on_cpu(func, *arrays)[order[-1]])
+    run = tltoolkit.build(tltoolkit.tensorize(func, "89"), "89").simulate(*arrays)
+    assert not run.findings
+    for at, expected in enumerate(run_on_cpu(func, *arrays)):
+        np.testing.assert_array_equal(run.buffers[at], expected)
 
 
 NOT_PLAIN = {
@@ -176,10 +185,6 @@ NOT_PLAIN = {
     "has a predicate": lambda: loops(BLOCK.format("SSR", False)),
     "A is aligned to 2": lambda: loops(BLOCK.format("SSR", True), ", align=2"),
     "before any split": split,
-    "batches": lambda: computed(topi.nn.batch_matmul, (2, 4, 6), (2, 5, 6)),
-    "shape of T_matmul is not constant": lambda: computed(topi.matmul, (te.var("m"), 6), (6, 5)),
-    r"\+ D.* follows the sum": lambda: computed(lambda a, b, d: topi.matmul(a, b) + d, (4, 6), (6, 5), (5,)),
-    "T.exp.* precedes the sum": lambda: computed(lambda a, b: topi.matmul(topi.exp(a), b), (4, 6), (6, 5)),
     r'mod\["a"\] or mod\["b"\]': lambda: tvm.IRModule({name: matmul().without_attr("global_symbol") for name in "ab"}),
 }
 

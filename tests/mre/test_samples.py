@@ -37,7 +37,9 @@ def scheduled(arch, path):
 
 def pipelined(**options):
     gemm = Gemm.parse("270x136x192", out="f16")
-    return gpu_ladder.pipelined(gemm, replace(completed(gemm, hopper_tiles.HopperTiles(64, 64, 0)), **options))
+    return gpu_ladder.pipelined(
+        gemm, replace(completed(gemm, hopper_tiles.HopperTiles(64, 64, 0, multiprocessors=8)), **options)
+    )
 
 
 @pytest.mark.parametrize(
@@ -48,8 +50,7 @@ def pipelined(**options):
         pytest.param(lambda: pipelined(splits=2, overlap=False), id="split"),
     ],
 )
-def test_the_owed_elements_are_those_that_the_kernel_writes(planned, monkeypatch):
-    monkeypatch.setattr(hopper_tiles, "MULTIPROCESSORS", 8)
+def test_the_owed_elements_are_those_that_the_kernel_writes(planned):
     plan = planned()
     (cuda, launch_plan), tiles = generate_kernel(plan), asdict(plan.tiles)
     run = run_gemm(plan.gemm, ptx.parse(compile_cuda(cuda, plan.target)), launch_plan, sampled_tiles=tiles)

@@ -12,6 +12,7 @@ from tltoolkit.gemm import Gemm, Shape
 from tltoolkit.hazards import find_hazards
 from tltoolkit.isa import fragments
 from tltoolkit.isa.dtypes import INPUT_TYPES
+from tltoolkit.kernels import intrinsics
 from tltoolkit.kernels.hopper import tiles as hopper_tiles
 from tltoolkit.kernels.hopper.tuner import completed
 from tltoolkit.mre.building import build_case
@@ -45,11 +46,9 @@ def pipelined():
     """The tiles of a large GEMM on a ragged small one, with so few multiprocessors that a block takes several."""
     (case,) = expand(["90"], ["4096"], out_dtype="f16", path="wgmma")
     plan = case.plan()
-    plan = replace(plan, gemm=replace(plan.gemm, shape=Shape(392, 520, 200)))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(hopper_tiles, "MULTIPROCESSORS", 2)
-        assert plan.kernel == "pipelined" and plan.tiles.waves(plan.gemm) > 1
-        return plan.gemm, *compiled(plan), asdict(plan.tiles)
+    gemm, tiles = replace(plan.gemm, shape=Shape(392, 520, 200)), replace(plan.tiles, multiprocessors=2)
+    assert plan.kernel == "pipelined" and tiles.waves(gemm) > 1
+    return gemm, *compiled(replace(plan, gemm=gemm, tiles=tiles)), asdict(tiles)
 
 
 def test_the_pipelined_kernel(pipelined):
@@ -122,6 +121,9 @@ def test_a_wrong_fragment_index_fails_the_build(monkeypatch):
         return fragments.Fragment(threads, (second, first, third) if m == 64 else (first, second, third))
 
     monkeypatch.setattr(fragments, "accumulator_fragment", swapped)
+    # TVM keeps an intrinsic for good, so these get names of their own.
+    register = intrinsics.registered
+    monkeypatch.setattr(intrinsics, "registered", lambda name, define: register(f"swapped.{name}", define))
     (failure,) = build_case(case).evidence.failures
     assert failure.name == "sim" and "elements are wrong" in failure.detail
 

@@ -27,7 +27,9 @@ def scheduled(arch, path, shape):
 
 def pipelined(shape, **options):
     gemm = Gemm.parse(shape, out="f16")
-    return gpu_ladder.pipelined(gemm, completed(gemm, hopper_tiles.HopperTiles(64, 128, 0, **options)))
+    return gpu_ladder.pipelined(
+        gemm, completed(gemm, hopper_tiles.HopperTiles(64, 128, 0, multiprocessors=2, **options))
+    )
 
 
 def weakened(instruction):
@@ -83,8 +85,7 @@ KERNELS = {
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_what_can_be_removed_or_relaxed_is_not_needed(name, monkeypatch):
-    monkeypatch.setattr(hopper_tiles, "MULTIPROCESSORS", 2)
+def test_what_can_be_removed_or_relaxed_is_not_needed(name):
     make_plan, not_needed = KERNELS[name]
     plan = make_plan()
     cuda, launch_plan = generate_kernel(plan)

@@ -10,6 +10,7 @@ SHOWN = {
     "tensorize_wmma": "wmma.mma.sync.aligned.row.col.m16n16k16",
     "tensorize_mma": "mma.sync.aligned.m16n8k16",
     "tensorize_wgmma": "wgmma.mma_async.sync.aligned.m64n16k16",
+    "tensorize_matmuls": "otherwise: pipelined, wgmma.mma_async",
     "lower_async_copy": "cp.async.cg.shared.global",
     "zero_fill_as_words": "st.global.v4",
     "inject_warp_sync": "bar.warp.sync",

@@ -7,24 +7,16 @@ from tvm import tirx
 from tltoolkit.compiler.build import as_module, lower
 from tltoolkit.compiler.host_code import read_launch_plan
 from tltoolkit.evidence.launch import LaunchPlan
-from tltoolkit.isa.instructions import TensorPath
-from tltoolkit.kernels.hopper.kernel import pipelined_gemm
-from tltoolkit.kernels.hopper.tiles import HopperTiles
 from tltoolkit.kernels.matmul import plain_matmul
 from tltoolkit.stages.selection import Plan
-from tltoolkit.stages.tensorize_mma import tensorize_mma
-from tltoolkit.stages.tensorize_wgmma import tensorize_wgmma
-from tltoolkit.stages.tensorize_wmma import tensorize_wmma
-from tltoolkit.tir.compat.versions import require_tested_tvm
-
-TENSORIZERS = {TensorPath.WMMA: tensorize_wmma, TensorPath.MMA: tensorize_mma, TensorPath.WGMMA: tensorize_wgmma}
+from tltoolkit.stages.tensorize_matmuls import Variant, replacement
+from tltoolkit.tir.matching import match_matmul
 
 
 def generate(plan: Plan) -> tirx.PrimFunc:
-    require_tested_tvm()
-    if isinstance(plan.tiles, HopperTiles):
-        return pipelined_gemm(plan.gemm, plan.instruction, plan.tiles)
-    return TENSORIZERS[plan.path](plan.gemm, plan.instruction, plan.tiles).mod["main"]
+    """The plan's GEMM takes the same way as a user's function, but gets the plan's kernel."""
+    func = plain_matmul(plan.gemm)
+    return replacement(func, [Variant([], match_matmul(func), plan)])
 
 
 @dataclass(frozen=True)

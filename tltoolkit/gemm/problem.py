@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple
 
 from tltoolkit.errors import InputError
+from tltoolkit.gemm.access import Access, Fused, Storage
 from tltoolkit.isa.dtypes import ACCUMULATOR_TYPES, F16, F32, INPUT_TYPES, OUTPUT_TYPES, S32, DType, parse_dtype
 from tltoolkit.isa.layouts import Layout
 
@@ -38,6 +40,10 @@ class Gemm:
     acc: DType = F32
     out: DType = F32
     layout: Layout = Layout.ROW_COL
+    batch: int = 1
+    fused: Fused | None = None
+    found: tuple[Access, Access, Access] | None = None
+    """How A, B and C lie in a user's function. None for dense matrices."""
 
     def __post_init__(self) -> None:
         m, n, k = self.shape
@@ -88,3 +94,13 @@ class Gemm:
     @property
     def c_shape(self) -> tuple[int, int]:
         return self.shape.m, self.shape.n
+
+    @property
+    def products(self) -> int:
+        return self.batch * prod(self.shape)
+
+    @property
+    def access(self) -> tuple[Access, ...]:
+        """To A, B and C."""
+        shapes = (self.a_shape, self.b_shape, self.c_shape)
+        return self.found or tuple(Access(Storage.STRIDED, cols) for _, cols in shapes)

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, replace
 from math import gcd, prod
+from typing import Any
 
 from tltoolkit.gemm import Gemm, Shape
+from tltoolkit.gemm.access import Storage
 from tltoolkit.isa.archs import VECTOR_BYTES, Arch
 from tltoolkit.isa.features import Feature
 from tltoolkit.isa.instructions import TensorInstruction, TensorPath
@@ -12,6 +14,8 @@ STAGING_PAD = 8
 """Elements added to each row of the block tile of C, which leaves through shared memory."""
 _SMALLEST_ASYNC_COPY_BYTES = _REGISTER_BYTES = 4
 _BLOCKS_TO_FILL_A_GPU = 96
+_PRODUCTS_PER_FETCH = 64
+"""A 128x128 block is taken to spend as long on its copies as on its multiplies."""
 _SHORTEST_SWIZZLED_ROW = 32
 _STEP_BYTES, _LONG_STEP_BYTES = 64, 128
 _LONGEST_STEP_IN_REGISTERS, _B_ELEMENTS_PER_STEP = 128, 4096
@@ -39,8 +43,9 @@ class Tiles:
         return self.block.m // self.team[0] * (self.block.n // self.team[1])
 
 
-def ceil_div(amount: int, unit: int) -> int:
-    return -(-amount // unit)
+def ceil_div(amount: Any, unit: int) -> Any:
+    """Of an int, or of one of TVM's expressions."""
+    return (amount + (unit - 1)) // unit
 
 
 def cover(extent: int, smallest: int, largest: int) -> int:
@@ -67,7 +72,7 @@ def choose_tiles(gemm: Gemm, arch: Arch, instruction: TensorInstruction) -> Tile
         block_m, block_n = cover(m, max(16, instruction.m), most_m), cover(n, 16, most_n)
         staging_bytes = block_m * (block_n + STAGING_PAD) * gemm.acc.bytes
         fits = staging_bytes <= arch.block_shared_bytes
-        if fits and ceil_div(m, block_m) * ceil_div(n, block_n) >= _BLOCKS_TO_FILL_A_GPU:
+        if fits and gemm.batch * ceil_div(m, block_m) * ceil_div(n, block_n) >= _BLOCKS_TO_FILL_A_GPU:
             break
     if instruction.path is TensorPath.WGMMA:
         team = (instruction.m, block_n)
@@ -92,6 +97,13 @@ def choose_tiles(gemm: Gemm, arch: Arch, instruction: TensorInstruction) -> Tile
     return Tiles(Shape(block_m, block_n, cover(k, shortest, _STEP_BYTES // gemm.dtype.bytes)), team, 1)
 
 
+def relative_time(gemm: Gemm, tiles: Tiles) -> float:
+    """Enough to rank tiles on one GEMM: each round of blocks multiplies whole tiles, and fetches their operands."""
+    (m, n, _), block = gemm.shape, tiles.block
+    rounds = max(1.0, gemm.batch * ceil_div(m, block.m) * ceil_div(n, block.n) / _BLOCKS_TO_FILL_A_GPU)
+    return float(rounds * (block.m * block.n + _PRODUCTS_PER_FETCH * (block.m + block.n)))
+
+
 def _pipeline_that_fits(arch: Arch, block_m: int, block_n: int, staging_bytes: int) -> tuple[int, int]:
     """Bytes of K per step, and stages. Long steps halve the barriers."""
     pitch = _LONG_STEP_BYTES + VECTOR_BYTES
@@ -114,10 +126,10 @@ def _step_fits(gemm: Gemm, instruction: TensorInstruction, tiles: Tiles, room: i
 
 def copy_bytes(gemm: Gemm, instruction: TensorInstruction) -> tuple[int, ...]:
     """How much of A and of B a thread copies to shared memory at a time."""
-    operands = ((gemm.a_shape, gemm.layout.a_k_major), (gemm.b_shape, gemm.layout.b_k_major))
+    operands = zip(gemm.access, (gemm.layout.a_k_major, gemm.layout.b_k_major), strict=False)
     return tuple(
-        gemm.dtype.bytes if needs_transpose(instruction, k_major) else vector_bytes(cols * gemm.dtype.bytes)
-        for (_, cols), k_major in operands
+        gemm.dtype.bytes if needs_transpose(instruction, k_major) else vector_bytes(access.alignment * gemm.dtype.bytes)
+        for access, k_major in operands
     )
 
 
@@ -126,5 +138,6 @@ def _copies_asynchronously(gemm: Gemm, arch: Arch, instruction: TensorInstructio
     return (
         arch.has(Feature.CP_ASYNC)
         and not transposes
+        and all(each.storage is not Storage.COMPUTED for each in gemm.access[:2])
         and min(copy_bytes(gemm, instruction)) >= _SMALLEST_ASYNC_COPY_BYTES
     )

@@ -6,11 +6,14 @@ import tvm
 from tvm import s_tir
 
 from tltoolkit.compiler.build import as_module, lower
-from tltoolkit.compiler.generate import TENSORIZERS, generate
+from tltoolkit.compiler.generate import generate
+from tltoolkit.kernels.matmul import plain_matmul
 from tltoolkit.kernels.tiles import Tiles
 from tltoolkit.stages.selection import Plan
+from tltoolkit.stages.tensorize_matmuls import TENSORIZERS
 from tltoolkit.tir.events import ptx_opcodes
 from tltoolkit.tir.ir import collect, op_name
+from tltoolkit.tir.matching import match_matmul
 from tltoolkit.tir.recorder import PassRun, Recorder
 from tltoolkit.tir.tensor_cores import is_tensor_core_call
 
@@ -47,7 +50,8 @@ def summarise(name: str) -> IntrinsicSummary:
 def our_intrinsics(plan: Plan) -> list[IntrinsicSummary]:
     """Those that the plan's schedule passes to `tensorize`, read from its trace."""
     assert isinstance(plan.tiles, Tiles)
-    trace = TENSORIZERS[plan.path](plan.gemm, plan.instruction, plan.tiles).trace
+    gemm = match_matmul(plain_matmul(plan.gemm)).sized(plan.gemm)
+    trace = TENSORIZERS[plan.path](gemm, plan.instruction, plan.tiles).trace
     return [summarise(str(step.attrs[0])) for step in trace.insts if step.kind.name == "Tensorize"]
 
 

@@ -20,6 +20,11 @@ from tltoolkit.stages.zero_fill_as_words import ZeroFillAsWords
 from tltoolkit.tir.ir import may_be_cuda
 
 NAME = "tltoolkit"
+_WHOLE_FUNCTION_PASSES = [
+    *("tirx.AnnotateEntryFunc", "tirx.SplitHostDevice", "tirx.MakePackedAPI", "tirx.CommonSubexprElim"),
+    *("tirx.FP8StorageLegalize", "tirx.BF16StorageLegalize"),
+]
+"""Both of TVM's pipelines end with these."""
 
 
 def stock_pipeline_for(func: tirx.PrimFunc) -> str:
@@ -52,13 +57,27 @@ def _refuse_host_variables(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tir
     return func
 
 
-def create_pipeline() -> tuple[Any, Any, Any]:
-    """The lowering pass, and the factories of the host's and the device's final passes, which both of TVM's share."""
-    passes = [
+def _up_to_stock_lowering() -> list[Any]:
+    return [
         WidenLaneVariables(),
         _by_group("BeforeLowering", may_be_cuda, lambda is_cuda: DecoupleTypeCast() if is_cuda else lambda mod: mod),
         SerializeUnsafeLoops(),
         _by_group("StockLowering", stock_pipeline_for, lambda stock: tirx.get_tir_pipeline(stock)[0]),
+    ]
+
+
+def lower_schedule(func: tirx.PrimFunc, target_name: str) -> tirx.PrimFunc:
+    """Lower a scheduled function just so far that its body can be part of a function in TIRx."""
+    target = tvm.target.Target({"kind": "cuda", "arch": target_name}, host="llvm")
+    with target, tvm.transform.PassContext(disabled_pass=_WHOLE_FUNCTION_PASSES):
+        passes = tvm.transform.Sequential([tirx.transform.BindTarget(target), *_up_to_stock_lowering()])
+        return passes(tvm.IRModule({"main": func}))["main"]
+
+
+def create_pipeline() -> tuple[Any, Any, Any]:
+    """The lowering pass, and the factories of the host's and the device's final passes, which both of TVM's share."""
+    passes = [
+        *_up_to_stock_lowering(),
         tirx.transform.prim_func_pass(_refuse_host_variables, opt_level=0, name=f"{NAME}.RefuseHostVariables"),
         MergeAliasedArguments(),
         RetypeAccessPointers(),

@@ -20,9 +20,10 @@ from tltoolkit.isa.archs import Arch, parse_arch, targets_with
 from tltoolkit.isa.dtypes import F16, TF32
 from tltoolkit.isa.instructions import TensorInstruction, TensorPath, find_instructions
 from tltoolkit.isa.layouts import Layout
-from tltoolkit.kernels.hopper.tiles import HopperTiles
+from tltoolkit.kernels.hopper.tiles import MULTIPROCESSORS, HopperTiles
 from tltoolkit.kernels.hopper.tuner import WIDEST_S8_IN_TVM, choose_hopper_tiles, obstacle_to_pipelining
 from tltoolkit.kernels.tiles import Tiles, choose_tiles, needs_transpose
+from tltoolkit.sim.options import MOST_MULTIPROCESSORS
 
 # %% [markdown]
 # ## What rules a path out
@@ -46,7 +47,7 @@ def obstacle(gemm: Gemm, arch: Arch, path: TensorPath) -> str | None:
         return "tltoolkit limit: wmma takes tf32, but TVM's codegen cannot declare such a fragment"
     if gemm.acc == F16 and gemm.dtype != F16:
         return f"tltoolkit limit: {path} can accumulate {gemm.dtype} in f16, but we build it with f32 only"
-    if gemm.out.is_integer != gemm.acc.is_integer:
+    if gemm.out.is_integer != gemm.acc.is_integer and not gemm.fused:
         return f"tltoolkit limit: we do not convert {gemm.acc} sums to {gemm.out}"
     return None
 
@@ -98,8 +99,25 @@ class Plan:
         return self.instruction.opcode(Layout.of(*in_shared))
 
 
-def plan(gemm: Gemm, arch: Arch, path: TensorPath, *, may_pipeline: bool = True) -> Plan:
-    """Plan a kernel on a given path. Raises InputError, with the obstacle, if there is one."""
+def require_multiprocessors(count: int | None) -> int | None:
+    if count is not None and (type(count) is not int or not 1 <= count <= MOST_MULTIPROCESSORS):
+        raise InputError(f"multiprocessors must be a whole number from 1 to {MOST_MULTIPROCESSORS}, not {count!r}")
+    return count
+
+
+def plan(
+    gemm: Gemm,
+    arch: Arch,
+    path: TensorPath,
+    *,
+    may_pipeline: bool = True,
+    multiprocessors: int | None = None,
+    has_parts: bool = True,
+) -> Plan:
+    """Plan a kernel on a given path. Raises InputError, with the obstacle, if there is one.
+
+    The last two are for the pipelined kernel: the card's size, and whether K may be split through a workspace.
+    """
     if reason := obstacle(gemm, arch, path):
         raise InputError(f"cannot build {gemm.dtype} on {arch} with {path}: {reason}")
     shapes = [each for each in find_instructions(path, gemm.dtype, gemm.acc) if each.exists_on(arch)]
@@ -110,7 +128,7 @@ def plan(gemm: Gemm, arch: Arch, path: TensorPath, *, may_pipeline: bool = True)
     if why := obstacle_to_pipelining(gemm) if may_pipeline else "a schedule was asked for":
         tiles = choose_tiles(gemm, arch, instruction)
         return Plan(gemm, arch, by_width[tiles.block.n], tiles, why)
-    hopper = choose_hopper_tiles(gemm)
+    hopper = choose_hopper_tiles(gemm, multiprocessors or MULTIPROCESSORS, has_parts=has_parts)
     width = hopper.n // 2 if gemm.dtype.is_integer and hopper.n > WIDEST_S8_IN_TVM else hopper.n
     return Plan(gemm, arch, by_width[width], hopper, "the shape repays a pipeline and TMA can fetch both operands")
 

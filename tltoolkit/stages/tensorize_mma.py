@@ -20,7 +20,6 @@ from typing import Any
 from tvm import s_tir
 from tvm.script import tirx as T
 
-from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import WARP_THREADS
 from tltoolkit.isa.descriptors import CORE_ROW_BYTES, CORE_ROWS, swizzled_chunk
 from tltoolkit.isa.fragments import Fragment
@@ -30,6 +29,7 @@ from tltoolkit.kernels.intrinsics import Definition, RegisterAccumulator, Tile, 
 from tltoolkit.kernels.schedule import SHARED, Operand, tile_matmul, unrolled
 from tltoolkit.kernels.tiles import Tiles
 from tltoolkit.tir.compat import decorators
+from tltoolkit.tir.matmul import SizedGemm
 
 # %% [markdown]
 # ## From shared memory to fragments
@@ -150,7 +150,7 @@ def define_update(
     return describe_update(a, b, acc.matrix, depth, left.operand.orient, right.operand.orient), implementation
 
 
-def tensorize_mma(gemm: Gemm, instruction: TensorInstruction, tiles: Tiles) -> s_tir.Schedule:
+def tensorize_mma(gemm: SizedGemm, instruction: TensorInstruction, tiles: Tiles) -> s_tir.Schedule:
     tiled = tile_matmul(gemm, instruction, tiles, "local")
     (rows, cols), depth = tiles.team, tiles.block.k
     left, right = OperandLoader(instruction, tiled.a, rows), OperandLoader(instruction, tiled.b, cols)

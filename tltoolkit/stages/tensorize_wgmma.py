@@ -17,7 +17,6 @@ from typing import Any
 from tvm import s_tir
 from tvm.script import tirx as T
 
-from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import WARPGROUP_THREADS
 from tltoolkit.isa.descriptors import CORE_ROW_BYTES, CORE_ROWS, descriptor_layout_bits
 from tltoolkit.isa.dtypes import DType
@@ -27,6 +26,7 @@ from tltoolkit.kernels.schedule import SHARED, Operand, tile_matmul, unrolled
 from tltoolkit.kernels.tiles import Tiles
 from tltoolkit.kernels.wgmma import descriptor, pin, register_count, wgmma
 from tltoolkit.tir.compat import decorators
+from tltoolkit.tir.matmul import SizedGemm
 
 # %% [markdown]
 # ## The layout in shared memory
@@ -112,10 +112,12 @@ def define_update(
     return describe_update(a, b, acc.matrix, depth, partial(index, left), partial(index, right)), implementation
 
 
-def tensorize_wgmma(gemm: Gemm, instruction: TensorInstruction, tiles: Tiles) -> s_tir.Schedule:
+def tensorize_wgmma(gemm: SizedGemm, instruction: TensorInstruction, tiles: Tiles) -> s_tir.Schedule:
     tiled = tile_matmul(gemm, instruction, tiles, "local")
     for operand in (tiled.a, tiled.b):
-        tiled.sch.transform_layout(operand.copy, ("write", 0), lambda major, minor: in_strips(gemm.dtype, major, minor))
+        tiled.sch.transform_layout(
+            operand.copy, ("write", 0), lambda *axes: (*axes[:-2], *in_strips(gemm.dtype, *axes[-2:]))
+        )
     acc = RegisterAccumulator(instruction.fragment("c"), gemm.acc)
 
     acc.tensorize_fill_and_store(tiled, "wgmma")

@@ -17,7 +17,6 @@ from typing import Any
 from tvm import s_tir
 from tvm.script import tirx as T
 
-from tltoolkit.gemm import Gemm
 from tltoolkit.isa.instructions import TensorInstruction
 from tltoolkit.kernels.intrinsics import (
     Definition,
@@ -30,6 +29,7 @@ from tltoolkit.kernels.intrinsics import (
 from tltoolkit.kernels.schedule import SHARED, Operand, tile_matmul, unroll
 from tltoolkit.kernels.tiles import Tiles
 from tltoolkit.tir.compat import decorators
+from tltoolkit.tir.matmul import SizedGemm
 
 # %% [markdown]
 # ## Fragments
@@ -149,7 +149,7 @@ def cut_into_fragments(sch: s_tir.Schedule, block: Any, rank: int) -> tuple[list
     return over_fragments, inner[0]
 
 
-def tensorize_wmma(gemm: Gemm, instruction: TensorInstruction, tiles: Tiles) -> s_tir.Schedule:
+def tensorize_wmma(gemm: SizedGemm, instruction: TensorInstruction, tiles: Tiles) -> s_tir.Schedule:
     tiled = tile_matmul(gemm, instruction, tiles, _ACCUMULATOR)
     sch, name = tiled.sch, f"wmma.{gemm.dtype}.{gemm.acc}"
 

@@ -1,4 +1,8 @@
-"""Find the sums of products in any function, scheduled or not. `matching` is the strict counterpart."""
+"""Recognise sums of products, and the side that each of their variables belongs to.
+
+`find_contractions` finds them in any function, scheduled or not, so that a diagnosis can speak of them. `matching`
+asks the same questions of the one sum that a kernel is to replace, and also needs `exact_factors`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +15,9 @@ import tvm_ffi
 from tvm import s_tir, tirx
 
 from tltoolkit.tir.ir import collect, identity, mentions, one_line, op_name, substitute
+
+NO_MATMULS = {0: "a dot product or a sum of squares", 1: "a matrix-vector product"}
+"""What a sum of products is, by how many of its factors have an index of the result that the other lacks."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,22 @@ def _products(store: Any) -> list[list[Any]]:
     return added if len(added) < len(terms) else []
 
 
+def exact_factors(store: Any) -> tuple[Any, Any] | None:
+    """`x` and `y`, if the store is no more than `total[...] += x * y`, perhaps with a cast of the product."""
+    own, value = tirx.BufferLoad(store.buffer, store.indices), store.value
+    for total, term in ((value.a, value.b), (value.b, value.a)) if isinstance(value, tirx.Add) else ():
+        term = term.value if isinstance(term, tirx.Cast) else term
+        if tvm_ffi.structural_equal(total, own) and isinstance(term, tirx.Mul):
+            return None if mentions(term, {identity(store.buffer)}) else (term.a, term.b)
+    return None
+
+
+def sides_of(in_total: list[int], in_a: list[int], in_b: list[int], summed: set[int]) -> dict[int, str]:
+    """ "M", "N", "K" or "batch" for each variable, by its `identity`. One that only one factor sums over has none."""
+    sides = {key: side for side, keys in (("M", in_a), ("N", in_b)) for key in keys if key not in summed}
+    return sides | {key: "batch" if key in in_total else "K" for key in in_a if key in in_b}
+
+
 def _pairs(factors: list[Any]) -> Iterator[tuple[Any, Any]]:
     """Loads from two of the factors. A factor may hold several, as one that is decoded does. A divisor only scales."""
     multiplied = [factor for factor in factors if not isinstance(factor, tirx.Div)]
@@ -127,8 +150,7 @@ def _contraction(store: Any, a: Any, b: Any, factors: list[Any], axes: _Axes) ->
         a, b, in_a, in_b = b, a, in_b, in_a
     # A total in a register may not show the indices of the result. A parameter does.
     summed = axes.reduced | ({*in_a, *in_b} - {*in_total} if identity(store.buffer) in axes.parameters else set())
-    sides = {key: side for side, keys in (("M", in_a), ("N", in_b)) for key in keys if key not in summed}
-    sides |= {key: "batch" if key in in_total else "K" for key in in_a if key in in_b}
+    sides = sides_of(in_total, in_a, in_b, summed)
     m, n, k = ({key for key in sides if sides[key] == side} for side in "MNK")
     # Such a factor, as in a distance (x[i, k] - y[j, k]) ** 2, belongs to neither matrix.
     if not k or any(all(mentions(factor, side) for side in (m, n, k)) for factor in factors):

@@ -109,6 +109,22 @@ def substitute(root: Any, values: dict[int, Any]) -> Any:
     return tvm_ffi.structural_map(root, (tvm.ir.Var, lambda variable: values.get(identity(variable), variable)))
 
 
+def provably_equal(one: Any, other: Any) -> bool:
+    """Of two integers or integer expressions."""
+    if isinstance(one, int | tirx.IntImm) and isinstance(other, int | tirx.IntImm):
+        return int(one) == int(other)
+    difference = tvm.sym.Analyzer().simplify(one - other)
+    return isinstance(difference, tirx.IntImm) and difference.value == 0
+
+
+def as_type_of(model: Any, value: Any) -> Any:
+    """A number or an expression, in the type of the expression `model`."""
+    dtype = str(model.ty.dtype)
+    if isinstance(value, int | tirx.IntImm):
+        return tirx.const(int(value), dtype)
+    return value if str(value.ty.dtype) == dtype else tirx.Cast(dtype, value)
+
+
 def target_of(func: tirx.PrimFunc) -> Any:
     """The target bound to a function, else the one in scope, else None."""
     bound = func.attrs.get("target") if func.attrs else None

@@ -6,6 +6,8 @@ from typing import Any
 from tvm import tirx
 from tvm.tirx.layout import TileLayout
 
+from tltoolkit.tir.ir import provably_equal
+
 Digits = list[tuple[int, int]]
 """The extent and stride of each digit of an element's row-major position, the most significant first."""
 
@@ -44,16 +46,48 @@ def by_layout(buffer: Any) -> Digits | None:
     layout = buffer.ty.layout
     if layout is None:
         return row_major(buffer)
-    if not isinstance(layout, TileLayout) or layout.replica or layout.offset:
-        return None
-    if any(each.axis.name != "m" for each in layout.shard):
-        return None
-    return _digits([(each.extent, each.stride) for each in layout.shard])
+    return _digits([(each.extent, each.stride) for each in layout.shard]) if _is_strides(layout) else None
+
+
+def _is_strides(layout: Any) -> bool:
+    is_simple = isinstance(layout, TileLayout) and not layout.replica and not layout.offset
+    return is_simple and all(each.axis.name == "m" for each in layout.shard)
 
 
 def is_transposed(buffer: Any) -> bool:
     """Whether its layout is column-major, and that differs from row-major."""
-    return by_layout(buffer) == column_major(buffer) != row_major(buffer)
+    return is_static(buffer) and by_layout(buffer) == column_major(buffer) != row_major(buffer)
+
+
+def offset_of(buffer: Any, indices: Any) -> Any:
+    """Of an element of a dense buffer, row-major or column-major."""
+    offset = tirx.const(0, "int32")
+    for index, size in list(zip(indices, buffer.shape, strict=True))[:: -1 if is_transposed(buffer) else 1]:
+        offset = offset * size + index
+    return offset
+
+
+def is_static(buffer: Any) -> bool:
+    return all(isinstance(size, tirx.IntImm) for size in buffer.shape)
+
+
+def is_row_major(buffer: Any) -> bool:
+    """Whether both its strides and its layout say so, or are absent. The shape may be symbolic."""
+    layout, placements = buffer.ty.layout, []
+    if buffer.strides:
+        placements.append(list(zip(buffer.shape, buffer.strides, strict=False)))
+    if layout is not None:
+        if not _is_strides(layout):
+            return False
+        placements.append([(each.extent, each.stride) for each in layout.shard])
+    return all(
+        provably_equal(prod(extent for extent, _ in pairs), prod(buffer.shape))
+        and all(
+            provably_equal(extent, 1) or provably_equal(stride, prod(inner for inner, _ in pairs[axis + 1 :]))
+            for axis, (extent, stride) in enumerate(pairs)
+        )
+        for pairs in placements
+    )
 
 
 def keeps_elements_apart(buffer: Any, digits: Digits | None) -> bool:

@@ -9,12 +9,13 @@ import tvm_ffi
 from tvm import s_tir, tirx
 from tvm.s_tir.dlight.gpu.matmul import check_sm_version
 
-from tltoolkit.compiler.tensorize import plan_for
+from tltoolkit.compiler.tensorize import variants_for
 from tltoolkit.errors import InputError
 from tltoolkit.isa.archs import Arch, features_of, parse_arch, targets_with
 from tltoolkit.isa.dtypes import INPUT_TYPES, TF32
 from tltoolkit.isa.instructions import INSTRUCTIONS, UNTABLED_TYPES, TensorInstruction
-from tltoolkit.tir.contractions import Contraction, find_contractions
+from tltoolkit.stages.tensorize_matmuls import main_plan
+from tltoolkit.tir.contractions import NO_MATMULS, Contraction, find_contractions
 from tltoolkit.tir.ir import collect, op_name
 from tltoolkit.tir.tensor_cores import multiplies
 from tltoolkit.tracing.record import Cause, Diagnosis, Reason
@@ -24,7 +25,6 @@ from tltoolkit.tracing.scheduling import DlightCall, Refusal, Scheduling
 _DLIGHT_SHORT_SIDE = 64
 _DLIGHT_TYPES = {("float16", "float16"), ("float16", "float32"), ("int8", "int32")}
 _DLIGHT_OPT_OUT = "dlight.do_not_tensorize"
-_NO_MATMULS = {0: "a dot product or a sum of squares", 1: "a matrix-vector product"}
 
 
 def diagnose(mod: tvm.IRModule, target: str, scheduling: Scheduling) -> Diagnosis:
@@ -49,7 +49,7 @@ def diagnose(mod: tvm.IRModule, target: str, scheduling: Scheduling) -> Diagnosi
 def _why_no_matmul(functions: Iterable[Any], dlight_calls: list[DlightCall]) -> list[Reason]:
     plain = [call.before if (call := _made_by(func, dlight_calls)) else func for func in functions]
     messages = [
-        f"{each.total} += {each.a.name} * {each.b.name} is {_NO_MATMULS[each.matrices]}. Tensor Cores multiply two "
+        f"{each.total} += {each.a.name} * {each.b.name} is {NO_MATMULS[each.matrices]}. Tensor Cores multiply two "
         "matrices, each with an index of the result that the other lacks."
         for func in plain
         for each in find_contractions(func)
@@ -70,7 +70,7 @@ def _diagnose_function(func: Any, target: str, dlight_calls: list[DlightCall]) -
     reasons: list[Reason] = []
     call = _made_by(func, dlight_calls)
     plain = call.before if call else func
-    for each in (each for each in find_contractions(plain) if each.matrices not in _NO_MATMULS):
+    for each in (each for each in find_contractions(plain) if each.matrices not in NO_MATMULS):
         if call:
             reasons += _why_dlight_declined(call, each)
         elif func.attrs.get("tirx.is_scheduled") and check_sm_version(target) < 0:
@@ -90,10 +90,10 @@ def _same_body(left: Any, right: Any) -> bool:
 
 def _suggest(func: Any, target: str, what: str) -> str:
     try:
-        matmul, chosen = plan_for(func, target)
+        chosen = main_plan(variants_for(func, target))
     except InputError as error:
         return f"tltoolkit.tensorize refuses {what}, because {error}."
-    truncated = " That truncates the factors to tf32." if matmul.gemm.dtype == TF32 else ""
+    truncated = " That truncates the factors to tf32." if chosen.gemm.dtype == TF32 else ""
     return f'tltoolkit.tensorize(func, "{target}") schedules {what} onto {chosen.opcode}.{truncated}'
 
 

@@ -66,8 +66,11 @@ def _alongside(one: float, other: float) -> float:
 
 
 def pitches(gemm: Gemm) -> tuple[int, int]:
-    return gemm.a_shape[1] * gemm.dtype.bytes, gemm.b_shape[1] * gemm.dtype.bytes
+    """Of A and B, or as much as is known to divide them."""
+    a, b, _ = gemm.access
+    return a.alignment * gemm.dtype.bytes, b.alignment * gemm.dtype.bytes
 
 
 def operand_bytes(gemm: Gemm) -> dict[str, int]:
-    return {"a": prod(gemm.a_shape) * gemm.dtype.bytes, "b": prod(gemm.b_shape) * gemm.dtype.bytes}
+    shapes = {"a": gemm.a_shape, "b": gemm.b_shape}
+    return {name: gemm.batch * prod(shape) * gemm.dtype.bytes for name, shape in shapes.items()}

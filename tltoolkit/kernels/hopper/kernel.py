@@ -7,25 +7,27 @@ filled by TMA, and consumer warpgroups empty it with wgmma. Two mbarriers per st
 `tiles.py` lists the options, and `tuner.py` sets them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from tvm import tirx
 from tvm.script import tirx as T
 
-from tltoolkit.gemm import Gemm
+from tltoolkit.gemm import Shape
 from tltoolkit.isa.archs import WARP_THREADS, WARPGROUP_THREADS
 from tltoolkit.isa.instructions import TensorInstruction
-from tltoolkit.kernels.hopper.epilogue import Output, define_epilogue
-from tltoolkit.kernels.hopper.operands import Maps, prefetch, staged_operands, tensor_map
+from tltoolkit.kernels.hopper.early_start import wait_for_earlier_kernels
+from tltoolkit.kernels.hopper.finishing import Finishing
+from tltoolkit.kernels.hopper.operands import Maps, staged_operands
+from tltoolkit.kernels.hopper.results import Output
 from tltoolkit.kernels.hopper.split_k_cluster import define_reduction, owner
-from tltoolkit.kernels.hopper.split_k_workspace import define_addition, is_padded, padded_map, workspace_shape
-from tltoolkit.kernels.hopper.tile_order import output_origin, tile_origin, walk_along_k
-from tltoolkit.kernels.hopper.tiles import BARRIER_BYTES, CONSUMER_ROWS, REGISTERS, ROW_BYTES, WARP_ROWS, HopperTiles
-from tltoolkit.kernels.matmul import index_dtype
+from tltoolkit.kernels.hopper.split_k_workspace import define_addition, workspace_map, workspace_shape
+from tltoolkit.kernels.hopper.tensor_maps import prefetch
+from tltoolkit.kernels.hopper.tile_order import launched_clusters, output_origin, tile_origin, walk_along_k
+from tltoolkit.kernels.hopper.tiles import BARRIER_BYTES, CONSUMER_ROWS, REGISTERS, ROW_BYTES, HopperTiles
 from tltoolkit.kernels.wgmma import pin, register_count, wgmma
 from tltoolkit.tir.compat import decorators
+from tltoolkit.tir.matmul import Matmul, SizedGemm
 
 _WARPS = WARPGROUP_THREADS // WARP_THREADS
 
@@ -58,17 +60,23 @@ def computed_once(*values: Any) -> tuple[Any, ...]:
     return tuple(held[index] for index in range(len(values)))
 
 
-def pipelined_gemm(gemm: Gemm, instruction: TensorInstruction, tiles: HopperTiles) -> tirx.PrimFunc:
-    a, b = staged_operands(gemm, tiles)
+def _in_32_bits(gemm: SizedGemm) -> SizedGemm:
+    """TMA's coordinates have 32 bits, and so has all that counts tiles."""
+    batch, *shape = (each if isinstance(each, int) else T.cast(each, "int32") for each in (gemm.batch, *gemm.shape))
+    return replace(gemm, batch=batch, shape=Shape(*shape))
+
+
+def pipelined_gemm(matmul: Matmul, gemm: SizedGemm, instruction: TensorInstruction, tiles: HopperTiles) -> Any:
+    """The statement that describes the matrices to TMA and launches the kernel."""
+    gemm = _in_32_bits(gemm)
+    a, b = staged_operands(matmul, gemm, tiles)
     depth = ROW_BYTES // gemm.dtype.bytes
     steps, tile_count = tiles.steps(gemm), tiles.count(gemm)
-    clusters, blocks, sharers = tiles.clusters(gemm), tiles.cluster_size, tiles.sharers
+    clusters, blocks, sharers = launched_clusters(gemm, tiles), tiles.cluster_size, tiles.sharers
     pieces = tiles.n // instruction.n
     registers = pieces * register_count(instruction)
-    stored = tiles.stored(gemm)
-    epilogue = define_epilogue(stored, tiles)
+    finishing = Finishing(matmul, gemm, tiles)
     add_up = define_reduction(tiles.splits, registers, gemm.acc.register)
-    c_shape = [tirx.IntImm(index_dtype(gemm), extent) for extent in gemm.c_shape]
 
     @decorators.inline
     def wait(barrier: Any, parity: Any) -> None:
@@ -91,7 +99,7 @@ def pipelined_gemm(gemm: Gemm, instruction: TensorInstruction, tiles: HopperTile
         if tiles.streamed != "":
             T.ptx["createpolicy.fractional.L2::evict_first.b64"](evict_first[0])
         for tile in T.serial(first_tile, tile_count, step=clusters, unroll=False):
-            row, col = T.meta_var(computed_once(*tile_origin(gemm, tiles, tile, rank)))
+            row, col, batch = T.meta_var(computed_once(*tile_origin(gemm, tiles, tile, rank)))
             first_k, k_stride = T.meta_var(computed_once(*walk_along_k(gemm, tiles, tile, rank)))
             (arriving,) = T.meta_var(computed_once(a.arriving_bytes(row) + b.arriving_bytes(col)))
             for step in T.serial(steps, unroll=False):
@@ -99,8 +107,8 @@ def pipelined_gemm(gemm: Gemm, instruction: TensorInstruction, tiles: HopperTile
                 full: T.let = ring.full(slot[0])
                 T.ptx["mbarrier.arrive.expect_tx.shared::cta.b64"](full, T.cast(arriving, "uint32"))
                 k: T.let = first_k + step * k_stride
-                a.fetch(ring.stage(slot[0]), a_maps, (row, k), full, rank, evict_first[0])
-                b.fetch(ring.stage(slot[0]) + T.uint32(a.bytes), b_maps, (col, k), full, rank, evict_first[0])
+                a.fetch(ring.stage(slot[0]), a_maps, (row, k, batch), full, rank, evict_first[0])
+                b.fetch(ring.stage(slot[0]) + T.uint32(a.bytes), b_maps, (col, k, batch), full, rank, evict_first[0])
                 advance(slot)
         if sharers > 1:
             # The other block's consumers signal our barriers, so this block must outlive their last signal.
@@ -156,14 +164,6 @@ def pipelined_gemm(gemm: Gemm, instruction: TensorInstruction, tiles: HopperTile
         for number in T.serial(registers, unroll=True):
             pin(acc[number])
 
-    @decorators.inline
-    def store_share(results: Any, origin: Any, output: Output, step: Any) -> None:
-        """Store the tile before, if there is one, with its panels spread evenly over the steps."""
-        if origin[0] >= 0:
-            for panel in T.serial(epilogue.panels, unroll=True):
-                if step == panel * steps // epilogue.panels:
-                    epilogue.store(results, panel, origin, output)
-
     def stores_at_once(tile: Any, rank: Any, warp: Any) -> Any:
         if tiles.overlap:
             return tile + clusters >= tile_count  # no tile follows to hide it
@@ -172,36 +172,26 @@ def pipelined_gemm(gemm: Gemm, instruction: TensorInstruction, tiles: HopperTile
     @decorators.inline
     def consume(ring: Ring, slot: Any, output: Output, first_tile: Any, rank: Any) -> None:
         acc = T.alloc_local((registers,), gemm.acc.register)
-        results = T.alloc_local((epilogue.registers,), epilogue.dtype)
-        origin = T.alloc_local((2,), "int32")  # of the results
-        origin[0] = -1
-        origin[1] = -1
+        waiting = T.meta_var(finishing.declare())
         for tile in T.serial(first_tile, tile_count, step=clusters, unroll=False):
-            store_previous = T.meta_var(partial(store_share, results, origin, output))
-            multiply(ring, slot, acc, output.warp // _WARPS, output.lane, store_previous)
+            finish_previous = T.meta_var(partial(finishing.share_of_step, waiting, output))
+            multiply(ring, slot, acc, output.warp // _WARPS, output.lane, finish_previous)
             if tiles.splits > 1:
                 add_up(acc, ring.base, rank, output.warp, output.lane)
-            epilogue.take(acc, results)
-            row, col = T.meta_var(output_origin(gemm, tiles, tile, rank))
-            origin[0] = row
-            origin[1] = col
+            finishing.take(waiting, acc, output_origin(gemm, tiles, tile, rank))
             if stores_at_once(tile, rank, output.warp):
-                for panel in T.serial(epilogue.panels, unroll=True):
-                    epilogue.store(results, panel, origin, output)
+                finishing.at_once(waiting, output)
+            elif tiles.overlap:
+                finishing.prepare(waiting, output)
         if tiles.tma_store:
             # Shared memory must outlive the stores that still read it.
             if output.lane == 0:
                 T.ptx["cp.async.bulk.wait_group.read"](0)
 
-    def describe_output(target: Any) -> Any:
-        if is_padded(gemm, tiles):
-            return padded_map(gemm, tiles, target)
-        return tensor_map("c_map", target, stored.out, WARP_ROWS, tiles.panel_bytes) if tiles.tma_store else None
-
     @decorators.inline
-    def launch(a_matrix: Any, b_matrix: Any, target: Any) -> None:
-        a_maps, b_maps = T.meta_var((a.describe("a", a_matrix), b.describe("b", b_matrix)))
-        c_map = T.meta_var(describe_output(target))
+    def launch(workspace: Any) -> None:
+        a_maps, b_maps = T.meta_var((a.describe("a"), b.describe("b")))
+        c_map = T.meta_var(workspace_map(gemm, tiles, workspace) if tiles.parts > 1 else finishing.describe_output())
 
         with T.attr({"tirx.device_entry": True}):
             T.attr({"tirx.launch_bounds_min_blocks_per_sm": 1})
@@ -230,6 +220,8 @@ def pipelined_gemm(gemm: Gemm, instruction: TensorInstruction, tiles: HopperTile
                 T.cuda.cluster_sync()
             else:
                 T.cuda.cta_sync()
+            if tiles.starts_early:
+                wait_for_earlier_kernels()
 
             if warp < _WARPS:
                 if tiles.consumers > 1:
@@ -246,18 +238,15 @@ def pipelined_gemm(gemm: Gemm, instruction: TensorInstruction, tiles: HopperTile
             else:
                 if tiles.consumers > 1:
                     T.ptx["setmaxnreg.inc.sync.aligned.u32"](REGISTERS[tiles.consumers][1])
-                consume(ring, slot, Output(target, c_map, ring.staging(), warp - _WARPS, lane), block // blocks, rank)
+                consume(ring, slot, Output(c_map, ring.staging(), warp - _WARPS, lane), block // blocks, rank)
 
-    @decorators.prim_func()
-    def kernel(a_handle: T.handle, b_handle: T.handle, c_handle: T.handle) -> None:
-        A = T.match_buffer(a_handle, gemm.a_shape, gemm.dtype.storage)
-        B = T.match_buffer(b_handle, gemm.b_shape, gemm.dtype.storage)
-        C = T.match_buffer(c_handle, c_shape, gemm.out.storage)
+    @decorators.statement
+    def kernel() -> None:
         if tiles.parts > 1:
             sums = T.alloc_buffer(workspace_shape(gemm, tiles), gemm.acc.storage, scope="global")
-            launch(A, B, sums)
-            define_addition(gemm, tiles)(sums, C)
+            launch(sums)
+            define_addition(matmul, gemm, tiles)(sums)
         else:
-            launch(A, B, C)
+            launch(None)
 
-    return kernel.with_attr("global_symbol", "gemm")
+    return kernel

@@ -1,6 +1,7 @@
 """The options of the pipelined Hopper kernel, and what follows from them. Nothing here needs TVM."""
 
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import archs_with
@@ -8,16 +9,22 @@ from tltoolkit.isa.features import Feature
 from tltoolkit.kernels.tiles import ceil_div
 
 MULTIPROCESSORS = 132
-"""Of an H100 SXM or H200. The kernel is right on any Hopper, and fastest with this many."""
+"""Of an H100 SXM or H200, which we plan for unless told otherwise."""
 ROW_BYTES = 128
 """The tiles of A and B have rows this long, under the 128-byte swizzle. That is one step of K."""
 CONSUMER_ROWS = 64
 WARP_ROWS = 16
+GROUP_VALUES = 8
+"""A thread applies an epilogue to this many results at a time: its share of 16 columns."""
 STAGING_SLOTS = 2
 BARRIER_BYTES = 8
 REGISTERS = {2: (40, 232), 3: (32, 160)}
 """By the number of consumers: how the registers of a thread go to the producer and to each consumer."""
 _MOST_STAGES = 12
+_LARGEST_GPC, _USUAL_GPC = 18, 16
+"""Multiprocessors in one of the groups that a card is made of."""
+
+_AnyGemm = TypeVar("_AnyGemm", bound=Gemm)
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,10 @@ class HopperTiles:
     """How much of each row of C leaves at a time: 32, 64 or 128."""
     overlap: bool = False
     """Whether a tile is stored while the next is multiplied."""
+    starts_early: bool = False
+    """Whether it may be launched while the kernel before it still runs, and waits for that before it reads memory."""
+    multiprocessors: int = MULTIPROCESSORS
+    """Of the card that the grid is made for. The kernel is right on any Hopper."""
 
     @property
     def consumers(self) -> int:
@@ -73,39 +84,49 @@ class HopperTiles:
     def shared_bytes(self) -> int:
         return self.stages * (self.stage_bytes + 2 * BARRIER_BYTES) + self.staging_bytes
 
-    def steps(self, gemm: Gemm) -> int:
-        """Steps of K that a block takes for one tile."""
-        return ceil_div(gemm.shape.k * gemm.dtype.bytes, ROW_BYTES * self.splits * self.parts)
+    def steps(self, gemm: Gemm) -> Any:
+        """Steps of K that a block takes for one tile. Like the next two, it is symbolic if the GEMM is."""
+        return ceil_div(gemm.shape.k, ROW_BYTES // gemm.dtype.bytes * self.splits * self.parts)
 
-    def grid(self, gemm: Gemm) -> tuple[int, int]:
-        """Rows and columns of cluster tiles that cover C."""
+    def grid(self, gemm: Gemm) -> tuple[Any, Any]:
+        """Rows and columns of cluster tiles that cover one C."""
         return ceil_div(gemm.shape.m, self.m * self.cluster[0]), ceil_div(gemm.shape.n, self.n * self.cluster[1])
 
-    def count(self, gemm: Gemm) -> int:
+    def count(self, gemm: Gemm) -> Any:
         """Jobs for a cluster: one tile, or one part of it."""
         rows, cols = self.grid(gemm)
-        return rows * cols * self.parts
+        return rows * cols * self.parts * gemm.batch
 
-    def stored(self, gemm: Gemm) -> Gemm:
-        """The GEMM with the type that its tiles are stored in."""
-        return replace(gemm, out=gemm.acc) if self.parts > 1 else gemm
+    def stored(self, gemm: _AnyGemm) -> _AnyGemm:
+        """The GEMM as its tiles are stored: with `parts`, as bare sums."""
+        return replace(gemm, out=gemm.acc, fused=None) if self.parts > 1 else gemm
 
     def inbox_bytes(self, gemm: Gemm) -> int:
         """The partial sums that one block of a split receives, with a place for its own."""
-        return ceil_div(self.m // WARP_ROWS, self.splits) * self.splits * WARP_ROWS * self.n * gemm.acc.bytes
+        return int(ceil_div(self.m // WARP_ROWS, self.splits)) * self.splits * WARP_ROWS * self.n * gemm.acc.bytes
+
+    @property
+    def resident_clusters(self) -> int:
+        """Pairs fit anywhere. A larger cluster must lie within one GPC, of which we count on one for each 18."""
+        if self.cluster_size <= 2:
+            return max(1, self.multiprocessors // self.cluster_size)
+        return max(1, self.multiprocessors // _LARGEST_GPC) * (_USUAL_GPC // self.cluster_size)
+
+    @property
+    def stays(self) -> bool:
+        return self.persistent and self.splits == 1
 
     def waves(self, gemm: Gemm) -> int:
-        return ceil_div(self.count(gemm), _resident_clusters(self.cluster_size))
+        return int(ceil_div(self.count(gemm), self.resident_clusters))
 
     def clusters(self, gemm: Gemm) -> int:
         """How many clusters to launch: no more than that many waves need, so that the waves are equally full."""
-        stays = self.persistent and self.splits == 1
-        return ceil_div(self.count(gemm), self.waves(gemm) if stays else 1)
+        return int(ceil_div(self.count(gemm), self.waves(gemm) if self.stays else 1))
 
 
-def _resident_clusters(size: int) -> int:
-    """Pairs fit anywhere. A larger cluster must lie within one GPC, and a card has at least seven of 16 or more."""
-    return MULTIPROCESSORS // size if size <= 2 else 7 * (16 // size)
+def holds_pairs(gemm: Gemm) -> bool:
+    """Whether results can wait for their store two to a register: they have 16 bits, before and after any epilogue."""
+    return gemm.out.bits == 16 and (gemm.fused is None or gemm.fused.sums.bits == 16)
 
 
 def with_most_stages(tiles: HopperTiles) -> HopperTiles:

@@ -10,9 +10,18 @@ from functools import lru_cache, partial
 from math import gcd
 
 from tltoolkit.gemm import Gemm
+from tltoolkit.gemm.access import Storage
 from tltoolkit.isa.descriptors import TMA_PITCH_BYTES
 from tltoolkit.kernels.hopper.cost_model import estimated_cycles, operand_bytes, pitches
-from tltoolkit.kernels.hopper.tiles import MULTIPROCESSORS, REGISTERS, ROW_BYTES, HopperTiles, with_most_stages
+from tltoolkit.kernels.hopper.tiles import (
+    GROUP_VALUES,
+    MULTIPROCESSORS,
+    REGISTERS,
+    ROW_BYTES,
+    HopperTiles,
+    holds_pairs,
+    with_most_stages,
+)
 from tltoolkit.kernels.tiles import ceil_div
 
 _LEAST_WORK, _LEAST_STEPS = 512**3, 4
@@ -31,47 +40,53 @@ _STREAMED_BYTES = 24 * 2**20
 
 def obstacle_to_pipelining(gemm: Gemm) -> str | None:
     """Why this GEMM gets the tensorized kernel rather than the pipelined one, if it does."""
-    m, n, k = gemm.shape
-    if m * n * k < _LEAST_WORK and k * gemm.dtype.bytes < _LEAST_STEPS * ROW_BYTES:
+    if gemm.products < _LEAST_WORK and gemm.shape.k * gemm.dtype.bytes < _LEAST_STEPS * ROW_BYTES:
         return "the shape is too small to repay a TMA pipeline"
-    for name, pitch in zip("AB", pitches(gemm), strict=True):
+    for name, access, pitch in zip("AB", gemm.access, pitches(gemm), strict=False):
+        if access.storage is not Storage.STRIDED:
+            return f"TMA fetches only rows at equal distances, and {name} is {access.storage.name.lower()}"
         if pitch % TMA_PITCH_BYTES:
             return f"TMA needs row pitches that are multiples of {TMA_PITCH_BYTES} bytes, and {name}'s is {pitch}"
+    if gemm.access[2].storage is Storage.COMPUTED:
+        return "the results are wider than the registers of their sums"
     if gemm.dtype.bits != 16 and not (gemm.layout.a_k_major and gemm.layout.b_k_major):
         return f"wgmma reads {gemm.dtype} only with K contiguous (row.col), and TMA cannot transpose"
     return None
 
 
 @lru_cache
-def choose_hopper_tiles(gemm: Gemm) -> HopperTiles:
-    return min(candidates(gemm), key=partial(estimated_cycles, gemm))
+def choose_hopper_tiles(gemm: Gemm, multiprocessors: int = MULTIPROCESSORS, *, has_parts: bool = True) -> HopperTiles:
+    """`has_parts` allows a split through a workspace."""
+    allowed = (each for each in candidates(gemm, multiprocessors) if has_parts or each.parts == 1)
+    return min(allowed, key=partial(estimated_cycles, gemm))
 
 
-def candidates(gemm: Gemm) -> Iterator[HopperTiles]:
-    return (completed(gemm, tiles) for tiles in _divisions(gemm))
+def candidates(gemm: Gemm, multiprocessors: int = MULTIPROCESSORS) -> Iterator[HopperTiles]:
+    return (completed(gemm, tiles) for tiles in _divisions(gemm, multiprocessors))
 
 
-def _divisions(gemm: Gemm) -> Iterator[HopperTiles]:
+def _divisions(gemm: Gemm, multiprocessors: int) -> Iterator[HopperTiles]:
     """Among equals the first wins: the widest, since wgmma reads A again for each instruction."""
     unit = 16 if gemm.layout.b_k_major else ROW_BYTES // gemm.dtype.bytes
     for m, widest in _WIDEST.items():
         for n in range(widest, 0, -unit):
             if gemm.dtype.is_integer and n > WIDEST_S8_IN_TVM and n % (2 * unit):
                 continue
-            for cluster in ((1, 1), (2, 1), (1, 2)):
-                yield (whole := HopperTiles(m, n, 0, cluster))
+            alone = HopperTiles(m, n, 0, multiprocessors=multiprocessors)
+            for cluster in ((1, 1), (2, 1), (1, 2)) if multiprocessors > 1 else ((1, 1),):
+                yield (whole := replace(alone, cluster=cluster))
                 yield from (replace(whole, parts=parts) for parts in _part_counts(gemm, whole))
-            for splits in range(2, _LARGEST_CLUSTER + 1) if gemm.acc.bits == 32 else ():
-                if (split := HopperTiles(m, n, 0, splits=splits)).waves(gemm) == 1 and _sums_fit(gemm, split):
+            for splits in range(2, min(_LARGEST_CLUSTER, multiprocessors) + 1) if gemm.acc.bits == 32 else ():
+                if (split := replace(alone, splits=splits)).waves(gemm) == 1 and _sums_fit(gemm, split):
                     yield split
 
 
 def completed(gemm: Gemm, tiles: HopperTiles) -> HopperTiles:
     """Set the options that follow from the tile and its cluster."""
-    gemm, several_waves = tiles.stored(gemm), tiles.waves(gemm) > 1
-    tma_store = tiles.parts > 1 or gemm.shape.n * gemm.out.bytes % TMA_PITCH_BYTES == 0
-    # A thread holds half a row's worth of sums, and to overlap, as many results again.
-    held = tiles.n // 2 * (gemm.acc.bytes + gemm.out.bytes) // 4
+    gemm, several_waves, c = tiles.stored(gemm), tiles.waves(gemm) > 1, gemm.access[2]
+    tma_store = tiles.parts > 1 or (
+        c.storage is Storage.STRIDED and c.alignment * gemm.out.bytes % TMA_PITCH_BYTES == 0
+    )
     tiles = with_most_stages(
         replace(
             tiles,
@@ -80,7 +95,8 @@ def completed(gemm: Gemm, tiles: HopperTiles) -> HopperTiles:
             streamed=_streamed(gemm, tiles),
             tma_store=tma_store,
             panel_bytes=_panel_bytes(gemm, tiles),
-            overlap=tma_store and several_waves and held + _SPARE_REGISTERS <= REGISTERS[max(2, tiles.consumers)][1],
+            overlap=tma_store and several_waves and tiles.splits == 1 and _can_overlap(gemm, tiles),
+            starts_early=True,
         )
     )
     # Where rows run along M or N and straddle lines, neighbours share those lines, and must not drift apart.
@@ -89,9 +105,17 @@ def completed(gemm: Gemm, tiles: HopperTiles) -> HopperTiles:
     return replace(tiles, stages=min(tiles.stages, _STAGES_IN_STEP)) if shares_lines else tiles
 
 
+def _can_overlap(gemm: Gemm, tiles: HopperTiles) -> bool:
+    """A thread holds half a row's worth of sums, and to overlap, as many results again, and one group's inputs."""
+    held = tiles.n // 2 * (gemm.acc.bytes + (2 if holds_pairs(gemm) else 4)) // 4
+    inputs = GROUP_VALUES * gemm.fused.input_bytes // 4 if gemm.fused else 0
+    return held + inputs + _SPARE_REGISTERS <= REGISTERS[max(2, tiles.consumers)][1]
+
+
 def _part_counts(gemm: Gemm, whole: HopperTiles) -> list[int]:
     """As many parts as fill the card, or half or a quarter of it. None of them is empty."""
-    most = MULTIPROCESSORS // (whole.count(gemm) * whole.cluster_size) if gemm.acc.bits == 32 else 0
+    can_split = gemm.acc.bits == 32 and gemm.batch == 1
+    most = whole.multiprocessors // (whole.count(gemm) * whole.cluster_size) if can_split else 0
     steps = whole.steps(gemm)
     counts = {ceil_div(steps, ceil_div(steps, parts)) for parts in (most, most // 2, most // 4) if parts}
     return sorted(counts - {1})

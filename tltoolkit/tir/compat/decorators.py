@@ -28,6 +28,14 @@ def _parse_function(func: Callable[..., None]) -> Any:
 vars(_parse_function)["dispatch_token"] = "tirx"  # the parser asks a function's decorator which dialect it is in
 
 
+def statement(func: Callable[[], None]) -> Any:
+    """The body of a TVMScript function, which may use buffers and variables from outside it."""
+    return parse(func, inspect_function_capture(func), check_well_formed=False).body
+
+
+vars(statement)["dispatch_token"] = "tirx"
+
+
 def inline(func: Callable[..., None]) -> Any:
     """As `T.inline`, for a function that is defined outside any `T.prim_func`."""
     macro = TIRInline(*scan_macro(func, inspect_function_capture(func)), func)

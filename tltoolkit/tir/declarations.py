@@ -42,7 +42,9 @@ FIELDS: dict[type, str] = {
     tvm.ir.TensorLoad: "ty source indices",
     tvm.ir.Call: "ty args (op) (attrs) (ty_args)",
     tirx.Select: "ty condition true_value false_value",
-    tirx.Not: "ty a",
+    tirx.Let: "ty var value body",
+    **dict.fromkeys((tirx.Not, tirx.BitwiseNot), "ty a"),
+    tvm.ir.StringImm: "(ty) value",
     **dict.fromkeys((tirx.Cast, tirx.IntImm, tirx.FloatImm), "ty value"),
     **dict.fromkeys(_BINARY, "ty a b"),
 }
@@ -149,9 +151,13 @@ def _to_parameter(buffer: Any, func: tirx.PrimFunc) -> Iterator[str]:
     name, dense = buffer.name, storage.row_major(buffer)
     yield from _to_any_buffer(buffer)
     if buffer.scope() != "global":
-        yield f"{name} is in scope {buffer.scope()}; the factors and the result must be in global memory"
+        yield f"{name} is in scope {buffer.scope()}; parameters must be in global memory"
     if buffer.data_alignment < VECTOR_BYTES:
         yield f"{name} is aligned to {buffer.data_alignment} bytes, and copies need {VECTOR_BYTES}"
+    if not storage.is_static(buffer):
+        if not storage.is_row_major(buffer):
+            yield f"{name} has a symbolic shape, and strides or a layout that are not row-major; declare it without"
+        return
     if storage.by_strides(buffer) != dense:
         yield f"{name} has strides; it must be dense, so swap its indices to transpose it"
     if storage.by_layout(buffer) not in (dense, storage.column_major(buffer)):
@@ -166,6 +172,8 @@ def _to_intermediate(buffer: Any) -> Iterator[str]:
     yield from _to_any_buffer(buffer)
     if buffer.scope() not in _PLAIN_SCOPES:
         yield f"{buffer.name} is in scope {buffer.scope()}; use one of {', '.join(_PLAIN_SCOPES)}"
+    if storage.is_row_major(buffer):
+        return
     for field, digits in (("strides", storage.by_strides(buffer)), ("layout", storage.by_layout(buffer))):
         if not storage.keeps_elements_apart(buffer, digits):
             yield f"by its {field}, two elements of {buffer.name} may share a place; declare it without"

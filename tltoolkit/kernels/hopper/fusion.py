@@ -1,0 +1,108 @@
+"""How a thread of the Hopper kernel applies a user's epilogue to its results, before they are stored.
+
+It works on a group at a time, in place. `fetch` starts the loads that a group needs, such as a bias or a residual, and
+`apply` uses them later, so that a multiply or other loads can hide the wait.
+"""
+
+from typing import Any
+
+from tvm import tirx
+from tvm.script import tirx as T
+
+from tltoolkit.gemm import Gemm
+from tltoolkit.isa.fragments import accumulator_fragment
+from tltoolkit.kernels.hopper.results import Output, Results
+from tltoolkit.kernels.hopper.tiles import CONSUMER_ROWS, GROUP_VALUES, WARP_ROWS, HopperTiles
+from tltoolkit.tir.compat.decorators import inline
+from tltoolkit.tir.expressions import all_of
+from tltoolkit.tir.ir import as_type_of, identity
+from tltoolkit.tir.matmul import Matmul
+from tltoolkit.tir.runs import Run
+from tltoolkit.tir.vectors import dtype_of
+
+_INPUT_REGISTERS = 64
+"""For a tile that nothing hides, as many inputs as this are loaded at once."""
+
+
+class Fusion:
+    """In the macros, `origin` is the tile's first row, its first column and its batch."""
+
+    def __init__(self, matmul: Matmul, gemm: Gemm, tiles: HopperTiles, results: Results) -> None:
+        self._matmul, self._gemm, self._tiles, self._results = matmul, gemm, tiles, results
+        self._fragment = accumulator_fragment(CONSUMER_ROWS, tiles.n)
+        # A thread's results are pairs of neighbours, but a pair may straddle the edge of an odd C.
+        self._lanes = 2 if gemm.access[2].alignment % 2 == 0 else 1
+        self._run = Run(matmul.result.value, matmul.axes.n, self._lanes, late=matmul.total)
+        self._runs = GROUP_VALUES // self._lanes
+        self.groups = self._fragment.values // GROUP_VALUES
+        self.fetch, self.apply, self.apply_to_all = self._macros()
+
+    def registers(self, groups: int) -> list[Any]:
+        """Declare room for the inputs of that many groups."""
+        return [T.alloc_local((groups * self._runs * each.count,), each.dtype) for each in self._run.inputs]
+
+    def _groups_at_once(self) -> int:
+        per_run = sum(
+            each.count // each.width * max(1, each.width * dtype_of(each.load).bits // 32) for each in self._run.inputs
+        )
+        most = max(1, _INPUT_REGISTERS // max(1, per_run * self._runs))
+        return max(each for each in range(1, most + 1) if self.groups % each == 0)
+
+    def _place(self, number: Any, origin: Any, out: Output) -> tuple[dict[int, Any], Any]:
+        """Where the run with a thread's `number`-th value starts, and whether that is inside C.
+
+        Beyond an edge it is the last run inside, so that loads need no branch. Those results are never stored.
+        """
+        (m, n, _), (down, across) = self._gemm.shape, self._tiles.cluster
+        row, col = self._fragment.position(out.lane, number)
+        row, pair = origin[0] + out.warp * WARP_ROWS + row, (origin[1] + col) // self._lanes
+        inside = []
+        if not isinstance(m, int) or m % (self._tiles.m * down):
+            inside.append(row < m)
+            row = T.min(row, m - 1)
+        if not isinstance(n, int) or n % (self._tiles.n * across):
+            inside.append(pair < n // self._lanes)
+            pair = T.min(pair, n // self._lanes - 1)
+        first = as_type_of(self._matmul.axes.n, pair) * self._lanes
+        return self._matmul.at(batch=origin[2], m=row, n=first), all_of(inside)
+
+    def _finished(self, total: Any, held: list[Any], slot: Any, number: Any, origin: Any, out: Output) -> Any:
+        """`number` is a pair's first value or its second. `slot` is that of the group in `held`."""
+        at, inside = self._place(number - number % self._lanes, origin, out)
+        total = as_type_of(self._matmul.total, total)
+        if inside is not None:  # sums beyond an edge come from rows that were never fetched
+            total = tirx.Select(inside, total, tirx.const(0, str(total.ty.dtype)))
+        at[identity(self._matmul.total)] = total
+        return self._run.value(held, slot * self._runs + number % GROUP_VALUES // self._lanes, at, number % self._lanes)
+
+    def _macros(self) -> tuple[Any, Any, Any]:
+        at_once, results = self._groups_at_once(), self._results
+
+        def start_loads(held: list[Any], slot: Any, number: Any, origin: Any, out: Output) -> None:
+            T.add_to_parent(self._run.fetch(held, slot, self._place(number, origin, out)[0]))
+
+        @inline
+        def fetch(held: list[Any], slot: Any, group: Any, origin: Any, out: Output) -> None:
+            for run in T.serial(self._runs, unroll=True):
+                start_loads(held, slot * self._runs + run, group * GROUP_VALUES + run * self._lanes, origin, out)
+
+        def finish_pair(registers: Any, held: list[Any], slot: Any, first: Any, origin: Any, out: Output) -> None:
+            numbers = (first, first + 1)
+            pair = [self._finished(results.value(registers, each), held, slot, each, origin, out) for each in numbers]
+            results.put_pair(registers, first, *pair)
+
+        @inline
+        def apply(registers: Any, held: list[Any], slot: Any, group: Any, origin: Any, out: Output) -> None:
+            for pair in T.serial(GROUP_VALUES // 2, unroll=True):
+                finish_pair(registers, held, slot, group * GROUP_VALUES + pair * 2, origin, out)
+
+        @inline
+        def apply_to_all(registers: Any, origin: Any, out: Output) -> None:
+            for turn in T.serial(self.groups // at_once, unroll=True):
+                held = T.meta_var(self.registers(at_once))
+                for slot in T.serial(at_once, unroll=True):
+                    fetch(held, slot, turn * at_once + slot, origin, out)
+                for slot in T.serial(at_once, unroll=True):
+                    apply(registers, held, slot, turn * at_once + slot, origin, out)
+
+        return fetch, apply, apply_to_all

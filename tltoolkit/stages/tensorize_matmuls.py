@@ -1,0 +1,311 @@
+"""Put every matmul of a module on the Tensor Cores."""
+
+# %% [markdown]
+# # A whole model
+#
+# After Relax has legalised and fused a model, no function in it is three plain loops. A linear layer has a batch and
+# a sequence length that is known only at run time. A bias, an activation and a residual follow it in the same function.
+# A convolution is a matmul only if one reads its input as a matrix that is never stored.
+#
+# `TensorizeMatmuls(arch)` replaces each such function by one that launches our kernels. It has no list of layers or
+# activations. It finds the one sum of products, and carries whatever is computed before and after it into the kernel.
+#
+# ## What it takes
+#
+# A function with one sum of products, one result, and elementwise work around them. `tir/matching.py` inlines that
+# work, and sorts the sum's loops by where their variables appear:
+#
+# | Side | In the result | In A | In B | In a convolution |
+# | --- | --- | --- | --- | --- |
+# | batch | yes | yes | yes | none |
+# | M | yes | yes | no | output channels |
+# | N | yes | no | yes | images, rows and columns |
+# | K | no | yes | yes | input channels and the window |
+#
+# The loops of a side become one axis. What remains is a `Matmul`: four extents, an expression each for A and B, and a
+# store that finishes an element from its sum.
+
+# %%
+from dataclasses import dataclass, replace
+from math import gcd
+from typing import Any
+
+import tvm
+from tvm import tirx
+
+from tltoolkit.errors import InputError
+from tltoolkit.gemm import Gemm
+from tltoolkit.isa.archs import ARCHS, VECTOR_BYTES, Arch, in_words, parse_arch
+from tltoolkit.isa.dtypes import F16, F32, S32, TF32
+from tltoolkit.isa.instructions import TensorPath
+from tltoolkit.kernels.assembly import Launch, assemble
+from tltoolkit.kernels.carrying import carry_in
+from tltoolkit.kernels.hopper.cost_model import estimated_cycles
+from tltoolkit.kernels.hopper.kernel import pipelined_gemm
+from tltoolkit.kernels.hopper.tiles import HopperTiles
+from tltoolkit.kernels.ranges import SAMPLED_SIZES, cut_into_ranges
+from tltoolkit.kernels.tiles import Tiles, relative_time
+from tltoolkit.stages.pipeline import lower_schedule
+from tltoolkit.stages.selection import Plan, plan, require_multiprocessors, select
+from tltoolkit.stages.tensorize_mma import tensorize_mma
+from tltoolkit.stages.tensorize_wgmma import tensorize_wgmma
+from tltoolkit.stages.tensorize_wmma import tensorize_wmma
+from tltoolkit.tir.compat.versions import require_tested_tvm
+from tltoolkit.tir.ir import identity, may_have
+from tltoolkit.tir.matching import match_matmul
+from tltoolkit.tir.matmul import Matmul
+
+# %% [markdown]
+# ## One kernel for one shape
+#
+# [Selection](selection.md) picks the path and the tiles, as it does for a plain GEMM. On Hopper that is the pipelined
+# kernel wherever TMA can fetch A and B.
+#
+# A sum is at least as precise as the function asks. Relax sums f16 in f16 unless told otherwise, and GeForce cards run
+# that twice as fast, so the tensorized kernels keep it. The pipelined kernel loses nothing by summing in f32, and does.
+# No instruction sums in bf16.
+
+# %%
+TENSORIZERS = {TensorPath.WMMA: tensorize_wmma, TensorPath.MMA: tensorize_mma, TensorPath.WGMMA: tensorize_wgmma}
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the caller has decided."""
+
+    arch: Arch
+    path: TensorPath | None = None
+    may_pipeline: bool = True
+    multiprocessors: int | None = None
+
+
+def plan_at(matmul: Matmul, wishes: Wishes, size: int = 1, *, has_parts: bool = True) -> Plan:
+    """The best kernel if the leading symbolic side, if there is one, is about `size`."""
+    wide = matmul.gemm(S32 if matmul.sums.is_integer else F32, size)
+    path = wishes.path or select(wide, wishes.arch).winner or _no_path(wide, wishes.arch)
+    options: Any = {"multiprocessors": wishes.multiprocessors, "has_parts": has_parts}
+    chosen = plan(wide, wishes.arch, path, may_pipeline=wishes.may_pipeline, **options)
+    if chosen.kernel == "tensorized" and matmul.sums == matmul.dtype == F16:
+        return plan(replace(wide, acc=F16), wishes.arch, path, may_pipeline=False)
+    return chosen
+
+
+def _no_path(gemm: Gemm, arch: Arch) -> TensorPath:
+    able = [each for each in ARCHS if select(gemm, each).winner]
+    remedy = f"build for {in_words(able)}" if able else "change the types"
+    obstacle = select(gemm, arch).losers[TensorPath.MMA]
+    raise InputError(f"no path takes {gemm.dtype} into {gemm.acc} on {arch} ({obstacle}); {remedy}")
+
+
+def launch_of(matmul: Matmul, chosen: Plan) -> Launch:
+    gemm, tiles = matmul.sized(chosen.gemm), chosen.tiles
+    if isinstance(tiles, HopperTiles):
+        return Launch(pipelined_gemm(matmul, gemm, chosen.instruction, tiles), starts_early=tiles.starts_early)
+    scheduled = TENSORIZERS[chosen.path](gemm, chosen.instruction, tiles).mod["main"]
+    return Launch(*carry_in(matmul, gemm, tiles, scheduled))
+
+
+# %% [markdown]
+# ## A few kernels for a symbolic shape
+#
+# Every kernel is right for every size, but none is fast for all: one token wants narrow tiles that keep the whole card
+# reading weights, and 4,096 tokens want the largest. So we plan for a ladder of sizes, keep the few kernels that cover
+# it best (`kernels/ranges.py`), and let the host choose among them by an `if`.
+#
+# A symbolic size can also be the length of a row, as in attention's scores. Wide loads and TMA need rows of whole
+# 16 bytes. Such a function gets its usual kernels for the sizes that give that, and one more for all others.
+
+
+# %%
+@dataclass(frozen=True)
+class Variant:
+    """A kernel, and when it runs: if all its conditions hold, and no earlier variant's do."""
+
+    conditions: list[Any]
+    matmul: Matmul
+    plan: Plan
+
+
+def over_sizes(matmul: Matmul, wishes: Wishes) -> list[Variant]:
+    if (side := matmul.leading_side) is None:
+        return [Variant([], matmul, plan_at(matmul, wishes, has_parts=not matmul.sizes))]
+    # A workspace must have a bound, and its parts of K must not be empty.
+    may_have_parts = all(isinstance(each, tirx.IntImm) for each in matmul.extents[2:])
+    sizes = [each for each in SAMPLED_SIZES if matmul.leading_extent(each) <= SAMPLED_SIZES[-1]] or [1]
+    plans = [plan_at(matmul, wishes, each, has_parts=may_have_parts and each != sizes[-1]) for each in sizes]
+    ranges = cut_into_ranges(plans, _slowdown)
+    extent, bounds = getattr(matmul.extents, side), [matmul.leading_extent(sizes[last]) for last, _ in ranges]
+    conditions = [*([extent <= bound] for bound in bounds[:-1]), []]
+    return [Variant(each, matmul, chosen) for each, (_, chosen) in zip(conditions, ranges, strict=True)]
+
+
+def _slowdown(sample: Plan, chosen: Plan) -> float:
+    """Of one plan's kernel on another's GEMM, as a multiple of that of the GEMM's own kernel."""
+    if isinstance(sample.tiles, HopperTiles) and isinstance(chosen.tiles, HopperTiles):
+        return estimated_cycles(sample.gemm, chosen.tiles) / estimated_cycles(sample.gemm, sample.tiles)
+    if isinstance(sample.tiles, Tiles) and isinstance(chosen.tiles, Tiles):
+        return relative_time(sample.gemm, chosen.tiles) / relative_time(sample.gemm, sample.tiles)
+    return 1.0  # the sample is too small for the pipeline to matter either way
+
+
+def variants_of(matmul: Matmul, wishes: Wishes) -> list[Variant]:
+    multiple = VECTOR_BYTES // min(matmul.dtype.bytes, 2)
+
+    def with_whole_rows(sizes: list[Any]) -> Matmul:
+        return matmul.with_sizes({identity(each): each // multiple * multiple for each in sizes})
+
+    def alignments(sizes: list[Any]) -> list[int]:
+        return [gcd(each.access.alignment, multiple) for each in with_whole_rows(sizes).reaches]
+
+    needed = list(matmul.sizes)
+    for size in matmul.sizes:
+        if alignments(others := [each for each in needed if each is not size]) == alignments(needed):
+            needed = others
+    usual, conditions = over_sizes(with_whole_rows(needed), wishes), [each % multiple == 0 for each in needed]
+    if not isinstance(matmul.extents.k, tirx.IntImm) and any(each.plan.kernel == "pipelined" for each in usual):
+        conditions.append(matmul.extents.k > 0)  # a tensor map cannot be empty
+    if not conditions:
+        return usual
+    other = plan_at(matmul, replace(wishes, may_pipeline=False), SAMPLED_SIZES[-5])
+    return [*(replace(each, conditions=conditions + each.conditions) for each in usual), Variant([], matmul, other)]
+
+
+def planned(func: tirx.PrimFunc, wishes: Wishes) -> list[Variant]:
+    """Raises InputError, saying what could not be matched or honoured."""
+    variants = variants_of(match_matmul(func), wishes)
+    # Lowering goes by the target that a function is bound to, and would leave out the fences that wgmma needs.
+    bound = func.attrs.get("target") if func.attrs else None
+    for chosen in (each.plan for each in variants):
+        if bound is not None and not may_have(bound, chosen.instruction.needs):
+            raise InputError(f"the function's attribute target names a GPU with no {chosen.opcode}; remove it")
+    return variants
+
+
+def main_plan(variants: list[Variant]) -> Plan:
+    """The one for the largest sizes."""
+    return max((each.plan for each in variants), key=lambda each: each.gemm.products)
+
+
+def replacement(func: tirx.PrimFunc, variants: list[Variant]) -> tirx.PrimFunc:
+    """A function with the same parameters and attributes, which launches the kernel that suits its arguments."""
+    require_tested_tvm()
+    launches = [(each.conditions, launch_of(each.matmul, each.plan)) for each in variants]
+    target = main_plan(variants).target
+    return assemble(func, variants[-1].matmul, launches, lambda scheduled: lower_schedule(scheduled, target))
+
+
+# %% [markdown]
+# ## The pass
+#
+# It leaves alone what it does not understand, what is already scheduled, and float32, which the Tensor Cores would
+# truncate to tf32. `reasons` says why, and `tltoolkit trace` prints that for a module.
+
+# %%
+INSTRUCTION = "tltoolkit.instruction"
+
+
+@tvm.transform.module_pass(opt_level=0, name="tltoolkit.TensorizeMatmuls")
+class TensorizeMatmuls:
+    """Replace each matmul of a module by Tensor Core kernels for `arch`. Run it after Relax's `FuseTIR`.
+
+    A replaced function gets the attribute `tltoolkit.instruction`, with the PTX opcode that it multiplies with. Lower
+    the result with `tltoolkit.pipeline()`, and on Hopper for `sm_90a`; `tltoolkit.compile` does both.
+
+    `multiprocessors` is that of the Hopper card to plan for, by default 132. `tf32` also takes float32 matmuls, whose
+    factors then lose their low 13 bits.
+    """
+
+    def __init__(self, arch: str, *, multiprocessors: int | None = None, tf32: bool = False) -> None:
+        self._wishes = Wishes(parse_arch(arch), multiprocessors=require_multiprocessors(multiprocessors))
+        self._tf32 = tf32
+
+    def _plan(self, func: tirx.PrimFunc) -> list[Variant] | str:
+        attributes = func.attrs or {}
+        if INSTRUCTION in attributes or attributes.get("tirx.is_scheduled"):
+            return "it is already scheduled"
+        if "dlight.do_not_tensorize" in attributes:
+            return "it has the attribute dlight.do_not_tensorize"
+        try:
+            variants = planned(func, self._wishes)
+        except InputError as error:
+            return str(error)
+        if variants[0].matmul.dtype == TF32 and not self._tf32:
+            return "the Tensor Cores would truncate its float32 factors to tf32; pass tf32=True to allow that"
+        return variants
+
+    def _plans(self, mod: tvm.IRModule) -> dict[str, list[Variant] | str]:
+        functions = ((str(symbol.name_hint), func) for symbol, func in mod.functions_items())
+        return {name: self._plan(func) for name, func in functions if isinstance(func, tirx.PrimFunc)}
+
+    def reasons(self, mod: tvm.IRModule) -> dict[str, str]:
+        """For each PrimFunc that the pass would leave alone, by its name, why."""
+        return {name: found for name, found in self._plans(mod).items() if isinstance(found, str)}
+
+    def transform_module(self, mod: tvm.IRModule, _context: Any) -> tvm.IRModule:
+        result = mod.clone()
+        for name, variants in self._plans(mod).items():
+            if not isinstance(variants, str):
+                replaced = replacement(mod[name], variants).with_attr(INSTRUCTION, main_plan(variants).opcode)
+                result.update_func(mod.get_global_var(name), replaced)
+        return result
+
+
+# %% [markdown]
+# ## At work
+#
+# A linear layer with a bias and an activation, for any number of tokens, beside a softmax that is no matmul.
+
+# %%
+if __name__ == "__main__":
+    from tvm import te, topi
+
+    from tltoolkit.compiler.demonstration import script, show
+    from tltoolkit.tir.ir import one_line
+
+    x = te.placeholder((te.var("tokens"), 4096), "float16", "x")
+    weight, bias = te.placeholder((4096, 4096), "float16", "weight"), te.placeholder((4096,), "float16", "bias")
+    functions = {
+        "linear": te.create_prim_func([x, weight, bias, topi.nn.relu(topi.nn.dense(x, weight, bias))]),
+        "softmax": te.create_prim_func([x, topi.nn.softmax(x)]),
+    }
+    model = tvm.IRModule({name: func.with_attr("global_symbol", name) for name, func in functions.items()})
+    show("before", script(model["linear"]))
+    tensorize_matmuls: Any = TensorizeMatmuls("sm_89")
+    for name, reason in tensorize_matmuls.reasons(model).items():
+        show(f"{name} is left alone", reason)
+    for spelling in ("sm_89", "sm_90"):
+        rows = [
+            f"{' and '.join(map(one_line, each.conditions)) or 'otherwise'}: {each.plan.kernel}, {each.plan.opcode}"
+            for each in planned(model["linear"], Wishes(parse_arch(spelling)))
+        ]
+        show(f"the kernels of linear on {spelling}", "\n".join(rows))
+    show(INSTRUCTION, tensorize_matmuls(model)["linear"].attrs[INSTRUCTION])
+
+# %% [markdown]
+# ## The proof
+#
+# `docs/examples/layers.py` has such a layer, a convolution and a 4-bit matmul, each after the pass.
+#
+# ```claim
+# arch = "sm_90"
+# source = "../../docs/examples/layers.py:linear_for_hopper"
+# expect = ["cp.async.bulk.tensor", "wgmma.mma_async", "ex2.approx"]
+# expect_sass = ["HGMMA"]
+# ```
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/layers.py:convolution_for_ada"
+# expect = ["mma.sync.m16n8k16", "ldmatrix"]
+# ```
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/layers.py:four_bits_for_ada"
+# expect = ["mma.sync.m16n8k16", "ldmatrix"]
+# ```
+#
+# ## Limits
+#
+# [For TVM users](../for-tvm.md#what-is-taken) lists what is taken and what is not. A function with two sums, such as
+# Relax's fused attention, is not split. Grouped and depthwise convolutions and products with a vector stay with dlight.
