@@ -12,7 +12,7 @@ from tltoolkit.errors import InputError
 from tltoolkit.site.blocks import find_blocks
 from tltoolkit.site.claims import parse_claim
 from tltoolkit.site.judging import judge
-from tltoolkit.site.verdicts import render
+from tltoolkit.site.verdicts import render, title_of
 from tltoolkit.site.verification import build_subjects, verify_claims
 
 HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
@@ -44,6 +44,14 @@ def claims_in(*paths):
 )
 def test_assertions(assertion, status, tmp_path):
     assert [each.status for each in verify_claims(claims_in(page(tmp_path, SAMPLE + assertion)))] == [status]
+
+
+@pytest.mark.parametrize("steps", ['"Bias + relu"', '["bias", "relu"]'])
+def test_a_claim_takes_a_batch_and_an_epilogue(steps, tmp_path):
+    text = f'arch = "sm_90"\nshape = 512\nbatch = 4\nepilogue = {steps}\nmultiprocessors = 114\nexpect = ["wgmma"]'
+    (claim,) = claims_in(page(tmp_path, text))
+    assert claim.subject.name == "sm_90-wgmma-f16-f32-f32-row.col-512x512x512-batch4-bias_relu-mp114"
+    assert "512x512x512 (a batch of 4, bias + relu, for 114 multiprocessors)" in title_of(claim.subject)
 
 
 def test_a_verdict_says_what_each_listing_has(tmp_path):

@@ -12,9 +12,11 @@ from tltoolkit.errors import InputError
 from tltoolkit.evidence.gpu_coverage import never_run
 from tltoolkit.evidence.record import Verdict
 from tltoolkit.evidence.report import REPORT
+from tltoolkit.gemm.epilogue import NO_STEPS, EpilogueStep
 from tltoolkit.isa.archs import ARCHS
+from tltoolkit.kernels.hopper.tiles import MULTIPROCESSORS
 from tltoolkit.mre import simulation
-from tltoolkit.mre.cases import DEFAULT_SHAPES, expand
+from tltoolkit.mre.cases import DEFAULT_SHAPES, Case, expand
 from tltoolkit.mre.runner import Result, run_cases
 
 
@@ -39,6 +41,19 @@ from tltoolkit.mre.runner import Result, run_cases
     multiple=True,
     help="wmma, mma, wgmma, all (default: those of the architecture) or auto (the best). Repeatable.",
 )
+@click.option("--batch", metavar="B", multiple=True, help="Products in one launch. Default: 1. Repeatable.")
+@click.option(
+    "--epilogue",
+    metavar="LIST",
+    multiple=True,
+    help=f"Steps after the sum, as in bias,relu: {', '.join(EpilogueStep)}. Default: {NO_STEPS}. Repeatable.",
+)
+@click.option(
+    "--multiprocessors",
+    metavar="N",
+    multiple=True,
+    help=f"Of the Hopper card that the pipelined kernel is planned for. Default: {MULTIPROCESSORS}. Repeatable.",
+)
 @click.option(
     "--out", metavar="DIR", type=output.PATH, default="evidence", help="Where the result folders go. Default: evidence."
 )
@@ -54,6 +69,9 @@ def command(
     out_dtype: tuple[str, ...],
     layout: tuple[str, ...],
     path: tuple[str, ...],
+    batch: tuple[str, ...],
+    epilogue: tuple[str, ...],
+    multiprocessors: tuple[str, ...],
     out: Path,
     jobs: int | None,
     no_cache: bool,
@@ -61,7 +79,7 @@ def command(
     as_json: bool,
 ) -> int:
     """Build GEMMs through TVM, check their PTX and SASS, and run them on the CPU. Writes the evidence."""
-    cases = expand(arch, shape, dtype, acc_dtype, out_dtype, layout, path)
+    cases = expand(arch, shape, dtype, acc_dtype, out_dtype, layout, path, batch, epilogue, multiprocessors)
     with output.progress("Building", sum(not case.obstacle for case in cases)) as advance:
         results = run_cases(
             cases,
@@ -77,26 +95,48 @@ def command(
         what = f"{last.case.gemm.dtype} on {last.case.arch} with {last.case.path}"
         error = InputError(f"cannot build {what}: {last.reason}; choose another --arch, --path or type")
         return output.fail(error, as_json=as_json, results=summaries)
+    notes = _unaffected_by_card(results) if multiprocessors else []
     if as_json:
-        output.print_json(results=summaries, report=str(out / REPORT))
+        output.print_json(results=summaries, report=str(out / REPORT), **({"notes": notes} if notes else {}))
     else:
-        _print(results, out)
+        _print(results, out, notes)
     return output.exit_code(result.status for result in results)
 
 
-def _print(results: list[Result], out: Path) -> None:
+def _unaffected_by_card(results: list[Result]) -> list[str]:
+    kernels = [each.folder.evidence.selection["kernel"] for each in results if each.folder]
+    if not (others := len(kernels) - kernels.count("pipelined")):
+        return []
+    count = f"{others} of {output.counted(len(kernels), 'kernel')}"
+    return [f"--multiprocessors changes only the pipelined Hopper kernel, so it has no effect on {count} here."]
+
+
+def _further_columns(case: Case) -> dict[str, str]:
+    """Each is shown only if some case has it."""
+    batch = str(case.gemm.batch) if case.gemm.batch > 1 else ""
+    return {"batch": batch, "epilogue": " ".join(case.gemm.epilogue), "SMs": str(case.multiprocessors or "")}
+
+
+def _print(results: list[Result], out: Path, notes: list[str]) -> None:
     console = output.console()
+    further = [
+        name for name in _further_columns(results[0].case) if any(_further_columns(each.case)[name] for each in results)
+    ]
     numbers = ("regs", "shared", "spills")
-    table = output.table("status", "target", "path", "shape", "in>sum>out", "layout", *numbers, numbers=numbers)
+    table = output.table(
+        "status", "target", "path", "shape", "in>sum>out", "layout", *further, *numbers, numbers=numbers
+    )
     for result in results:
         _print_proof(console, result, out)
         case, used = result.case, result.folder.evidence.resources if result.folder else {}
         types = ">".join(map(str, (case.gemm.dtype, case.gemm.acc, case.gemm.out)))
         figures = (str(used.get(key, "")) for key in ("registers", "shared_bytes", "spill_store_bytes"))
         spec = (case.path.target(case.arch), case.path, str(case.gemm.shape), types, case.gemm.layout)
-        table.add_row(output.status_text(result.status), *spec, *figures)
+        table.add_row(
+            output.status_text(result.status), *spec, *(_further_columns(case)[name] for name in further), *figures
+        )
     console.print(table)
-    for sentence in never_run(str(result.case.arch) for result in results if result.folder):
+    for sentence in (*notes, *never_run(str(result.case.arch) for result in results if result.folder)):
         console.print(sentence, style="yellow", soft_wrap=True)
     counts = Counter(result.status for result in results)
     tally = f"{counts['pass']} passed, {counts['fail']} failed, {counts['unsupported']} unsupported"

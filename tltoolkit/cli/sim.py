@@ -5,7 +5,6 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
-from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -156,14 +155,14 @@ def _run_folder(folder: ResultFolder, save: Path | None, options: RunOptions) ->
     """The PTX is taken as it now is, so that one can try what deleting a fence does."""
     file, plan, gemm = folder.path / PTX, folder.launch_plan(), folder.evidence.gemm
     most_in_full = _MOST_PRODUCTS_IN_FULL if options.max_steps >= MAX_STEPS else _MOST_PRODUCTS_IN_FEWER_STEPS
-    tiles = folder.evidence.selection["tiles"] if prod(gemm.shape) > most_in_full else None
+    tiles = folder.evidence.selection["tiles"] if gemm.products > most_in_full else None
     try:
         run = run_gemm(gemm, ptx.parse(read_text(file), str(file)), plan, options, sampled_tiles=tiles)
     except UndecidedError as error:
         return _unfinished(str(file), error, folder.path)
     _save(dict(enumerate(run.buffers)), save)
     finished = run.simulation.finished
-    values = run.wrong or ("exact on small integers" if finished else "no values")
+    values = run.wrong or (f"{run.closeness} on small integers" if finished else "no values")
     account, profile = f"ran {run.scope}: {values}, {_under(run.simulation)}", run.simulation.profile
     return _Run(str(file), run.findings, account, finished, bool(run.wrong), folder.path, profile=profile)
 

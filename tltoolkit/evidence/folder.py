@@ -14,6 +14,7 @@ from tltoolkit.evidence import SCHEMA
 from tltoolkit.evidence.launch import LaunchPlan
 from tltoolkit.evidence.record import Evidence
 from tltoolkit.files import as_bytes, json_text, sha256, write_atomically
+from tltoolkit.gemm.epilogue import EpilogueStep
 
 EVIDENCE = "evidence.json"
 LAUNCH = "launch.json"
@@ -21,7 +22,8 @@ TIR_BEFORE, TIR_AFTER, TIR_LOWERED = "before.tir", "after.tir", "lowered.tir"
 CUDA, PTX, CUBIN, SASS = "kernel.cu", "kernel.ptx", "kernel.cubin", "kernel.sass"
 ARTIFACTS = (TIR_BEFORE, TIR_AFTER, TIR_LOWERED, CUDA, PTX, CUBIN, SASS, LAUNCH)
 _GPU_RECORDS = "gpu"
-_NAME = re.compile(r"sm_\d+(-\w+){4}-\w+\.\w+-\d+x\d+x\d+")
+_STEP = "|".join(EpilogueStep)
+_NAME = re.compile(r"sm_\d+(-\w+){4}-\w+\.\w+-\d+x\d+x\d+(-batch\d+)?" rf"(-({_STEP})(_({_STEP}))*)?(-mp\d+)?")
 _REBUILD = "rebuild it with `tltoolkit mre`"
 
 Parsed = TypeVar("Parsed")
@@ -74,8 +76,8 @@ class ResultFolder:
     def launch_plan(self) -> LaunchPlan:
         self.read(LAUNCH)
         plan, gemm = _read_json(self.path / LAUNCH, LaunchPlan.from_json), self.evidence.gemm
-        matrices = zip((gemm.a_shape, gemm.b_shape, gemm.c_shape), (gemm.dtype, gemm.dtype, gemm.out), strict=True)
-        if [(each.shape, each.dtype) for each in plan.buffers] != [(shape, dtype.storage) for shape, dtype in matrices]:
+        expected = [(each.shape, each.dtype.storage) for each in gemm.buffers]
+        if [(each.shape, each.dtype) for each in plan.buffers] != expected:
             raise InputError(f"{self.path / EVIDENCE} and {LAUNCH} describe different GEMMs; {_REBUILD}")
         return plan
 

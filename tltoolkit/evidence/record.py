@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
+from operator import index
 from typing import Any
 
 from tltoolkit.evidence import SCHEMA
@@ -9,6 +10,7 @@ from tltoolkit.evidence.gpu_coverage import GpuCoverage
 from tltoolkit.gemm import Gemm
 
 _TABLES = ("tools", "resources", "census", "hashes")
+_IN_SPEC = ("gemm", "arch", "target", "path", "multiprocessors")
 
 
 class Verdict(StrEnum):
@@ -60,6 +62,8 @@ class Evidence:
     """The SHA-256 of every other file that the build wrote."""
     gpu_coverage: GpuCoverage | None = None
     """As it stood when the folder was built. A folder need not say."""
+    multiprocessors: int | None = None
+    """Of the card that a pipelined kernel was planned for, unless that is the usual one."""
 
     @property
     def failures(self) -> list[Check]:
@@ -77,10 +81,11 @@ class Evidence:
         return next((check for check in self.checks if check.name == name), None)
 
     def spec(self) -> dict[str, Any]:
-        return {"arch": self.arch, "target": self.target, "path": self.path, **self.gemm.to_json()}
+        card = {"multiprocessors": self.multiprocessors} if self.multiprocessors else {}
+        return {"arch": self.arch, "target": self.target, "path": self.path, **self.gemm.to_json(), **card}
 
     def to_json(self) -> dict[str, Any]:
-        plain = {key: value for key, value in asdict(self).items() if key not in ("gemm", "arch", "target", "path")}
+        plain = {key: value for key, value in asdict(self).items() if key not in _IN_SPEC}
         return {"schema": SCHEMA, "spec": self.spec(), "status": self.status, **plain}
 
     @classmethod
@@ -91,6 +96,8 @@ class Evidence:
         tables = (data["selection"]["tiles"], data["selection"]["other_paths"], *(data[key] for key in _TABLES))
         if not (all(isinstance(each, str) for each in texts) and all(isinstance(each, dict) for each in tables)):
             raise TypeError("a field has the wrong type")
+        if "multiprocessors" in spec:
+            plain["multiprocessors"] = index(spec["multiprocessors"])
         if coverage := data.get("gpu_coverage"):
             plain["gpu_coverage"] = GpuCoverage(coverage["loaded_as"], coverage["detail"])
         return cls(Gemm.from_json(spec), spec["arch"], spec["target"], spec["path"], checks=checks, **plain)

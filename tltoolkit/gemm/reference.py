@@ -1,5 +1,6 @@
 """Inputs for a GEMM, its result in NumPy, and how close a kernel must come to it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import sqrt
 
@@ -23,19 +24,19 @@ def small_integers(gemm: Gemm, rng: np.random.Generator) -> tuple[Array, Array]:
     density = min(1.0, _EXACT_SUM_SPREAD / (dense_variance * sqrt(gemm.shape.k)))
     values = np.arange(-2, 3).astype(numpy_dtype(gemm.dtype.storage))
 
-    def draw(shape: tuple[int, int]) -> Array:
+    def draw(shape: tuple[int, ...]) -> Array:
         picks = rng.integers(0, len(values), shape, dtype=np.uint8)
         if density < 1:
             picks[rng.random(shape, dtype=np.float32) >= density] = 2
         return values[picks]
 
-    return draw(gemm.a_shape), draw(gemm.b_shape)
+    return draw(gemm.stacked(gemm.a_shape)), draw(gemm.stacked(gemm.b_shape))
 
 
 def random_inputs(gemm: Gemm, rng: np.random.Generator) -> tuple[Array, Array]:
     """Standard normal values that the input type holds exactly, or its whole range for integers."""
 
-    def draw(shape: tuple[int, int]) -> Array:
+    def draw(shape: tuple[int, ...]) -> Array:
         if gemm.dtype.is_integer:
             return rng.integers(-128, 128, shape, dtype=np.int8)
         values = rng.standard_normal(shape, dtype=np.float32)
@@ -43,13 +44,15 @@ def random_inputs(gemm: Gemm, rng: np.random.Generator) -> tuple[Array, Array]:
             values.view(np.uint32)[...] &= np.uint32(0xFFFFE000)
         return values.astype(numpy_dtype(gemm.dtype.storage))
 
-    return draw(gemm.a_shape), draw(gemm.b_shape)
+    return draw(gemm.stacked(gemm.a_shape)), draw(gemm.stacked(gemm.b_shape))
 
 
 def product(gemm: Gemm, a: Array, b: Array) -> Array:
-    """A @ B in float64, from the operands as they are stored."""
+    """A @ B in float64 for each of the batch, from the operands as they are stored."""
     a, b = a.astype(np.float64), b.astype(np.float64)
-    result: Array = (a if gemm.layout.a_k_major else a.T) @ (b.T if gemm.layout.b_k_major else b)
+    result: Array = (a if gemm.layout.a_k_major else a.swapaxes(-1, -2)) @ (
+        b.swapaxes(-1, -2) if gemm.layout.b_k_major else b
+    )
     return result
 
 
@@ -65,15 +68,15 @@ def tolerance(gemm: Gemm) -> float:
         return 0.0
     roundings = gemm.shape.k / 4 + 1
     if gemm.acc == F16:
-        summing = sqrt(roundings) * _epsilon(F16) / 2
+        summing = sqrt(roundings) * epsilon(F16) / 2
     elif gemm.dtype in (E4M3, E5M2):
         summing = (roundings / 8 + 4) * 2.0**-_FP8_SUM_BITS
     else:
-        summing = roundings * _epsilon(gemm.acc)
-    return _PEAK * summing + _epsilon(gemm.out)
+        summing = roundings * epsilon(gemm.acc)
+    return _PEAK * summing + epsilon(gemm.out)
 
 
-def _epsilon(dtype: DType) -> float:
+def epsilon(dtype: DType) -> float:
     return 2.0 ** (1 - (dtype.significand_bits or 0))
 
 
@@ -95,9 +98,16 @@ def compare(gemm: Gemm, output: Array, expected: Array, allowed: float) -> Compa
     with np.errstate(invalid="ignore"):
         errors = np.abs(output.astype(np.float64) - expected) / (sqrt(gemm.shape.k) + np.abs(expected))
     outside = ~(errors <= allowed)
-    first = None
-    if wrong := int(np.count_nonzero(outside)):
-        row, col = np.unravel_index(outside.argmax(), outside.shape)
-        first = f"C[{row}, {col}] is {float(output[row, col]):g}, not {float(expected[row, col]):g}"
-    worst = float(errors.max())
-    return Comparison(wrong, worst if np.isfinite(worst) else None, allowed, first)
+    wrong, worst = int(np.count_nonzero(outside)), float(errors.max())
+    return Comparison(wrong, worst if np.isfinite(worst) else None, allowed, first_wrong(outside, output, expected))
+
+
+def first_wrong(is_wrong: Array, output: Array, expected: Array) -> str | None:
+    if not is_wrong.any():
+        return None
+    index = np.unravel_index(is_wrong.argmax(), is_wrong.shape)
+    return f"{element_of_c(index)} is {float(output[index]):g}, not {float(expected[index]):g}"
+
+
+def element_of_c(index: Iterable[object]) -> str:
+    return f"C[{', '.join(map(str, index))}]"

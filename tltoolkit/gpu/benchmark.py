@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
-from math import ceil, prod
+from math import ceil
 from statistics import median
 from typing import Any
 
@@ -13,7 +14,7 @@ from tltoolkit.errors import UndecidedError
 from tltoolkit.evidence.folder import ResultFolder
 from tltoolkit.gemm import Gemm, reference
 from tltoolkit.gpu import cublas, device
-from tltoolkit.gpu.loading import LoadedFolder
+from tltoolkit.gpu.loading import Buffer, LoadedFolder
 from tltoolkit.gpu.validation import validate_program
 
 METHOD = "steady-state"
@@ -110,29 +111,51 @@ def fastest_cublas(gemm: Gemm, pointers: Sequence[Sequence[int]], *, batch: int 
     return sides[seconds.index(min(seconds))]
 
 
+def _bare(gemm: Gemm) -> Gemm:
+    """What cuBLAS computes beside it: no epilogue, and integer sums stay integers."""
+    return replace(gemm.with_epilogue(()), out=gemm.acc if gemm.acc.is_integer else gemm.out)
+
+
+def _checked_baseline(gemm: Gemm, programs: Sequence[LoadedFolder], outputs: Sequence[Buffer]) -> Side:
+    """cuBLAS on each program's A and B, into `outputs`. The first program holds its own result."""
+    bare, first = _bare(gemm), programs[0]
+    if gemm.epilogue:
+        expected = reference.product(bare, *(each.download() for each in first.inputs[:2]))
+    else:
+        expected = first.output.download()
+    pointers = [[x.pointer for x in (*each.inputs[:2], c)] for each, c in zip(programs, outputs, strict=True)]
+    baseline = fastest_cublas(bare, pointers, batch=gemm.batch)
+    outputs[0].poison()
+    baseline[0]()
+    device.finish()
+    if (difference := reference.compare(bare, outputs[0].download(), expected, 2 * reference.tolerance(bare))).wrong:
+        raise UndecidedError(
+            f"cuBLAS computes something else, so the times cannot be compared: {difference.first_wrong}"
+        )
+    return baseline
+
+
 def benchmark(folder: ResultFolder) -> dict[str, Any]:
     gemm, program = folder.evidence.gemm, LoadedFolder(folder)
     record = validate_program(program, gemm)
     if record["status"] != "pass":
         return record
 
-    ours = program.output.download()
-    sets = buffer_sets(sum(each.size_bytes for each in (*program.inputs, program.output)))
+    # cuBLAS reads no further input, so A, B and C alone must outgrow L2.
+    sets = buffer_sets(sum(each.size_bytes for each in (*program.inputs[:2], program.output)))
     programs = [program, *(program.duplicate() for _ in range(sets - 1))]
-    baseline = fastest_cublas(gemm, [[x.pointer for x in (*each.inputs[:2], each.output)] for each in programs])
-    program.output.poison()
-    baseline[0]()
-    device.finish()
-    if (difference := reference.compare(gemm, program.output.download(), ours, 2 * reference.tolerance(gemm))).wrong:
-        raise UndecidedError(
-            f"cuBLAS computes something else, so the times cannot be compared: {difference.first_wrong}"
-        )
+    outputs = [each.output for each in programs]
+    if (bare_type := _bare(gemm).out) != gemm.out:
+        outputs = [Buffer(replace(each.matrix, dtype=bare_type.storage)) for each in outputs]
+    baseline = _checked_baseline(gemm, programs, outputs)
 
     our_times, their_times = time_interleaved([[each.enqueue for each in programs], baseline])
     ratios = [theirs / mine for mine, theirs in zip(our_times, their_times, strict=True)]
     seconds, cublas_seconds, ratio = median(our_times), median(their_times), median(ratios)
-    tflops = 2 * prod(gemm.shape) / seconds / 1e12
+    tflops = 2 * gemm.products / seconds / 1e12
     speed = f"{ratio:.3f}x cuBLAS ({seconds * 1e6:.1f} against {cublas_seconds * 1e6:.1f} us, {tflops:.0f} TFLOP/s)"
+    if gemm.epilogue:
+        speed += f", where cuBLAS computes the bare product, with no {'+'.join(gemm.epilogue)}"
     return record | {
         "reason": f"{speed}; {program.provenance}",
         "ratio": round(ratio, 4),

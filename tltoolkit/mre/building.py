@@ -29,7 +29,7 @@ def _evidence(case: Case, checks: list[Check]) -> Evidence:
     tools = {"tltoolkit": __version__, **tool_versions()}
     arch, target = str(case.arch), case.path.target(case.arch)
     evidence = Evidence(case.gemm, arch, target, case.path, case.selection(), case.command, tools, tuple(checks))
-    return replace(evidence, gpu_coverage=gpu_coverage(arch))
+    return replace(evidence, gpu_coverage=gpu_coverage(arch), multiprocessors=case.multiprocessors)
 
 
 def failed(case: Case, error: Exception, artifacts: dict[str, str | bytes] | None = None) -> Built:

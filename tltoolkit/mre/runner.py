@@ -45,6 +45,7 @@ class Result:
             "target": case.path.target(case.arch),
             "path": case.path,
             **case.gemm.to_json(),
+            **({"multiprocessors": case.multiprocessors} if case.multiprocessors else {}),
         }
         summary |= {"status": self.status, "reason": self.reason, "dir": self.folder and str(self.folder.path)}
         if self.folder:

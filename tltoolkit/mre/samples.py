@@ -32,7 +32,10 @@ class Sample:
 
 @dataclass(frozen=True)
 class _Tiling:
-    """C in the tiles of a cluster, numbered down each column of a band of rows, band after band."""
+    """C in the tiles of a cluster, numbered down each column of a band of rows, band after band.
+
+    All tiles of one matrix of a batch come before those of the next.
+    """
 
     height: int
     width: int
@@ -41,19 +44,22 @@ class _Tiling:
     band_rows: int
     serpentine: bool = False
     parts: int = 1
+    batch: int = 1
 
     @property
     def count(self) -> int:
-        return self.rows * self.columns
+        return self.batch * self.rows * self.columns
 
-    def region(self, number: int) -> tuple[slice, slice]:
+    def region(self, number: int) -> tuple[int, slice, slice]:
+        """Its matrix, and its rows and columns there."""
+        matrix, number = divmod(number, self.rows * self.columns)
         band, place = divmod(number, self.band_rows * self.columns)
         top = band * self.band_rows
         column, row = divmod(place, min(self.band_rows, self.rows - top))
         if self.serpentine and band % 2:
             column = self.columns - 1 - column
         first_row, first_column = (top + row) * self.height, column * self.width
-        return slice(first_row, first_row + self.height), slice(first_column, first_column + self.width)
+        return matrix, slice(first_row, first_row + self.height), slice(first_column, first_column + self.width)
 
 
 def choose_sample(gemm: Gemm, recorded_tiles: Mapping[str, Any], plan: LaunchPlan) -> Sample:
@@ -67,18 +73,18 @@ def choose_sample(gemm: Gemm, recorded_tiles: Mapping[str, Any], plan: LaunchPla
         tiling = _tiling(gemm, recorded_tiles, launched, prod(multiplying.cluster))
     except (TypeError, ValueError) as error:
         raise UndecidedError(
-            f"{gemm.shape} is too large to run in full, and its recorded tiles do not say what sampled blocks must "
+            f"{gemm.size} is too large to run in full, and its recorded tiles do not say what sampled blocks must "
             f"write ({error}); rebuild it with `tltoolkit mre`"
         ) from None
     # A job is one part of one tile. Cluster c takes the jobs c, c + launched, and so on.
     ends = (0, min(launched, tiling.count) - 1)
     chosen = {(part * tiling.count + tile) % launched for part in range(tiling.parts) for tile in ends}
-    owed = np.zeros(gemm.c_shape, np.bool_)
+    owed = np.zeros((gemm.batch, *gemm.c_shape), np.bool_)
     for tile in range(tiling.count):
         if all((part * tiling.count + tile) % launched in chosen for part in range(tiling.parts)):
             owed[tiling.region(tile)] = True
     clusters = {each.kernel: np.unique(np.flatnonzero(owed) // prod(each.block)).tolist() for each in adding}
-    return Sample({multiplying.kernel: sorted(chosen), **clusters}, owed)
+    return Sample({multiplying.kernel: sorted(chosen), **clusters}, owed.reshape(gemm.stacked(gemm.c_shape)))
 
 
 def _tiling(gemm: Gemm, recorded: Mapping[str, Any], clusters: int, cluster_size: int) -> _Tiling:
@@ -86,12 +92,14 @@ def _tiling(gemm: Gemm, recorded: Mapping[str, Any], clusters: int, cluster_size
         height, width, _ = _sizes(*Tiles(**recorded).block)
         rows, columns = ceil_div(gemm.shape.m, height), ceil_div(gemm.shape.n, width)
         band_rows = max(each for each in range(1, _MOST_SCHEDULED_BAND_ROWS + 1) if rows % each == 0)
-        tiling = _Tiling(height, width, rows, columns, band_rows)
+        tiling = _Tiling(height, width, rows, columns, band_rows, batch=gemm.batch)
         fits = (clusters, cluster_size) == (tiling.count, 1)
     else:
         tiles = HopperTiles(**recorded)
         m, n, down, across, *_ = _sizes(tiles.m, tiles.n, *tiles.cluster, tiles.raster_rows, tiles.parts, tiles.splits)
-        tiling = _Tiling(m * down, n * across, *tiles.grid(gemm), tiles.raster_rows, tiles.serpentine, tiles.parts)
+        tiling = _Tiling(
+            m * down, n * across, *tiles.grid(gemm), tiles.raster_rows, tiles.serpentine, tiles.parts, gemm.batch
+        )
         jobs = tiles.count(gemm)
         fits = cluster_size == tiles.cluster_size and (clusters <= jobs if tiles.persistent else clusters == jobs)
     if not fits:

@@ -20,18 +20,25 @@ _MOST_PRODUCTS = 2**31
 _MOST_TILE_STEPS = 16384
 """Up to these, a run takes about as long as building a smaller kernel would."""
 _MOST_PARTS = 3
+_MOST_MATRICES = 2
 
 
 def plan_to_run(plan: Plan) -> Plan:
-    """Two tiles each way, and enough steps of K to go round the stages, with the same ragged edges and alignment."""
-    tiles, shape = plan.tiles, plan.gemm.shape
+    """Two tiles each way, and enough steps of K to go round the stages, with the same ragged edges and alignment.
+
+    A batch is cut to two. If an epilogue or a batch has to be carried from one tile to the next, the grid is cut to
+    two clusters, so that each still takes several tiles.
+    """
+    tiles, gemm, shape = plan.tiles, plan.gemm, plan.gemm.shape
     if isinstance(tiles, HopperTiles):
         tiles = replace(tiles, parts=min(tiles.parts, _MOST_PARTS))
+        if tiles.stays and tiles.waves(gemm) > 1 and (gemm.epilogue or gemm.batch > 1):
+            tiles = replace(tiles, multiprocessors=min(tiles.multiprocessors, 2 * tiles.cluster_size))
         step = ROW_BYTES // plan.gemm.dtype.bytes * tiles.splits * tiles.parts
         units = Shape(tiles.m * tiles.cluster[0], tiles.n * tiles.cluster[1], step)
     else:
         units = tiles.block
-    steps = prod(map(ceil_div, shape, units))
+    steps = gemm.batch * prod(map(ceil_div, shape, units))
     if steps <= _MOST_TILE_STEPS and steps * prod(units) <= _MOST_PRODUCTS:
         return plan
     periods = (lcm(unit, VECTOR_BYTES) for unit in units)
@@ -40,7 +47,7 @@ def plan_to_run(plan: Plan) -> Plan:
         min(size, whole * period + (size - 1) % period + 1)
         for size, period, whole in zip(shape, periods, wholes, strict=True)
     )
-    return replace(plan, gemm=replace(plan.gemm, shape=Shape(*sizes)), tiles=tiles)
+    return replace(plan, gemm=replace(gemm, shape=Shape(*sizes), batch=min(gemm.batch, _MOST_MATRICES)), tiles=tiles)
 
 
 def check_on_cpu(plan: Plan, module: ptx.Module, launch_plan: LaunchPlan) -> Check:
@@ -54,8 +61,13 @@ def check_on_cpu(plan: Plan, module: ptx.Module, launch_plan: LaunchPlan) -> Che
             module = ptx.parse(compile_cuda(cuda, plan.target))
         run = run_gemm(small.gemm, module, launch_plan)
     except ToolkitError as error:  # what could not be decided has not passed
-        return Check(CHECK, Verdict.FAILED, f"{small.gemm.shape} could not be run: {error}")
+        return Check(CHECK, Verdict.FAILED, f"{small.gemm.size} could not be run: {error}")
     if small == plan:
         return Check.of(CHECK, run.passed, f"ran {run.reason}", lines_of(run.findings))
-    built = "at a small shape" + ("" if small.tiles == plan.tiles else f", with {_MOST_PARTS} parts of K")
+    built = "at a small shape"
+    if isinstance(small.tiles, HopperTiles) and isinstance(plan.tiles, HopperTiles):
+        if small.tiles.parts != plan.tiles.parts:
+            built += f", with {small.tiles.parts} parts of K"
+        if small.tiles.multiprocessors != plan.tiles.multiprocessors:
+            built += f", for {small.tiles.multiprocessors} multiprocessors"
     return Check.of(CHECK, run.passed, f"too large to run, so the same tiles were built {built}; ran {run.reason}")

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from tltoolkit.errors import InputError
+from tltoolkit.gemm.epilogue import NO_STEPS
 from tltoolkit.isa import sass
 from tltoolkit.isa.archs import parse_target
 from tltoolkit.mre.cases import Case, expand
 from tltoolkit.ptx.expectations import require_instruction, require_pattern
 from tltoolkit.site.blocks import ClaimBlock
 
-_GEMM_KEYS = ("path", "shape", "dtype", "acc_dtype", "out_dtype", "layout")
+_GEMM_KEYS = ("path", "shape", "dtype", "acc_dtype", "out_dtype", "layout", "batch", "epilogue", "multiprocessors")
 _PATTERN_KEYS = ("expect", "forbid", "order", "expect_sass", "forbid_sass")
 _LLVM_KEYS = ("expect_llvm", "forbid_llvm")
 _TEXT_KEYS = ("expect_tir", "expect_cuda", *_LLVM_KEYS)
@@ -148,8 +149,10 @@ def _case(data: dict[str, Any]) -> Case:
         raise InputError('the claim names no architecture; add arch = "sm_89", or a source')
     if "pipeline" in data:
         raise InputError("pipeline applies only to a .py source")
-    path, shape, dtype, acc, out, layout = (_scalar(data, key) for key in _GEMM_KEYS)
-    cases = expand([arch], [shape or "16"], [dtype or "f16"], acc, out, layout or "row.col", path or "auto")
+    if isinstance(data.get("epilogue"), list):
+        data = data | {"epilogue": ",".join(_strings(data, "epilogue")) or NO_STEPS}
+    path, shape, dtype, acc, out, layout, *further = (_scalar(data, key) for key in _GEMM_KEYS)
+    cases = expand([arch], [shape or "16"], [dtype or "f16"], acc, out, layout or "row.col", path or "auto", *further)
     if len(cases) > 1:
         raise InputError("a claim is about one kernel, so no value may be 'all'")
     return cases[0]

@@ -15,7 +15,7 @@ from tltoolkit.isa.dtypes import INPUT_TYPES
 from tltoolkit.isa.instructions import SASS_MULTIPLIES, TensorPath
 from tltoolkit.isa.spellings import multiplies_in
 from tltoolkit.mre import simulation
-from tltoolkit.mre.cases import Case
+from tltoolkit.mre.cases import Case, problem_in_words
 from tltoolkit.site import markup
 from tltoolkit.site.gpu_records import Record, is_current
 from tltoolkit.toolchain.nvdisasm import read_sass
@@ -91,6 +91,7 @@ class Catalogue:
 
     def _page(self, folder: ResultFolder) -> str:
         evidence, text = folder.evidence, markup.text
+        problem = problem_in_words(evidence.gemm, evidence.multiprocessors)
         checks = [(text(each.name), each.status, text(each.detail)) for each in evidence.checks]
         records = [
             (text(each["card"]["name"]), text(each["kind"]), _verdict(each, folder), text(each["reason"]))
@@ -111,7 +112,7 @@ class Catalogue:
         )
         return markup.paragraphs(
             "---\nsearch:\n  exclude: true\n---",
-            f"# {text(evidence.gemm.dtype)} {evidence.gemm.shape} on {text(evidence.path)}, {text(evidence.target)}",
+            f"# {text(evidence.gemm.dtype)} {problem} on {text(evidence.path)}, {text(evidence.target)}",
             f"Status: **{evidence.status}**. It sums in {evidence.gemm.acc} and stores {evidence.gemm.out}, in layout "
             f"{evidence.gemm.layout}. A {text(evidence.selection['why'])}. [All evidence](index.md).",
             markup.fence(evidence.command, "sh"),

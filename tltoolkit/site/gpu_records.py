@@ -39,13 +39,13 @@ class GpuRecords:
         header, entries = self.lines("matrix.jsonl") if self.has("matrix.jsonl") else ({}, [])
         benchmarks = self.benchmarks() if self.has("bench.json") else []
         grouped = defaultdict(list)
-        for record in [*(header | {"kind": "run"} | each for each in entries), *benchmarks]:
+        for record in [*(_as_filed(header, each) for each in entries), *benchmarks]:
             grouped[record["name"]].append(record)
         return dict(grouped)
 
     def matrix_summary(self) -> str:
         header, entries = self.lines("matrix.jsonl")
-        rows = []
+        rows, later = [], Counter((each["card"], each["date"]) for each in entries if "card" in each)
         for arch in sorted({each["name"].partition("-")[0] for each in entries}, key=sm_of):
             own = [each for each in entries if each["name"].startswith(f"{arch}-")]
             memcheck = Counter(each["memcheck"] for each in own if each["memcheck"] != "not run")
@@ -55,6 +55,7 @@ class GpuRecords:
         return markup.paragraphs(
             markup.table(("Built for", "Ran as", "Right", "Clean in memcheck"), rows),
             provenance(header),
+            *(f"{count} of them ran on an {markup.text(card)} on {date}." for (card, date), count in later.items()),
             *map(markup.text, never_run(map(str, ARCHS))),
         )
 
@@ -83,6 +84,11 @@ class GpuRecords:
         return markup.paragraphs(
             markup.table(("Counter", *(each["name"] for each in entries)), rows), provenance(header)
         )
+
+
+def _as_filed(header: Record, entry: Record) -> Record:
+    """An entry that was added later has the name of its own card."""
+    return header | {"kind": "run"} | entry | ({"card": {"name": entry["card"]}} if "card" in entry else {})
 
 
 def provenance(header: Record) -> str:

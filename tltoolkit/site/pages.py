@@ -28,6 +28,13 @@ from tltoolkit.site.verdicts import replace_claims
 _PLACEHOLDER = re.compile(r"^<!-- generated: (.+?) -->$", re.MULTILINE)
 _SMALL = [case for case in expand(shapes=["16"], dtypes=["all"]) if not case.obstacle]
 _LARGE = expand(["90"], ["4096"])
+_FUSED = [
+    *expand(["70"], ["64"], out_dtype="f16", path="mma", batch="2", epilogue="bias,relu"),
+    *expand(["89"], ["128x128x64"], path="mma", batch="8"),
+    *expand(["89"], ["100x256x128"], out_dtype="f16", path="mma", epilogue="bias,gelu,residual"),
+    *expand(["90"], ["2048x2048x128"], out_dtype="f16", path="wgmma", batch="32"),
+    *expand(["90"], ["2048x14336x4096"], out_dtype="f16", path="wgmma", epilogue="bias,silu,gate"),
+]
 
 Report = Callable[[str], None]
 CommandHelp = Sequence[tuple[str, str, Sequence[tuple[str, str]]]]
@@ -85,7 +92,7 @@ def write_pages(
 
 def _catalogue(records: GpuRecords, scratch: Path, local_evidence: Path, report: Report) -> Catalogue:
     catalogue = Catalogue(records.by_kernel())
-    for result in run_cases(_SMALL + _LARGE, scratch):
+    for result in run_cases(_SMALL + _LARGE + _FUSED, scratch):
         if result.folder is None or result.status != "pass":
             raise ToolkitError(f"{result.case.name} fails its checks: {result.reason}")
         catalogue.add(result.folder)
@@ -110,6 +117,7 @@ def _generators(
         "evidence matrix": lambda: catalogue.matrix("evidence/"),
         "evidence matrix, beside its pages": lambda: catalogue.matrix(""),
         "large kernels": lambda: catalogue.listing([case.name for case in _LARGE]),
+        "batched and fused kernels": lambda: catalogue.listing([case.name for case in _FUSED]),
         "your kernels": lambda: catalogue.listing(catalogue.local) if catalogue.local else "There were none.",
         "passes": lambda: tvm_tables.pass_tables(survey, checkout.docs / "passes.toml"),
         "our intrinsics": lambda: tvm_tables.our_intrinsic_tables(survey),

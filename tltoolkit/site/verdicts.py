@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from tltoolkit.files import read_text
-from tltoolkit.mre.cases import Case
+from tltoolkit.mre.cases import Case, problem_in_words
 from tltoolkit.site import markup
 from tltoolkit.site.claims import Source
 from tltoolkit.site.judging import Judgement
@@ -27,8 +27,8 @@ def replace_claims(lines: Sequence[str], judgements: Sequence[Judgement], root: 
 
 def title_of(subject: Case | Source) -> str:
     if isinstance(subject, Case):
-        gemm = subject.gemm
-        return f"{gemm.dtype} {gemm.shape} {gemm.layout} on {subject.path}, {subject.path.target(subject.arch)}"
+        gemm, problem = subject.gemm, problem_in_words(subject.gemm, subject.multiprocessors)
+        return f"{gemm.dtype} {problem} {gemm.layout} on {subject.path}, {subject.path.target(subject.arch)}"
     name = subject.file.name + (f":{subject.name}" if subject.name else "")
     return name + (f" for {subject.target}" if subject.target else "") + (", stock TVM" if subject.pipeline else "")
 
