@@ -10,9 +10,9 @@ class Storage(Enum):
     STRIDED = auto()
     """Rows at equal distances, which TMA can walk."""
     GATHERED = auto()
-    """Each element is somewhere in memory, or zero, as in the padded input of a convolution."""
+    """Each run is somewhere in memory, or zero, as in the padded input of a convolution with channels last."""
     COMPUTED = auto()
-    """Each element takes arithmetic, as a 4-bit weight does."""
+    """Each element takes arithmetic, as a 4-bit weight does, or a load of its own."""
 
 
 @dataclass(frozen=True)

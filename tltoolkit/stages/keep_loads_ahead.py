@@ -10,20 +10,24 @@
 # not to depend on any store, so ptxas, to save registers, moves it down to its use: past the barriers and past the
 # multiply. The kernel is still right, and now waits for memory in every step.
 #
-# `KeepLoadsAhead` drops the qualifier from functions in which a schedule has marked such a loop, and from no others.
+# `KeepLoadsAhead` drops the qualifier from functions in which a schedule has marked such a loop. It also does so in a
+# kernel that starts early and waits for the one before it by `griddepcontrol.wait`. There a load that moved, up this
+# time, would read what the earlier kernel has not yet written.
 
 # %%
 from typing import Any
 
+import tvm
 from tvm import tirx
 
 from tltoolkit.kernels.schedule import LOADS_AHEAD_PRAGMA
-from tltoolkit.tir.ir import collect
+from tltoolkit.tir.ir import collect, op_name
 
 
 def drop_restrict(func: tirx.PrimFunc, _mod: Any, _context: Any) -> tirx.PrimFunc:
     is_marked = any(each.attr_key == LOADS_AHEAD_PRAGMA for each in collect(func.body, tirx.AttrStmt))
-    return func.without_attr("tirx.noalias") if is_marked else func
+    waits = any(op_name(each) == "ptx.griddepcontrol" for each in collect(func.body, tvm.ir.Call))
+    return func.without_attr("tirx.noalias") if is_marked or waits else func
 
 
 def KeepLoadsAhead() -> Any:

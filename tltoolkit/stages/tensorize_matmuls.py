@@ -51,7 +51,7 @@ from tltoolkit.stages.tensorize_mma import tensorize_mma
 from tltoolkit.stages.tensorize_wgmma import tensorize_wgmma
 from tltoolkit.stages.tensorize_wmma import tensorize_wmma
 from tltoolkit.tir.compat.versions import require_tested_tvm
-from tltoolkit.tir.ir import identity, may_have
+from tltoolkit.tir.ir import identity, may_have, provably_equal
 from tltoolkit.tir.matching import match_matmul
 from tltoolkit.tir.matmul import Matmul
 
@@ -202,6 +202,13 @@ def replacement(func: tirx.PrimFunc, variants: list[Variant]) -> tirx.PrimFunc:
 
 # %%
 INSTRUCTION = "tltoolkit.instruction"
+_LEAST_GEMV_PRODUCTS = 2**20
+
+
+def is_better_as_gemv(variants: list[Variant]) -> bool:
+    """One row of a large matrix is bound by memory. Only the pipelined kernel splits K, and so keeps the card busy."""
+    chosen, has_one_row = main_plan(variants), provably_equal(variants[0].matmul.extents.m, 1)
+    return has_one_row and chosen.kernel == "tensorized" and chosen.gemm.products >= _LEAST_GEMV_PRODUCTS
 
 
 @tvm.transform.module_pass(opt_level=0, name="tltoolkit.TensorizeMatmuls")
@@ -231,6 +238,8 @@ class TensorizeMatmuls:
             return str(error)
         if variants[0].matmul.dtype == TF32 and not self._tf32:
             return "the Tensor Cores would truncate its float32 factors to tf32; pass tf32=True to allow that"
+        if is_better_as_gemv(variants):
+            return "it has one row, which dlight's matrix-vector kernel multiplies faster than our tensorized one"
         return variants
 
     def _plans(self, mod: tvm.IRModule) -> dict[str, list[Variant] | str]:

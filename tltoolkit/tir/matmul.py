@@ -20,6 +20,7 @@ from tltoolkit.tir.storage import offset_of
 from tltoolkit.tir.vectors import dtype_of, known_divisor, zero_filled
 
 _TYPICAL_SIZE = 1024
+_GATHERED_LANES = 4
 
 
 class Sides(NamedTuple):
@@ -203,6 +204,10 @@ class Matmul:
         is_one_load = is_copy and all(each.width == best.lanes for each in best.inputs[-1:])
         if len(choices) == 1:  # a result, which is stored whole or element by element
             return Reach(Access(Storage.GATHERED, best.inputs[-1].width), best.along)
+        if best.lanes == 1 and is_copy:
+            # No vectors to be had. Neighbours still share most of their index arithmetic, and their store.
+            lanes = gcd(known_divisor(analyzer, self._extent(best.along)), _GATHERED_LANES)
+            return Reach(Access(Storage.COMPUTED, lanes), best.along)
         return Reach(Access(Storage.GATHERED if is_one_load else Storage.COMPUTED, best.lanes), best.along)
 
 

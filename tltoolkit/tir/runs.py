@@ -4,19 +4,24 @@ TVM's vectoriser would turn the arithmetic into vectors too, and CUDA has no vec
 loads are vectors here. They go to registers first, which also lets a kernel start them long before it needs them.
 """
 
+import operator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import tvm
 import tvm_ffi
 from tvm import tirx
+from tvm.script import tirx as T
 
 from tltoolkit.isa.archs import VECTOR_BYTES
 from tltoolkit.tir.expressions import map_loads, zero_unless
-from tltoolkit.tir.ir import as_type_of, identity, mentions, sequence, substitute
-from tltoolkit.tir.vectors import dtype_of, is_cuda_vector, known_divisor
+from tltoolkit.tir.ir import as_type_of, collect, identity, mentions, sequence, substitute
+from tltoolkit.tir.vectors import dtype_of, is_cuda_vector, known_divisor, zero_filled
 
 EXPLICIT_UNROLL = "pragma_unroll_explicit"
+_REGISTERS = {16: ("unsigned short", "h"), 32: ("unsigned", "r")}
+"""By its bits, the C++ type of a register and its constraint in inline PTX."""
 
 
 def unrolled_loop(variable: Any, extent: int, body: Any) -> Any:
@@ -69,6 +74,9 @@ class Run:
             return self._stand_ins[-1]
 
         self._value = map_loads(value, stand_in)
+        # A load gives zero where its guards fail, so a padded copy need not test them again.
+        if any((copied := zero_filled(self._value)[0]).same_as(each) for each in self._stand_ins):
+            self._value = copied
 
     def _input(self, load: Any, guards: list[Any]) -> Input:
         number, lane, analyzer = tirx.Var("run", self.along.ty), tirx.Var("lane", self.along.ty), tvm.sym.Analyzer()
@@ -101,7 +109,8 @@ class Run:
             part, lane = tirx.Var("part", "int32"), tirx.Var("lane", each.load.indices[0].ty)
             here = self._moved(at, part * (each.width * self.lanes // each.count))
             source = tirx.BufferLoad(each.load.source, [substitute(each.load.indices[0], here) + lane])
-            value = zero_unless([substitute(guard, here) for guard in each.guards], source)
+            guards = [substitute(guard, here) for guard in each.guards]
+            value = _load_if(guards, source) if each.width == 1 else zero_unless(guards, source)
             place = as_type_of(lane, slot * each.count + part * each.width) + lane
             copy = vector_loop(lane, each.width, tirx.BufferStore(registers, value, [place]))
             loops.append(unrolled_loop(part, each.count // each.width, copy))
@@ -114,6 +123,24 @@ class Run:
             for each, variable, registers in zip(self.inputs, self._stand_ins, held, strict=True)
         }
         return substitute(self._value, self._moved(at, lane) | fetched)
+
+
+def _load_if(guards: list[Any], load: Any) -> Any:
+    """`load if all(guards) else 0`, as one predicated instruction. Given C++, NVRTC branches around each such load."""
+    dtype, reads_more = dtype_of(load), collect([guards, load.indices], tvm.ir.TensorLoad)
+    if not guards or reads_more or dtype.bits not in _REGISTERS or str(dtype) == "bool":
+        return zero_unless(guards, load)
+    (ctype, constraint), name = _REGISTERS[dtype.bits], f"tltoolkit_load_if_b{dtype.bits}"
+    instruction = f"{{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.b{dtype.bits} %0, [%1]; }}"
+    body = f'{ctype} x = 0; asm volatile("{instruction}" : "+{constraint}"(x) : "l"(from), "r"(holds)); return x;'
+    source = f"\n__forceinline__ __device__ {ctype} {name}(const void* from, unsigned holds) {{ {body} }}\n"
+    holds = reduce(operator.and_, (tirx.Cast("uint32", each) for guard in guards for each in _conjuncts(guard)))
+    bits = T.cuda.func_call(name, T.address_of(load), holds, source_code=source, return_type=f"uint{dtype.bits}")
+    return T.reinterpret(str(dtype), bits)
+
+
+def _conjuncts(condition: Any) -> list[Any]:
+    return [*_conjuncts(condition.a), *_conjuncts(condition.b)] if isinstance(condition, tirx.And) else [condition]
 
 
 def _widest(dtype: tvm.DataType, count: int, alignment: int) -> int:

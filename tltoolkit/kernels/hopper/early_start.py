@@ -30,8 +30,5 @@ def waiting_first(kernel: Any) -> Any:
 
 
 def starting_early(func: tirx.PrimFunc) -> tirx.PrimFunc:
-    """Launch all of a function's kernels early. Each must wait.
-
-    Its pointers lose `__restrict__`, which would let the compiler move a load above the wait.
-    """
-    return func.without_attr("tirx.noalias").with_attr("tirx.kernel_launch_params", [_LAUNCH_TAG])
+    """Launch all of a function's kernels early. Each must wait."""
+    return func.with_attr("tirx.kernel_launch_params", [_LAUNCH_TAG])

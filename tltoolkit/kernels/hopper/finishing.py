@@ -24,12 +24,18 @@ class Waiting:
     results: Any
     origin: Any
     """Its first row, its first column and its batch. The row is negative while there is no such tile."""
+    group: Any
+    """With an epilogue, the next group to finish."""
     inputs: list[Any]
     """What the epilogue has loaded for its next group."""
 
 
 class Finishing:
-    """After `take` comes either `at_once`, or `prepare` and then `share_of_step` in each step of the next tile."""
+    """After `take` comes either `at_once`, or in each step of the next tile `start_share` and `finish_share`.
+
+    The two lie on either side of the wait for the step before, which so hides the loads of the epilogue's inputs. They
+    could not be loaded earlier: ptxas waits for every load before a thread polls a barrier.
+    """
 
     def __init__(self, matmul: Matmul, gemm: Gemm, tiles: HopperTiles) -> None:
         stored, self._tiles, steps = tiles.stored(gemm), tiles, tiles.steps(gemm)
@@ -37,7 +43,9 @@ class Finishing:
         self._c = Matrices.of(matmul, 2, gemm.out) if tiles.tma_store and tiles.parts == 1 else None
         in_map = self._c.corner if self._c else partial(in_workspace_map, gemm, tiles)
         storing = define_storing(matmul, stored, tiles, results, in_map)
-        self._fusion = fusion = Fusion(matmul, gemm, tiles, results) if stored.fused else None
+        fusion: Any = Fusion(matmul, gemm, tiles, results) if stored.fused else None
+        self._fusion, self._groups = fusion, (groups := tiles.groups)
+        group_registers = results.count // groups
 
         @inline
         def at_once(waiting: Waiting, out: Output) -> None:
@@ -46,30 +54,45 @@ class Finishing:
             for panel in T.serial(storing.panels, unroll=True):
                 storing.store(waiting.results, panel, waiting.origin, out)
 
-        @inline
-        def prepare(waiting: Waiting, out: Output) -> None:
-            if fusion is not None:
-                fusion.fetch(waiting.inputs, 0, 0, waiting.origin, out)
+        def is_due(waiting: Waiting, step: Any) -> Any:
+            """Groups are spread evenly over the steps."""
+            return waiting.group[0] * steps < (step + 1) * groups
 
         @inline
-        def share_of_step(waiting: Waiting, out: Output, step: Any) -> None:
-            """The panels, or with an epilogue the smaller groups, are spread evenly over the steps."""
-            if waiting.origin[0] >= 0:
-                if fusion is None:
+        def start_share(waiting: Waiting, out: Output, step: Any) -> None:
+            if fusion is not None:
+                if is_due(waiting, step):
+                    fusion.fetch(waiting.inputs, 0, waiting.group[0], waiting.origin, out)
+
+        @inline
+        def finish_group(waiting: Waiting, out: Output) -> None:
+            """One copy of this code serves all groups. A branch to a copy for each would take most of a step."""
+            chosen = T.alloc_local((group_registers,), results.dtype)
+            for number in T.serial(group_registers, unroll=True):
+                chosen[number] = waiting.results[number]
+                for group in T.serial(1, groups, unroll=True):
+                    other = T.meta_var(waiting.results[group * group_registers + number])
+                    chosen[number] = T.Select(waiting.group[0] == group, other, chosen[number])
+            fusion.apply(chosen, 0, waiting.inputs, 0, waiting.group[0], waiting.origin, out)
+            storing.store_group(chosen, waiting.group[0], waiting.origin, out)
+            waiting.group[0] += 1
+
+        @inline
+        def finish_share(waiting: Waiting, out: Output, step: Any) -> None:
+            if fusion is None:
+                if waiting.origin[0] >= 0:
                     for panel in T.serial(storing.panels, unroll=True):
                         if step == panel * steps // storing.panels:
                             storing.store(waiting.results, panel, waiting.origin, out)
-                else:
-                    per_panel = T.meta_var(fusion.groups // storing.panels)
-                    for group in T.serial(fusion.groups, unroll=True):
-                        if step == group * steps // fusion.groups:
-                            fusion.apply(waiting.results, waiting.inputs, 0, group, waiting.origin, out)
-                            if group % per_panel == per_panel - 1:
-                                storing.store(waiting.results, group // per_panel, waiting.origin, out)
-                            if group + 1 < fusion.groups:
-                                fusion.fetch(waiting.inputs, 0, group + 1, waiting.origin, out)
+            elif isinstance(steps, int) and steps >= groups:
+                if is_due(waiting, step):
+                    finish_group(waiting, out)
+            else:
+                while is_due(waiting, step):
+                    finish_group(waiting, out)
+                    start_share(waiting, out, step)
 
-        self.at_once, self.prepare, self.share_of_step = at_once, prepare, share_of_step
+        self.at_once, self.start_share, self.finish_share = at_once, start_share, finish_share
 
     def describe_output(self) -> Any:
         """C's tensor map, if it needs one."""
@@ -79,10 +102,13 @@ class Finishing:
         results, origin = T.alloc_local((self._results.count,), self._results.dtype), T.alloc_local((3,), "int32")
         for index in range(3):
             T.buffer_store(origin, -1, [index])
-        return Waiting(results, origin, self._fusion.registers(1) if self._fusion and self._tiles.overlap else [])
+        group = T.alloc_local((1,), "int32")
+        T.buffer_store(group, self._groups, [0])
+        return Waiting(results, origin, group, self._fusion.registers(1) if self._fusion else [])
 
     def take(self, waiting: Waiting, acc: Any, origin: tuple[Any, ...]) -> None:
         """Free the accumulator for the next tile."""
         self._results.take(acc, waiting.results)
+        T.buffer_store(waiting.group, 0, [0])
         for index, value in enumerate(origin):
             T.buffer_store(waiting.origin, value, [index])

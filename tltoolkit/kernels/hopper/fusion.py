@@ -34,7 +34,7 @@ class Fusion:
         self._lanes = 2 if gemm.access[2].alignment % 2 == 0 else 1
         self._run = Run(matmul.result.value, matmul.axes.n, self._lanes, late=matmul.total)
         self._runs = GROUP_VALUES // self._lanes
-        self.groups = self._fragment.values // GROUP_VALUES
+        self.groups = tiles.groups
         self.fetch, self.apply, self.apply_to_all = self._macros()
 
     def registers(self, groups: int) -> list[Any]:
@@ -86,15 +86,15 @@ class Fusion:
             for run in T.serial(self._runs, unroll=True):
                 start_loads(held, slot * self._runs + run, group * GROUP_VALUES + run * self._lanes, origin, out)
 
-        def finish_pair(registers: Any, held: list[Any], slot: Any, first: Any, origin: Any, out: Output) -> None:
-            numbers = (first, first + 1)
-            pair = [self._finished(results.value(registers, each), held, slot, each, origin, out) for each in numbers]
-            results.put_pair(registers, first, *pair)
+        def finish_pair(registers: Any, at: Any, held: list[Any], slot: Any, first: Any, *place: Any) -> None:
+            """The values from `first` on are in the registers of those from `at` on."""
+            sums = [results.value(registers, at + each) for each in range(2)]
+            results.put_pair(registers, at, *(self._finished(sums[x], held, slot, first + x, *place) for x in range(2)))
 
         @inline
-        def apply(registers: Any, held: list[Any], slot: Any, group: Any, origin: Any, out: Output) -> None:
+        def apply(registers: Any, at: Any, held: list[Any], slot: Any, group: Any, origin: Any, out: Output) -> None:
             for pair in T.serial(GROUP_VALUES // 2, unroll=True):
-                finish_pair(registers, held, slot, group * GROUP_VALUES + pair * 2, origin, out)
+                finish_pair(registers, at + pair * 2, held, slot, group * GROUP_VALUES + pair * 2, origin, out)
 
         @inline
         def apply_to_all(registers: Any, origin: Any, out: Output) -> None:
@@ -103,6 +103,7 @@ class Fusion:
                 for slot in T.serial(at_once, unroll=True):
                     fetch(held, slot, turn * at_once + slot, origin, out)
                 for slot in T.serial(at_once, unroll=True):
-                    apply(registers, held, slot, turn * at_once + slot, origin, out)
+                    group = T.meta_var(turn * at_once + slot)
+                    apply(registers, group * GROUP_VALUES, held, slot, group, origin, out)
 
         return fetch, apply, apply_to_all

@@ -8,7 +8,6 @@ filled by TMA, and consumer warpgroups empty it with wgmma. Two mbarriers per st
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from tvm.script import tirx as T
@@ -17,7 +16,7 @@ from tltoolkit.gemm import Shape
 from tltoolkit.isa.archs import WARP_THREADS, WARPGROUP_THREADS
 from tltoolkit.isa.instructions import TensorInstruction
 from tltoolkit.kernels.hopper.early_start import wait_for_earlier_kernels
-from tltoolkit.kernels.hopper.finishing import Finishing
+from tltoolkit.kernels.hopper.finishing import Finishing, Waiting
 from tltoolkit.kernels.hopper.operands import Maps, staged_operands
 from tltoolkit.kernels.hopper.results import Output
 from tltoolkit.kernels.hopper.split_k_cluster import define_reduction, owner
@@ -128,13 +127,13 @@ def pipelined_gemm(matmul: Matmul, gemm: SizedGemm, instruction: TensorInstructi
                 T.ptx["mbarrier.arrive.shared::cta.b64"](barrier)
 
     @decorators.inline
-    def multiply(ring: Ring, slot: Any, acc: Any, consumer: Any, lane: Any, meanwhile: Any) -> None:
-        """One tile. `meanwhile(step)` runs while the Tensor Cores work on that step."""
+    def multiply(ring: Ring, slot: Any, acc: Any, waiting: Waiting, output: Output) -> None:
+        """One tile. With `overlap`, the tile that is `waiting` is finished while the Tensor Cores work."""
         previous = T.alloc_local((1,), "int32")
         previous[0] = 0
         for step in T.serial(steps, unroll=False):
             wait(ring.full(slot[0]), slot[1])
-            a_tile: T.let = a.descriptor(ring.stage(slot[0]), consumer * CONSUMER_ROWS)
+            a_tile: T.let = a.descriptor(ring.stage(slot[0]), output.warp // _WARPS * CONSUMER_ROWS)
             b_tile: T.let = b.descriptor(ring.stage(slot[0]) + T.uint32(a.bytes), 0)
             T.ptx["wgmma.fence.sync.aligned"]()
             for part in T.serial(depth // instruction.k, unroll=True):
@@ -151,38 +150,39 @@ def pipelined_gemm(matmul: Matmul, gemm: SizedGemm, instruction: TensorInstructi
                         first=piece * register_count(instruction),
                     )
             T.ptx["wgmma.commit_group.sync.aligned"]()
+            if tiles.overlap:
+                finishing.start_share(waiting, output, step)
             # This step stays in flight, so the Tensor Cores never wait for us. The one before it is done.
             T.ptx["wgmma.wait_group.sync.aligned"](1)
             if step > 0:
-                release(ring.empty(previous[0]), lane)
+                release(ring.empty(previous[0]), output.lane)
             if tiles.overlap:
-                meanwhile(step)
+                finishing.finish_share(waiting, output, step)
             previous[0] = slot[0]
             advance(slot)
         T.ptx["wgmma.wait_group.sync.aligned"](0)
-        release(ring.empty(previous[0]), lane)
+        release(ring.empty(previous[0]), output.lane)
         for number in T.serial(registers, unroll=True):
             pin(acc[number])
-
-    def stores_at_once(tile: Any, rank: Any, warp: Any) -> Any:
-        if tiles.overlap:
-            return tile + clusters >= tile_count  # no tile follows to hide it
-        return rank == owner(warp, tiles.splits) if tiles.splits > 1 else True
 
     @decorators.inline
     def consume(ring: Ring, slot: Any, output: Output, first_tile: Any, rank: Any) -> None:
         acc = T.alloc_local((registers,), gemm.acc.register)
         waiting = T.meta_var(finishing.declare())
         for tile in T.serial(first_tile, tile_count, step=clusters, unroll=False):
-            finish_previous = T.meta_var(partial(finishing.share_of_step, waiting, output))
-            multiply(ring, slot, acc, output.warp // _WARPS, output.lane, finish_previous)
+            multiply(ring, slot, acc, waiting, output)
             if tiles.splits > 1:
                 add_up(acc, ring.base, rank, output.warp, output.lane)
             finishing.take(waiting, acc, output_origin(gemm, tiles, tile, rank))
-            if stores_at_once(tile, rank, output.warp):
-                finishing.at_once(waiting, output)
-            elif tiles.overlap:
-                finishing.prepare(waiting, output)
+            if not tiles.overlap:
+                if rank == owner(output.warp, tiles.splits) if tiles.splits > 1 else True:
+                    finishing.at_once(waiting, output)
+                if gemm.fused is not None:
+                    # To ptxas the next tile's first wgmma reads the old sums, and the epilogue needs their registers.
+                    for number in T.serial(registers, unroll=True):
+                        acc[number] = T.cast(0, gemm.acc.register)
+        if tiles.overlap:
+            finishing.at_once(waiting, output)  # no tile follows to hide the last
         if tiles.tma_store:
             # Shared memory must outlive the stores that still read it.
             if output.lane == 0:

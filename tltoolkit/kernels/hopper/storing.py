@@ -24,6 +24,9 @@ class Storing:
     panels: int
     store: Callable[..., None]
     """The macro `store(registers, panel, origin, output)`. `origin` is the tile's first row, column and batch."""
+    store_group: Callable[..., None]
+    """The macro `store_group(registers, group, origin, output)`, for groups that come one by one, each in the first
+    registers. It needs TMA."""
 
 
 def define_storing(
@@ -35,6 +38,7 @@ def define_storing(
     panel_cols = panel_bytes // gemm.out.bytes
     panels = tiles.n // panel_cols
     panel_values = fragment.values // panels
+    panel_groups = panel_values // GROUP_VALUES
 
     def address(slot: Any, row: Any, col: Any) -> Any:
         offset = col * gemm.out.bytes
@@ -52,45 +56,60 @@ def define_storing(
         return [pairs[each] for each in range(GROUP_VALUES // 2)]
 
     @inline
-    def stage_16_bit(registers: Any, first: Any, slot: Any, lane: Any) -> None:
-        """Four core matrices per stmatrix; each lane names one of their 32 rows."""
-        for group in T.serial(panel_values // GROUP_VALUES, unroll=True):
+    def stage(registers: Any, first: Any, group: Any, slot: Any, lane: Any) -> None:
+        """From a thread's `first` value on, to the place of a panel's `group`."""
+        if gemm.out.bits == 16:
+            # Four core matrices per stmatrix; each lane names one of their 32 rows.
             corner = T.meta_var(fragment.position(0, group * GROUP_VALUES + lane // CORE_ROWS * 2))
             T.ptx["stmatrix.sync.aligned.m8n8.x4.shared.b16"](
-                address(slot, corner[0] + lane % CORE_ROWS, corner[1]), *packed(registers, first + group * GROUP_VALUES)
+                address(slot, corner[0] + lane % CORE_ROWS, corner[1]), *packed(registers, first)
             )
+        else:
+            for pair in T.serial(GROUP_VALUES // 2, unroll=True):
+                T.ptx["st.shared.v2.b32"](
+                    address(slot, *fragment.position(lane, group * GROUP_VALUES + pair * 2)),
+                    results.finished(registers, first + pair * 2),
+                    results.finished(registers, first + pair * 2 + 1),
+                )
+
+    def slot_of(panel: Any, out: Output) -> Any:
+        """Each warp has two of its own, so warps never wait for each other."""
+        number = out.warp * STAGING_SLOTS + panel % STAGING_SLOTS
+        return out.staging + T.cast(number * WARP_ROWS * panel_bytes, "uint32")
 
     @inline
-    def stage_32_bit(registers: Any, first: Any, slot: Any, lane: Any) -> None:
-        for pair in T.serial(panel_values // 2, unroll=True):
-            T.ptx["st.shared.v2.b32"](
-                address(slot, *fragment.position(lane, pair * 2)),
-                results.finished(registers, first + pair * 2),
-                results.finished(registers, first + pair * 2 + 1),
-            )
-
-    stage = stage_16_bit if gemm.out.bits == 16 else stage_32_bit
-
-    @inline
-    def through_tma(registers: Any, panel: Any, origin: Any, out: Output) -> None:
-        """Through two slots of this warp's own, so warps never wait for each other."""
-        slot: T.let = out.staging + T.cast(
-            (out.warp * STAGING_SLOTS + panel % STAGING_SLOTS) * WARP_ROWS * panel_bytes, "uint32"
-        )
-        # The slot is free once TMA has read it. A tile that ends on the first slot leaves that one busy.
+    def claim_slot(panel: Any, out: Output) -> None:
+        """A slot is free once TMA has read it. A tile that ends on the first slot leaves that one busy."""
         if out.lane == 0:
             if panels % STAGING_SLOTS != 0 and panel == 0:
                 T.ptx["cp.async.bulk.wait_group.read"](0)
             else:
                 T.ptx["cp.async.bulk.wait_group.read"](STAGING_SLOTS - 1)
         T.cuda.warp_sync()
-        stage(registers, panel * panel_values, slot, out.lane)
+
+    @inline
+    def send(panel: Any, origin: Any, out: Output) -> None:
         # Publishes the panel to lane 0. InjectFenceProxy puts the fence that TMA needs in front of it.
         T.cuda.warp_sync()
         if out.lane == 0:
             corner = T.meta_var(in_map(origin[1] + panel * panel_cols, origin[0] + out.warp * WARP_ROWS, origin[2]))
-            T.ptx[_STORE.format(rank=len(corner))](T.address_of(out.tensor_map), *corner, slot)
+            T.ptx[_STORE.format(rank=len(corner))](T.address_of(out.tensor_map), *corner, slot_of(panel, out))
             T.ptx["cp.async.bulk.commit_group"]()
+
+    @inline
+    def through_tma(registers: Any, panel: Any, origin: Any, out: Output) -> None:
+        claim_slot(panel, out)
+        for group in T.serial(panel_groups, unroll=True):
+            stage(registers, panel * panel_values + group * GROUP_VALUES, group, slot_of(panel, out), out.lane)
+        send(panel, origin, out)
+
+    @inline
+    def store_group(registers: Any, group: Any, origin: Any, out: Output) -> None:
+        if group % panel_groups == 0:
+            claim_slot(group // panel_groups, out)
+        stage(registers, 0, group % panel_groups, slot_of(group // panel_groups, out), out.lane)
+        if group % panel_groups == panel_groups - 1:
+            send(group // panel_groups, origin, out)
 
     def put(result: Any, **positions: Any) -> None:
         target = matmul.result
@@ -107,4 +126,4 @@ def define_storing(
             if row < gemm.shape.m and col < gemm.shape.n:
                 put(results.finished(registers, panel * panel_values + number), batch=origin[2], m=row, n=col)
 
-    return Storing(panels, through_tma if tiles.tma_store else from_registers)
+    return Storing(panels, through_tma if tiles.tma_store else from_registers, store_group)

@@ -64,6 +64,10 @@ class HopperTiles:
         return self.m // CONSUMER_ROWS
 
     @property
+    def groups(self) -> int:
+        return self.n // 2 // GROUP_VALUES
+
+    @property
     def sharers(self) -> int:
         """Blocks that write into each other's stages."""
         return self.cluster[0] * self.cluster[1]
