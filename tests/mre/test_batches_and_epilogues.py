@@ -16,6 +16,7 @@ from tltoolkit.evidence.folder import ResultFolder, folders_in
 from tltoolkit.gemm import Gemm
 from tltoolkit.kernels.matmul import plain_matmul
 from tltoolkit.mre.cases import expand
+from tltoolkit.mre.checks import check_resources
 from tltoolkit.mre.cpu_gemm import run_gemm
 from tltoolkit.mre.simulation import plan_to_run
 from tltoolkit.tir.matching import match_matmul
@@ -139,6 +140,15 @@ def test_the_tuner_sees_the_epilogue_as_the_matcher_does(steps):
         found = match_matmul(plain_matmul(gemm)).gemm(gemm.acc)
         assert replace(found, found=None, epilogue=gemm.epilogue) == gemm
     assert Gemm.parse("64", out="f16", epilogue=steps).fused.sums.name == "f16"
+
+
+@pytest.mark.parametrize(
+    ("steps", "spilled", "status"), [("none", 8, "failed"), ("gelu", 8, "skipped"), ("gelu", 0, "passed")]
+)
+def test_spills_beside_an_epilogue_are_said_but_neither_pass_nor_fail(steps, spilled, status):
+    plan = expand(["90"], ["2048"], path="wgmma", batch="2", epilogue=steps)[0].plan()
+    checks = {each.name: each for each in check_resources(plan, {"shared_bytes": 0, "spill_store_bytes": spilled}, [])}
+    assert checks["spills"].status == status and f"{spilled} bytes spilled" in checks["spills"].detail
 
 
 def test_the_small_stand_in_still_carries_tiles_across_the_batch():

@@ -35,8 +35,8 @@ def scheduled(arch, path):
     return expand([arch], ["200x150x17"], path=path)[0].plan()
 
 
-def pipelined(**options):
-    gemm = Gemm.parse("270x136x192", out="f16")
+def pipelined(batch="1", **options):
+    gemm = Gemm.parse("270x136x192", out="f16", batch=batch)
     return gpu_ladder.pipelined(
         gemm, replace(completed(gemm, hopper_tiles.HopperTiles(64, 64, 0, multiprocessors=8)), **options)
     )
@@ -48,6 +48,7 @@ def pipelined(**options):
         pytest.param(lambda: scheduled("89", "mma"), id="scheduled"),
         pytest.param(lambda: pipelined(cluster=(2, 1), raster_rows=2, serpentine=True), id="persistent"),
         pytest.param(lambda: pipelined(splits=2, overlap=False), id="split"),
+        pytest.param(lambda: pipelined("2", raster_rows=2, serpentine=True), id="batched"),
     ],
 )
 def test_the_owed_elements_are_those_that_the_kernel_writes(planned):

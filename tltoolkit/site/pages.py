@@ -30,8 +30,7 @@ _SMALL = [case for case in expand(shapes=["16"], dtypes=["all"]) if not case.obs
 _LARGE = expand(["90"], ["4096"])
 _FUSED = [
     *expand(["70"], ["64"], out_dtype="f16", path="mma", batch="2", epilogue="bias,relu"),
-    *expand(["89"], ["128x128x64"], path="mma", batch="8"),
-    *expand(["89"], ["100x256x128"], out_dtype="f16", path="mma", epilogue="bias,gelu,residual"),
+    *expand(["89"], ["100x256x128"], out_dtype="f16", path="mma", batch="4", epilogue="bias,gelu,residual"),
     *expand(["90"], ["2048x2048x128"], out_dtype="f16", path="wgmma", batch="32"),
     *expand(["90"], ["2048x14336x4096"], out_dtype="f16", path="wgmma", epilogue="bias,silu,gate"),
 ]
