@@ -39,7 +39,7 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 def command(
     subject: str, arch: str, out: Path | None, full: bool, pipeline: str | None, config: tuple[str, ...], as_json: bool
 ) -> int:
-    """Lower a TVM function pass by pass, and say why it has no Tensor Cores.
+    """Lower a TVM function or module pass by pass, and say why it has no Tensor Cores.
 
     FILE.py is run. NAME is a PrimFunc, IRModule or Schedule in it, or a function that returns one.
     """
@@ -97,11 +97,26 @@ def _print(trace: "Trace", full: bool) -> None:
         _heading(console, "failed", 0, failure.step, "bold red")
         _say(console, f"    {failure.message if full else failure.summary}", "red")
     console.print()
+    _print_functions(console, trace)
     _say(console, trace.verdict, "bold green" if trace.tensor_cores else "bold yellow")
     for reason in trace.diagnosis.reasons:
         _say(console, f"  {reason.kind}: {reason.message}")
     if trace.diagnosis.suggestion:
         _say(console, trace.diagnosis.suggestion)
+
+
+def _print_functions(console: Console, trace: "Trace") -> None:
+    if trace.note:
+        _say(console, trace.note)
+    if trace.functions:
+        table = output.table("Function", "Instruction, or why there is none")
+        for column in table.columns:
+            column.overflow = "fold"
+        for each in trace.functions:
+            said = Text(output.printable(each.instruction or f"none: {each.reason}"), "green" if each.instruction else "")
+            table.add_row(Text(output.printable(each.name)), said)
+        console.print(table)
+        console.print()
 
 
 def _print_pass(console: Console, step: "Pass", full: bool) -> None:

@@ -12,6 +12,7 @@ from tltoolkit.isa.archs import MAX_BLOCK_THREADS, parse_arch, parse_target
 from tltoolkit.stages.pipeline import pipeline
 from tltoolkit.stages.tensorize_matmuls import TensorizeMatmuls
 from tltoolkit.tir.compat.versions import require_tested_tvm
+from tltoolkit.tir.ir import collect
 
 _STATIC_SHARED_BYTES = 48 * 1024
 """What dlight may use: it declares shared memory statically."""
@@ -24,6 +25,15 @@ def cuda_target(name: str) -> tvm.target.Target:
 
 def has_relax(mod: Any) -> bool:
     return isinstance(mod, tvm.IRModule) and any(isinstance(each, relax.Function) for each in mod.functions.values())
+
+
+def has_operators(mod: Any) -> bool:
+    """Whether it is a Relax module that is yet to be legalised. TVM makes reshapes again afterwards, as views."""
+    if not has_relax(mod):
+        return False
+    functions = [each for each in mod.functions.values() if isinstance(each, relax.Function)]
+    operators = [call.op for call in collect(functions, tvm.ir.Call) if isinstance(call.op, tvm.ir.Op)]
+    return any(each.name != "relax.reshape" and each.get_attr("FLegalize") is not None for each in operators)
 
 
 def _legalising(target: tvm.target.Target) -> tuple[list[Any], Any]:

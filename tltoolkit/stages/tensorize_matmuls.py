@@ -26,6 +26,8 @@
 # store that finishes an element from its sum.
 
 # %%
+import textwrap
+import warnings
 from dataclasses import dataclass, replace
 from math import gcd
 from typing import Any
@@ -211,6 +213,23 @@ def is_better_as_gemv(variants: list[Variant]) -> bool:
     return has_one_row and chosen.kernel == "tensorized" and chosen.gemm.products >= _LEAST_GEMV_PRODUCTS
 
 
+def variants_or_reason(func: tirx.PrimFunc, wishes: Wishes, *, tf32: bool = False) -> list[Variant] | str:
+    attributes = func.attrs or {}
+    if INSTRUCTION in attributes or attributes.get("tirx.is_scheduled"):
+        return "it is already scheduled"
+    if "dlight.do_not_tensorize" in attributes:
+        return "it has the attribute dlight.do_not_tensorize"
+    try:
+        variants = planned(func, wishes)
+    except InputError as error:
+        return str(error.args[0])
+    if variants[0].matmul.dtype == TF32 and not tf32:
+        return "the Tensor Cores would truncate its float32 factors to tf32; pass tf32=True to allow that"
+    if is_better_as_gemv(variants):
+        return "it has one row, which dlight's matrix-vector kernel multiplies faster than our tensorized one"
+    return variants
+
+
 @tvm.transform.module_pass(opt_level=0, name="tltoolkit.TensorizeMatmuls")
 class TensorizeMatmuls:
     """Replace each matmul of a module by Tensor Core kernels for `arch`. Run it after Relax's `FuseTIR`.
@@ -226,36 +245,32 @@ class TensorizeMatmuls:
         self._wishes = Wishes(parse_arch(arch), multiprocessors=require_multiprocessors(multiprocessors))
         self._tf32 = tf32
 
-    def _plan(self, func: tirx.PrimFunc) -> list[Variant] | str:
-        attributes = func.attrs or {}
-        if INSTRUCTION in attributes or attributes.get("tirx.is_scheduled"):
-            return "it is already scheduled"
-        if "dlight.do_not_tensorize" in attributes:
-            return "it has the attribute dlight.do_not_tensorize"
+    def _outcome(self, name: str, func: tirx.PrimFunc) -> tirx.PrimFunc | str:
+        """The replacement, or the reason. dlight can still build what we cannot, so our own fault is only a warning."""
         try:
-            variants = planned(func, self._wishes)
-        except InputError as error:
-            return str(error)
-        if variants[0].matmul.dtype == TF32 and not self._tf32:
-            return "the Tensor Cores would truncate its float32 factors to tf32; pass tf32=True to allow that"
-        if is_better_as_gemv(variants):
-            return "it has one row, which dlight's matrix-vector kernel multiplies faster than our tensorized one"
-        return variants
+            variants = variants_or_reason(func, self._wishes, tf32=self._tf32)
+            if isinstance(variants, str):
+                return variants
+            return replacement(func, variants).with_attr(INSTRUCTION, main_plan(variants).opcode)
+        except Exception as error:  # TVM's checks surface as many built-in types
+            reason = f"tltoolkit failed on it, with {type(error).__name__}: {textwrap.shorten(str(error), 200)}"
+            warnings.warn(f"{name} is left alone: {reason}", RuntimeWarning, stacklevel=1)
+            return reason
 
-    def _plans(self, mod: tvm.IRModule) -> dict[str, list[Variant] | str]:
+    def _outcomes(self, mod: tvm.IRModule) -> dict[str, tirx.PrimFunc | str]:
+        require_tested_tvm()
         functions = ((str(symbol.name_hint), func) for symbol, func in mod.functions_items())
-        return {name: self._plan(func) for name, func in functions if isinstance(func, tirx.PrimFunc)}
+        return {name: self._outcome(name, func) for name, func in functions if isinstance(func, tirx.PrimFunc)}
 
     def reasons(self, mod: tvm.IRModule) -> dict[str, str]:
         """For each PrimFunc that the pass would leave alone, by its name, why."""
-        return {name: found for name, found in self._plans(mod).items() if isinstance(found, str)}
+        return {name: found for name, found in self._outcomes(mod).items() if isinstance(found, str)}
 
     def transform_module(self, mod: tvm.IRModule, _context: Any) -> tvm.IRModule:
         result = mod.clone()
-        for name, variants in self._plans(mod).items():
-            if not isinstance(variants, str):
-                replaced = replacement(mod[name], variants).with_attr(INSTRUCTION, main_plan(variants).opcode)
-                result.update_func(mod.get_global_var(name), replaced)
+        for name, found in self._outcomes(mod).items():
+            if not isinstance(found, str):
+                result.update_func(mod.get_global_var(name), found)
         return result
 
 

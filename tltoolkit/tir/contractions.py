@@ -1,7 +1,7 @@
 """Recognise sums of products, and the side that each of their variables belongs to.
 
 `find_contractions` finds them in any function, scheduled or not, so that a diagnosis can speak of them. `matching`
-asks the same questions of the one sum that a kernel is to replace, and also needs `exact_factors`.
+decides whether a kernel can replace a function. It sorts the variables with the same `sides_of`.
 """
 
 from collections.abc import Iterator
@@ -103,16 +103,6 @@ def _products(store: Any) -> list[list[Any]]:
     terms = [list(_multiplied(term)) for term in _terms(store.value)]
     added = [factors for factors in terms if not any(map(is_total, factors))]
     return added if len(added) < len(terms) else []
-
-
-def exact_factors(store: Any) -> tuple[Any, Any] | None:
-    """`x` and `y`, if the store is no more than `total[...] += x * y`, perhaps with a cast of the product."""
-    own, value = tirx.BufferLoad(store.buffer, store.indices), store.value
-    for total, term in ((value.a, value.b), (value.b, value.a)) if isinstance(value, tirx.Add) else ():
-        term = term.value if isinstance(term, tirx.Cast) else term
-        if tvm_ffi.structural_equal(total, own) and isinstance(term, tirx.Mul):
-            return None if mentions(term, {identity(store.buffer)}) else (term.a, term.b)
-    return None
 
 
 def sides_of(in_total: list[int], in_a: list[int], in_b: list[int], summed: set[int]) -> dict[int, str]:

@@ -52,7 +52,9 @@ def _only_sum(stores: list[Store]) -> Store:
     if len(sums) > 1:
         names = ", ".join(each.stmt.buffer.name for each in sums)
         raise NotAMatmulError(f"it has {len(sums)} reductions ({names}); give each a function of its own")
-    if not sums or sums[0].when_zero:
+    if not sums:
+        raise NotAMatmulError("it has no sum of the form C[i, j] += A[i, k] * B[k, j]")
+    if sums[0].when_zero:
         raise NotAMatmulError("no unconditional statement is of the form C[i, j] += A[i, k] * B[k, j]")
     return sums[0]
 

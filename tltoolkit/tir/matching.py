@@ -9,14 +9,14 @@ from tvm import tirx
 from tltoolkit.errors import InputError
 from tltoolkit.isa.dtypes import ACCUMULATOR_TYPES, BF16, E4M3, E5M2, F16, INPUT_TYPES, S8, TF32, DType
 from tltoolkit.isa.instructions import UNTABLED_TYPES
-from tltoolkit.tir.contractions import NO_MATMULS, exact_factors, sides_of
+from tltoolkit.tir.contractions import NO_MATMULS, sides_of
 from tltoolkit.tir.declarations import require_known_declarations
 from tltoolkit.tir.expressions import with_functions_in_f32
 from tltoolkit.tir.fusing import Fusing
 from tltoolkit.tir.indices import index_type_for, inverses, widened, with_index_type
 from tltoolkit.tir.inlining import inline_around_sum
 from tltoolkit.tir.ir import collect, identity, mentions, one_line, provably_equal, substitute
-from tltoolkit.tir.matmul import Matmul, Sides
+from tltoolkit.tir.matmul import Matmul, Sides, is_epilogue
 from tltoolkit.tir.storage import is_static, is_transposed
 from tltoolkit.tir.stores import NotAMatmulError, Store
 from tltoolkit.tir.tensor_cores import multiplies
@@ -41,6 +41,8 @@ def match_matmul(func: tirx.PrimFunc) -> Matmul:
     inlined = inline_around_sum(func)
     index_type, total = index_type_for(func), inlined.update.stmt.buffer
     update = with_index_type(inlined.update, index_type)
+    if any(provably_equal(loop.extent, 0) for loop in update.loops):
+        raise NotAMatmulError("one of its extents is 0")
     left, right = _factors(update)
     by_loop = _sides_by_loop(left, right, update)
     result = _by_element_of_sum(with_index_type(inlined.result, index_type), update, index_type)
@@ -52,15 +54,26 @@ def match_matmul(func: tirx.PrimFunc) -> Matmul:
     stand_in = tirx.Var("total", str(total.dtype))
     rule = (tvm.ir.TensorLoad, lambda load: stand_in if load.source.same_as(total) else load)
     result = tirx.BufferStore(result.buffer, tvm_ffi.structural_map(result.value, rule), result.indices)
-    fusing = Fusing(func, sides, index_type, is_plain=_is_plain(a, b, result, stand_in, sides))
+    is_plain = not is_epilogue(result, stand_in, sums) and _is_plain(a, b, result, sides)
+    fusing = Fusing(func, sides, index_type, is_plain=is_plain)
     a, b, result = (with_functions_in_f32(fusing.rewritten(each)) for each in (a, b, result))
     params, views = tuple(fusing.params.values()), tuple(fusing.views.values())
     return Matmul(params, views, fusing.axes, fusing.extents, a, b, dtype, stand_in, sums, result)
 
 
+def _exact_factors(store: Any) -> tuple[Any, Any] | None:
+    """`x` and `y`, if the store is no more than `total[...] += x * y`, perhaps with a cast of the product."""
+    own, value = tirx.BufferLoad(store.buffer, store.indices), store.value
+    for total, term in ((value.a, value.b), (value.b, value.a)) if isinstance(value, tirx.Add) else ():
+        term = term.value if isinstance(term, tirx.Cast) else term
+        if tvm_ffi.structural_equal(total, own) and isinstance(term, tirx.Mul):
+            return None if mentions(term, {identity(store.buffer)}) else (term.a, term.b)
+    return None
+
+
 def _factors(update: Store) -> tuple[Any, Any]:
     stmt = update.stmt
-    if (factors := exact_factors(stmt)) is None:
+    if (factors := _exact_factors(stmt)) is None:
         raise NotAMatmulError(f"`{one_line(stmt)}` is not of the form C[i, j] += A[i, k] * B[k, j]")
     # Tensor Cores multiply exactly. A narrower product is another function.
     if str(factors[0].ty.dtype) != str(stmt.buffer.dtype):
@@ -153,11 +166,10 @@ def _sum_type(total: Any) -> DType:
     raise InputError(f"no Tensor Core instruction sums in {total.dtype}, the type of {total.name}; use one of {names}")
 
 
-def _is_plain(a: Any, b: Any, result: Any, total: Any, sides: Sides) -> bool:
+def _is_plain(a: Any, b: Any, result: Any, sides: Sides) -> bool:
     """Whether it is three loops over three row-major matrices, which need no views."""
-    value = result.value.value if isinstance(result.value, tirx.Cast) else result.value
     loads = all(isinstance(each, tvm.ir.TensorLoad) for each in (a, b))
-    if not (loads and value.same_as(total) and list(map(len, sides)) == [0, 1, 1, 1]):
+    if not (loads and list(map(len, sides)) == [0, 1, 1, 1]):
         return False
     extents = {identity(loop.loop_var): loop.extent for side in sides for loop in side}
     return all(

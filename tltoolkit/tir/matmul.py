@@ -106,16 +106,11 @@ class Matmul:
 
     @property
     def has_epilogue(self) -> bool:
-        """Whether more than a cast to one of the kernels' own output types follows the sum."""
-        value = self.result.value
-        is_cast = (
-            isinstance(value, tirx.Cast) and self._out is not None and self._out.is_integer == self.sums.is_integer
-        )
-        return not (value.value if is_cast else value).same_as(self.total)
+        return is_epilogue(self.result, self.total, self.sums)
 
     @property
     def _out(self) -> DType | None:
-        return next((each for each in OUTPUT_TYPES if each.storage == str(self.result.buffer.dtype)), None)
+        return _output_type(self.result)
 
     @cached_property
     def reaches(self) -> tuple[Reach, Reach, Reach]:
@@ -209,6 +204,17 @@ class Matmul:
             lanes = gcd(known_divisor(analyzer, self._extent(best.along)), _GATHERED_LANES)
             return Reach(Access(Storage.COMPUTED, lanes), best.along)
         return Reach(Access(Storage.GATHERED if is_one_load else Storage.COMPUTED, best.lanes), best.along)
+
+
+def _output_type(result: Any) -> DType | None:
+    return next((each for each in OUTPUT_TYPES if each.storage == str(result.buffer.dtype)), None)
+
+
+def is_epilogue(result: Any, total: Any, sums: DType) -> bool:
+    """Whether a store does more with the sum than cast it to one of the kernels' own output types."""
+    value, out = result.value, _output_type(result)
+    is_own_cast = isinstance(value, tirx.Cast) and out is not None and out.is_integer == sums.is_integer
+    return not (value.value if is_own_cast else value).same_as(total)
 
 
 def _has_neighbours(value: Any, along: Any, axes: Sides) -> bool:

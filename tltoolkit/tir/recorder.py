@@ -84,7 +84,10 @@ class Recorder:
 
         def joined(*arguments: Any, **options: Any) -> None:
             given = inspect.signature(create).bind(*arguments, **options).arguments
-            create(**given | {"instruments": [*(given.get("instruments") or ()), self._instrument()]})
+            # A pass of ours opens a context to lower a module of its own, which is no step of the user's.
+            is_ours = self._running and self._running[-1].name.startswith("tltoolkit.")
+            watching = [] if is_ours else [self._instrument()]
+            create(**given | {"instruments": [*(given.get("instruments") or ()), *watching]})
 
         def watched(transform: Any, mod: tvm.IRModule) -> Any:
             is_outermost = not self._running

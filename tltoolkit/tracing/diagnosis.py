@@ -14,6 +14,7 @@ from tltoolkit.errors import InputError
 from tltoolkit.isa.archs import Arch, features_of, parse_arch, targets_with
 from tltoolkit.isa.dtypes import INPUT_TYPES, TF32
 from tltoolkit.isa.instructions import INSTRUCTIONS, UNTABLED_TYPES, TensorInstruction
+from tltoolkit.stages.selection import Plan
 from tltoolkit.stages.tensorize_matmuls import main_plan
 from tltoolkit.tir.contractions import NO_MATMULS, Contraction, find_contractions
 from tltoolkit.tir.ir import collect, op_name
@@ -66,35 +67,50 @@ def _made_by(func: Any, dlight_calls: list[DlightCall]) -> DlightCall | None:
 def _diagnose_function(func: Any, target: str, dlight_calls: list[DlightCall]) -> Diagnosis:
     if multiplies(func):
         return Diagnosis(tuple(_missing_on(func, target)))
-    arch, suggestion = parse_arch(target), None
-    reasons: list[Reason] = []
+    arch, reasons = parse_arch(target), []
     call = _made_by(func, dlight_calls)
     plain = call.before if call else func
-    for each in (each for each in find_contractions(plain) if each.matrices not in NO_MATMULS):
+    remedy = _remedy(plain, target)
+    is_taken, has_instruction = isinstance(remedy, Plan), False
+    matmuls = [each for each in find_contractions(plain) if each.matrices not in NO_MATMULS]
+    for each in matmuls:
         if call:
             reasons += _why_dlight_declined(call, each)
         elif func.attrs.get("tirx.is_scheduled") and check_sm_version(target) < 0:
             reasons.append(Reason(Cause.DLIGHT, f"If dlight made this schedule: {_dlight_misreads(target)}"))
-        if obstacles := list(_no_instruction(each, arch)):
+        # Where no instruction has the function's own types, `tensorize` may still find wider ones that hold them.
+        if not is_taken and (obstacles := list(_no_instruction(each, arch))):
             reasons += obstacles
         else:
-            message = f"{each} is still scalar arithmetic: no tensorize replaced it, and no lowering pass does."
-            reasons += [Reason(Cause.NEVER_TENSORIZED, message), *_misfits(each, arch)]
-            suggestion = _suggest(plain, target, "the function that dlight was given" if call else "it")
-    return Diagnosis(tuple(reasons), suggestion)
+            has_instruction = True
+            reasons += [_never_tensorized(str(each)), *_misfits(each, arch, is_taken)]
+    if is_taken and not matmuls:  # as with a single row, whose index TVM writes as 0
+        reasons.append(_never_tensorized("The sum"))
+    what = "the function that dlight was given" if call else "it"
+    return Diagnosis(tuple(reasons), _suggest(remedy, target, what) if is_taken or has_instruction else None)
+
+
+def _never_tensorized(what: str) -> Reason:
+    message = f"{what} is still scalar arithmetic: no tensorize replaced it, and no lowering pass does."
+    return Reason(Cause.NEVER_TENSORIZED, message)
 
 
 def _same_body(left: Any, right: Any) -> bool:
     return bool(left.body.same_as(right.body) or tvm_ffi.structural_equal(left.body, right.body, map_free_vars=True))
 
 
-def _suggest(func: Any, target: str, what: str) -> str:
+def _remedy(func: Any, target: str) -> Plan | InputError:
     try:
-        chosen = main_plan(variants_for(func, target))
+        return main_plan(variants_for(func, target))
     except InputError as error:
-        return f"tltoolkit.tensorize refuses {what}, because {error}."
-    truncated = " That truncates the factors to tf32." if chosen.gemm.dtype == TF32 else ""
-    return f'tltoolkit.tensorize(func, "{target}") schedules {what} onto {chosen.opcode}.{truncated}'
+        return error
+
+
+def _suggest(remedy: Plan | InputError, target: str, what: str) -> str:
+    if isinstance(remedy, InputError):
+        return f"tltoolkit.tensorize refuses {what}, because {remedy}."
+    truncated = " That truncates the factors to tf32." if remedy.gemm.dtype == TF32 else ""
+    return f'tltoolkit.tensorize(func, "{target}") schedules {what} onto {remedy.opcode}.{truncated}'
 
 
 def _instructions(each: Contraction) -> list[TensorInstruction]:
@@ -122,8 +138,8 @@ def _no_instruction(each: Contraction, arch: Arch) -> Iterator[Reason]:
         yield Reason(Cause.ARCHITECTURE, message)
 
 
-def _misfits(each: Contraction, arch: Arch) -> Iterator[Reason]:
-    """What would stop a plain `tensorize`, though the hardware has an instruction."""
+def _misfits(each: Contraction, arch: Arch, is_taken: bool) -> Iterator[Reason]:
+    """What would stop TVM's `Schedule.tensorize`, though the hardware has an instruction."""
     usable = [known for known in _instructions(each) if known.exists_on(arch)]
 
     def ragged(known: TensorInstruction) -> list[str]:
@@ -139,16 +155,16 @@ def _misfits(each: Contraction, arch: Arch) -> Iterator[Reason]:
     needs_k_major = bool(usable) and not any(known.transposes for known in usable)
     for factor in (each.a, each.b):
         if factor.mixed_index:
-            problem = f"is indexed by `{factor.mixed_index}`, so it is not a matrix; gather it into one first"
+            problem, need = f"is indexed by `{factor.mixed_index}`, so it is not a matrix in memory", "gathered"
         elif factor.contiguous is None:
-            problem = "is read with a stride on every side, and fragments load whole rows; copy it densely first"
+            problem, need = "is read with a stride on every side, and fragments load whole rows", "copied densely"
         elif needs_k_major and factor.contiguous != "K":
-            problem = (
-                f"has {factor.contiguous} contiguous, and every {factor.dtype} instruction needs K; transpose it first"
-            )
+            problem = f"has {factor.contiguous} contiguous, and every {factor.dtype} instruction needs K"
+            need = "transposed"
         else:
             continue
-        yield Reason(Cause.LAYOUT, f"{factor.name} {problem}.")
+        ours = ", which tltoolkit.tensorize does in the kernel" if is_taken else ""
+        yield Reason(Cause.LAYOUT, f"{factor.name} {problem}. Its tiles must be {need}{ours}.")
 
 
 def _dlight_misreads(arch: str) -> str:

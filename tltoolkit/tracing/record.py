@@ -46,6 +46,17 @@ class Diagnosis:
 
 
 @dataclass(frozen=True)
+class Function:
+    """A row of the table of functions. It has an instruction, or a reason."""
+
+    name: str
+    instruction: str | None = None
+    reason: str | None = None
+    would_use: str | None = None
+    """The instruction that `TensorizeMatmuls` would give a function that has none."""
+
+
+@dataclass(frozen=True)
 class Pass:
     name: str
     changed: bool
@@ -105,6 +116,14 @@ class Trace:
     skipped: dict[Level, str] = field(default_factory=dict)
     """Why a listing, and those after it, could not be made though nothing failed."""
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
+    functions: list[Function] = field(default_factory=list)
+    as_compiled: bool = False
+    """Whether the subject was a Relax module as exported, and so was first treated as `compile` treats it."""
+
+    @property
+    def note(self) -> str | None:
+        treatment = "legalised, fused, tensorized, and the rest scheduled by dlight"
+        return f"The Relax module is traced as tltoolkit.compile builds it: {treatment}." if self.as_compiled else None
 
     @property
     def tensor_cores(self) -> bool | None:
@@ -153,6 +172,8 @@ class Trace:
             "appear_in": self.appear_in,
             "vanish_in": self.vanish_in,
             **asdict(self.diagnosis),
+            "functions": [asdict(each) for each in self.functions],
+            "as_compiled": self.as_compiled,
             "passes": [asdict(each) for each in self.passes],
             **{str(level): self.listings[level].text if level in self.listings else None for level in Level},
             "skipped": self.skipped,

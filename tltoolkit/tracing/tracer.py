@@ -15,9 +15,12 @@ from tltoolkit import ptx
 from tltoolkit.compiler.build import NoKernelError, as_module, lower, target_for
 from tltoolkit.compiler.demonstration import script
 from tltoolkit.compiler.loading import ScriptError, load
+from tltoolkit.compiler.models import fused, has_operators, with_default_schedules
 from tltoolkit.errors import CompileError, InputError, UndecidedError
+from tltoolkit.isa.archs import parse_arch
 from tltoolkit.isa.instructions import TensorPath
 from tltoolkit.isa.spellings import multiplies_in
+from tltoolkit.stages.tensorize_matmuls import TensorizeMatmuls
 from tltoolkit.tir.compat.versions import require_tested_tvm
 from tltoolkit.tir.recorder import PassRun, Recorder, is_part_of
 from tltoolkit.tir.tensor_cores import multiplies
@@ -25,7 +28,8 @@ from tltoolkit.toolchain.nvdisasm import disassemble, read_sass
 from tltoolkit.toolchain.nvrtc import compile_cuda
 from tltoolkit.toolchain.ptxas import assemble
 from tltoolkit.tracing.diagnosis import diagnose, mismatch_in
-from tltoolkit.tracing.record import Cause, Diagnosis, Failure, Level, Listing, Pass, Reason, Trace
+from tltoolkit.tracing.functions import REMOVED, confirmed, tabulate
+from tltoolkit.tracing.record import Cause, Diagnosis, Failure, Function, Level, Listing, Pass, Reason, Trace
 from tltoolkit.tracing.runner import Request
 from tltoolkit.tracing.scheduling import Scheduling, watch_scheduling
 
@@ -52,11 +56,12 @@ class Tracer:
         mod, scheduling = self._load(path)
         trace.target = target_for(mod, trace.target)
         trace.diagnosis = diagnose(mod, trace.target, scheduling)
+        trace.functions = tabulate(mod, trace.target, self._history)
         if not trace.failure:
             try:
                 with context:
                     cuda = lower(mod, trace.target, self._request.pipeline).cuda
-                self._compile(cuda)
+                self._compile(cuda, mod)
             except NoKernelError as error:
                 trace.skipped[Level.CUDA] = str(error)
             except (CompileError, InputError) as error:
@@ -83,7 +88,7 @@ class Tracer:
         with watch_scheduling() as scheduling:
             try:
                 with recorder.around_user_code(self._request.config):
-                    mod = _kernels_of(load(path, self._request.split()[1]))
+                    subject = load(path, self._request.split()[1])
             except ScriptError as error:
                 if scheduling.refusals and _comes_from(error, (refusal := scheduling.refusals[-1]).error):
                     mod, self._trace.failure = refusal.mod, Failure("Schedule.tensorize", mismatch_in(refusal))
@@ -91,8 +96,33 @@ class Tracer:
                     mod, self._trace.failure = thrown.mod, Failure(thrown.name, str(error))
                 else:
                     raise InputError(Failure(path.name, str(error)).summary) from None
+            else:
+                mod = self._as_compiled(subject, runs) if has_operators(subject) else _kernels_of(subject)
         self._retrace(mod, runs)
         return mod, scheduling
+
+    def _as_compiled(self, mod: tvm.IRModule, runs: list[PassRun]) -> tvm.IRModule:
+        """The kernels that `compile` makes of a Relax module, or the input of the step that threw.
+
+        Each step is recorded as one pass. Inside them, TVM builds and runs other modules to fold constants.
+        """
+        arch, self._trace.as_compiled = str(parse_arch(self._request.target)), True
+        steps: dict[str, Any] = {
+            "tltoolkit.LegalizeAndFuse": lambda each: fused(each, arch),
+            "tltoolkit.TensorizeMatmuls": TensorizeMatmuls(arch),
+            "ApplyDefaultSchedule": lambda each: with_default_schedules(each, arch),
+        }
+        for name, step in steps.items():
+            self._retrace(mod, runs)
+            self._start(name)
+            try:
+                after = step(mod.clone())
+            except Exception as error:  # TVM's checks surface as many built-in types
+                self._trace.failure = Failure(name, str(error))
+                return mod
+            runs.append(PassRun(name, mod, after, self._elapsed()))
+            mod = after
+        return _kernels_of(mod)
 
     def _retrace(self, mod: tvm.IRModule, runs: list[PassRun]) -> None:
         """Make the trace that of the passes which led to `mod`. Those that it has already are kept."""
@@ -125,14 +155,16 @@ class Tracer:
     def _elapsed(self) -> float:
         return time.perf_counter() - self._clock
 
-    def _compile(self, cuda: str) -> None:
+    def _compile(self, cuda: str, mod: tvm.IRModule) -> None:
         seconds, target = self._elapsed(), self._trace.target
         self._add_listing(Level.CUDA, cuda, [line for line, _ in multiplies_in(cuda)], seconds)
 
         self._start(Level.PTX.maker)
         text, seconds = compile_cuda(cuda, target), self._elapsed()
-        lines = [each.line for each in ptx.find(ptx.parse(text), *(each.opcode for each in TensorPath))]
+        parsed = ptx.parse(text)
+        lines = [each.line for each in ptx.find(parsed, *(each.opcode for each in TensorPath))]
         self._add_listing(Level.PTX, text, lines, seconds)
+        self._trace.functions = confirmed(self._trace.functions, mod, parsed)
 
         self._start(Level.SASS.maker)
         cubin, seconds = assemble(text, target).cubin, self._elapsed()
@@ -149,6 +181,9 @@ class Tracer:
         trace = self._trace
         if trace.vanish_in:
             trace.diagnosis = Diagnosis((Reason(Cause.REMOVED, _why_removed(trace, trace.vanish_in)),))
+            trace.functions = [
+                Function(each.name, reason=REMOVED) if each.instruction else each for each in trace.functions
+            ]
         elif trace.appear_in and not had_multiplies:  # lowering made them, as it does of TIRx's tile primitives
             trace.diagnosis = Diagnosis()
 
@@ -162,7 +197,7 @@ def _kernels_of(subject: Any) -> tvm.IRModule:
     if isinstance(subject, tvm.IRModule):
         kernels = {name: func for name, func in subject.functions.items() if isinstance(func, tirx.PrimFunc)}
         if not kernels:
-            raise InputError("the module holds no PrimFunc; for Relax, run LegalizeOps first")
+            raise InputError("the module holds no PrimFunc, and no Relax operator that would become one")
         subject = tvm.IRModule(kernels, attrs=subject.attrs)
     return as_module(subject)
 
