@@ -73,6 +73,27 @@ def half_tensorized():
     )
 
 
+def exported():
+    """With a constant to fold, for which TVM builds a module of its own."""
+    builder, x = relax.BlockBuilder(), relax.Var("x", relax.TensorType((16, 16), "float16"))
+    with builder.function("main", [x]):
+        with builder.dataflow():
+            weight = relax.op.exp(relax.const([[0] * 16] * 16, "float16"))
+            result = builder.emit_output(relax.op.nn.softmax(relax.op.linear(x, weight)))
+        builder.emit_func_output(result)
+    return builder.get()
+
+
+def through_the_pass():
+    """A symbolic row makes the pass lower one of its kernels itself."""
+    length = te.var("length")
+    functions = {
+        "product": computed(topi.matmul, (64, length), (length, 64)),
+        "added": computed(topi.add, (8, 8), (8, 8)),
+    }
+    return tltoolkit.TensorizeMatmuls("sm_90")(tvm.IRModule(functions))
+
+
 def from_relax():
     builder, x = relax.BlockBuilder(), relax.Var("x", relax.TensorType((16, 16), "float16"))
     with builder.function("main", [x]):

@@ -1,6 +1,10 @@
+import json
+import os
 from pathlib import Path
 
+import pytest
 from emulating import emulate
+from relax_models import TOLERANCE
 from support import ROOT
 
 MODEL = Path(__file__).with_name("programs") / "relax_model.py"
@@ -10,6 +14,18 @@ def test_a_relax_model_equals_the_cpu_target(tmp_path):
     done = emulate(tmp_path, MODEL, options=["--arch", "8.9"])
     assert (done.code, done.out) == (0, "equal on 8.9\n"), done.err
     assert len(done.statuses) > 2
+
+
+@pytest.mark.parametrize("arch", ["sm_89", "sm_90"])
+def test_compiled_models_equal_the_cpu_target(tmp_path, arch):
+    """The static block goes through a shared library, and the dynamic one runs at an aligned length and an odd one."""
+    paths = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
+    done = emulate(tmp_path, MODEL.with_name("compiled_models.py"), arch, options=["--arch", arch], PYTHONPATH=paths)
+    assert (done.code, done.rules, set(done.statuses)) == (0, [], {"pass"}), done.err
+    printed = json.loads(done.out)
+    assert len(printed["errors"]) == 5
+    assert all(error < TOLERANCE for error in printed["errors"].values()), printed["errors"]
+    assert printed["modules"] == []  # dlight's intrinsics, which take seconds to import
 
 
 def test_an_overrun_within_the_virtual_machines_pool(tmp_path):

@@ -6,14 +6,19 @@ import numpy as np
 import pytest
 import tvm
 from random_loops import Loop, inputs, run_on_executor
+from relax_models import module_of
+from tvm import relax, te, tirx, topi
 from tvm.script import tirx as T
 from tvm_support import run_on_cpu
 
 import tltoolkit
 from tltoolkit.compiler import build
 from tltoolkit.compiler.generate import generate
+from tltoolkit.kernels import assembly
 from tltoolkit.mre.cases import expand
+from tltoolkit.tir import fusing
 from tltoolkit.tir.compat.decorators import inline
+from tltoolkit.tir.expressions import all_of
 
 
 def test_noop_barrier_fails_in_codegen():
@@ -129,3 +134,29 @@ def test_a_macro_inspects_the_whole_stack(monkeypatch):
         return len(calls)
 
     assert calls_to_inspect(T.inline) == calls_to_inspect(inline) + 1
+
+
+def test_thread_sync_refuses_an_if_on_the_host(monkeypatch):
+    x, w = te.placeholder((te.var("rows"), 64), "float16"), te.placeholder((64, 64), "float16")
+    monkeypatch.setattr(assembly, "_only_if", lambda tests, launch: tirx.IfThenElse(all_of(tests), launch, None))
+    with pytest.raises(tltoolkit.CompileError, match="Cannot insert syncs inside condition"):
+        tltoolkit.build(tltoolkit.tensorize(te.create_prim_func([x, w, topi.nn.dense(x, w)]), "sm_89"), "sm_89")
+
+
+def test_an_assertion_takes_its_first_two_arguments_swapped():
+    condition, kind = tirx.Var("holds", "bool"), tvm.ir.StringImm("ValueError")
+    assert tirx.AssertStmt(kind=condition, condition=kind).condition.same_as(condition)
+
+
+def test_tirx_cannot_lower_a_parameter_that_has_no_layout(monkeypatch):
+    monkeypatch.setattr(fusing, "_parameter", lambda each: tirx.decl_buffer(each.shape, each.dtype, layout=None))
+    func = generate(expand(["90"], ["512x511x512"], path="wgmma")[0].plan())
+    with pytest.raises(tltoolkit.CompileError, match="flat_map_"):
+        tltoolkit.build(func, "sm_90")
+
+
+@pytest.mark.parametrize("shapes", [[(4, 6)], [(2, 4, 6), (5, 6, 2)]], ids=["its own transpose", "three axes reversed"])
+def test_fusing_a_transpose_throws(shapes):
+    mod = module_of(lambda *given: relax.op.matmul(given[0], relax.op.permute_dims(given[-1])), *shapes)
+    with pytest.raises((IndexError, TypeError)):
+        relax.transform.FuseTransposeMatmul()(mod)

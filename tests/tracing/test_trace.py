@@ -75,10 +75,10 @@ def test_the_terminal_shows_each_step_and_the_remedy(cli):
         ("plain", "80", 0, ["never-tensorized"], "16x16x16, float16 into float32"),
         ("from_relax", "80", 0, ["never-tensorized"], "matmul +="),
         ("ragged", "80", 0, ["never-tensorized", "shape"], "M = 17"),
-        ("convolution", "80", 0, ["never-tensorized", "layout"], "not a matrix"),
+        ("convolution", "80", 0, ["never-tensorized", "layout"], "gathered, which tltoolkit.tensorize does"),
         ("fp8", "89", 0, ["never-tensorized", "layout"], "B has N contiguous"),
         ("int32", "80", 0, ["type"], "multiplies int32"),
-        ("bf16_sums", "80", 0, ["type"], "sum in float32"),
+        ("bf16_sums", "80", 0, ["never-tensorized"], "bfloat16 into bfloat16"),
         ("bf16", "75", 0, ["architecture"], "on sm_80 or later"),
         ("tensorized", "75", 1, ["architecture"], "m16n8k16.row.col.f32.f16.f16.f32 needs sm_80"),
         ("addition", "80", 0, ["no-matmul"], "No statement"),
@@ -99,12 +99,36 @@ def test_one_tensorized_function_does_not_hide_another(trace):
     result = trace("half_tensorized")
     assert result["tensor_cores"]
     assert [each["message"][:5] for each in result["reasons"]] == ["In b:"]
+    taken, left = result["functions"]
+    assert (taken["instruction"][:8], taken["reason"], result["as_compiled"]) == ("mma.sync", None, False)
+    assert (left["name"], left["instruction"], left["would_use"][:8]) == ("b", None, "mma.sync")
+    assert "TensorizeMatmuls would put it on mma.sync" in left["reason"]
+
+
+def test_a_relax_module_is_traced_as_compile_builds_it(cli, tmp_path):
+    code, out, _ = cli(f"{FILE}:exported", "--arch", "90a")
+    assert code == 0
+    for text in (out, re.sub("<.*?>", " ", (tmp_path / "trace.html").read_text())):
+        assert "as tltoolkit.compile builds it" in text
+        assert re.search(r"NT_matmul +mma\.sync", text)
+        assert re.search("softmax +none: it has no sum", text)
+        assert "appear in tltoolkit.TensorizeMatmuls" in text
+
+
+def test_a_module_that_went_through_the_pass(trace):
+    result = trace("through_the_pass", "90")
+    assert names(result)[:2] == ["tltoolkit.TensorizeMatmuls", "tirx.BindTarget"]
+    assert names(result).count("tirx.BindTarget") == 1
+    added, product = result["functions"]
+    assert (added["instruction"], added["would_use"], added["reason"][:13]) == (None, None, "it has no sum")
+    assert product["instruction"] in result["ptx"]
 
 
 def test_it_names_the_passes_where_they_appear_and_vanish(trace):
     result = trace("forgotten")
     assert (result["appear_in"], result["vanish_in"], result["tensor_cores"]) == ("Tensorize", "Forget", False)
     assert "launches no kernel" in result["skipped"]["cuda"]
+    assert [each["instruction"] for each in result["functions"]] == [None]
 
 
 def test_an_error_that_the_file_caught_leaves_no_mark(trace):

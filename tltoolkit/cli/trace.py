@@ -113,7 +113,9 @@ def _print_functions(console: Console, trace: "Trace") -> None:
         for column in table.columns:
             column.overflow = "fold"
         for each in trace.functions:
-            said = Text(output.printable(each.instruction or f"none: {each.reason}"), "green" if each.instruction else "")
+            said = Text(
+                output.printable(each.instruction or f"none: {each.reason}"), "green" if each.instruction else ""
+            )
             table.add_row(Text(output.printable(each.name)), said)
         console.print(table)
         console.print()

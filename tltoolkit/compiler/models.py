@@ -11,6 +11,7 @@ from tltoolkit.errors import CompileError, InputError, ToolkitError
 from tltoolkit.isa.archs import MAX_BLOCK_THREADS, parse_arch, parse_target
 from tltoolkit.stages.pipeline import pipeline
 from tltoolkit.stages.tensorize_matmuls import TensorizeMatmuls
+from tltoolkit.tir.compat.transposes import FuseTransposedWeights
 from tltoolkit.tir.compat.versions import require_tested_tvm
 from tltoolkit.tir.ir import collect
 
@@ -40,7 +41,7 @@ def _legalising(target: tvm.target.Target) -> tuple[list[Any], Any]:
     """TVM's own passes for CUDA up to the last, and the last, which is dlight."""
     *fusing, dlight = cuda_passes.legalize_passes(target)
     # Without the first of ours, a linear layer would transpose its weight in every call.
-    before, after = relax.transform.FuseTransposeMatmul(), relax.transform.DeadCodeElimination()
+    before, after = FuseTransposedWeights(), relax.transform.DeadCodeElimination()
     return [*cuda_passes.library_dispatch_passes(target), before, *fusing, after], dlight
 
 

@@ -19,7 +19,7 @@ _OPAQUE_PATTERN = 8
 
 
 @dataclass(frozen=True)
-class Launch:
+class KernelCall:
     """The statement that launches a kernel."""
 
     body: Any
@@ -31,7 +31,7 @@ class Launch:
 def assemble(
     original: tirx.PrimFunc,
     matmul: Matmul,
-    launches: list[tuple[list[Any], Launch]],
+    launches: list[tuple[list[Any], KernelCall]],
     lower_schedule: Callable[[tirx.PrimFunc], tirx.PrimFunc],
 ) -> tirx.PrimFunc:
     """The first launch whose conditions hold runs. The last has none. An empty result needs no launch.
@@ -80,7 +80,7 @@ def _in_root_block(matmul: Matmul, body: Any, buffers: list[Any]) -> Any:
 
 
 def _lowered(
-    matmul: Matmul, launch: Launch, lower_schedule: Callable[[tirx.PrimFunc], tirx.PrimFunc], starts_early: bool
+    matmul: Matmul, launch: KernelCall, lower_schedule: Callable[[tirx.PrimFunc], tirx.PrimFunc], starts_early: bool
 ) -> Any:
     assert launch.buffers is not None
     func = tirx.PrimFunc(matmul.params, _in_root_block(matmul, launch.body, launch.buffers))

@@ -24,7 +24,8 @@ from tltoolkit.tir.runs import Run, unrolled_loop, vector_loop
 def carry_in(matmul: Matmul, gemm: SizedGemm, tiles: Tiles, scheduled: tirx.PrimFunc) -> tuple[Any, list[Any]]:
     """The kernel, and the buffers that it needs allocated."""
     a, b, c, *counts = scheduled.params
-    sizes = [each for each in whole_tiles(gemm, tiles) if not isinstance(each, int)]
+    # Unless TVM knows that a count is positive, it cannot cancel a tile's origin, and the registers become memory.
+    sizes = [tirx.max(each, 1) for each in whole_tiles(gemm, tiles) if not isinstance(each, int)]
     root = substitute(scheduled.body, dict(zip(map(identity, counts), sizes, strict=True))).block
     carrier = _Carrier(matmul, gemm, tiles)
 
@@ -133,7 +134,8 @@ class _Carrier:
 
         # Two statements, so that a pipeline can put the multiply between the loads and their use.
         axes, turns = matmul.axes._asdict(), nest.outer[0]
-        run = Run(zero_unless(self._inside({side: axes[side] for side in sides}), value), axes[sides[1]], nest.lanes)
+        padded = zero_unless(self._inside({side: axes[side] for side in sides}), value)
+        run = Run(padded, axes[sides[1]], nest.lanes)
         at = matmul.at(**self._positions(nest.at_first_lane(nest.bound_store.value.indices), sides))
         held, is_in_tile = self._held(run, int(turns.extent)), nest.at_first_lane(nest.realize.predicate)
         fetch = nest.around(_when(is_in_tile, run.fetch(held, turns.loop_var, at)), unrolls=True)

@@ -116,7 +116,7 @@ def vocabulary() -> Vocabulary:
     return Vocabulary(operations, *(described[name] for name in Vocabulary._fields[1:]))
 
 
-class Run:
+class CoreRun:
     """One launch inside the core."""
 
     def __init__(self, core: ctypes.CDLL, handle: int) -> None:
@@ -143,7 +143,7 @@ class Run:
 
 
 @contextmanager
-def started(**fields: Any) -> Iterator[Run]:
+def started(**fields: Any) -> Iterator[CoreRun]:
     """`fields` are those of `tlt_launch`, with arrays for its words and `Regions` for its lists of regions."""
     core, launch, alive = library(), _Launch(), list[object]()
     for name, value in fields.items():
@@ -158,6 +158,6 @@ def started(**fields: Any) -> Iterator[Run]:
     if not handle:
         raise MemoryError
     try:
-        yield Run(core, handle)
+        yield CoreRun(core, handle)
     finally:
         core.tlt_free(handle)

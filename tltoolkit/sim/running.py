@@ -168,7 +168,7 @@ def _filled(rows: Mapping[Any, int], width: int, value_of: Callable[[Hashable], 
     return table
 
 
-def _advance_to_the_end(scene: Scene, run: native.Run, number: int, progress: "_Progress") -> Attempt:
+def _advance_to_the_end(scene: Scene, run: native.CoreRun, number: int, progress: "_Progress") -> Attempt:
     while True:
         answer = run.advance()
         ending: Exception | None = None

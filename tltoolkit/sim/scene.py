@@ -16,7 +16,7 @@ from tltoolkit.sim.faults import BudgetSpent, Log
 from tltoolkit.sim.launch import LaunchShape
 from tltoolkit.sim.memory import Memory
 from tltoolkit.sim.names import Names, View
-from tltoolkit.sim.native import Run
+from tltoolkit.sim.native import CoreRun
 from tltoolkit.sim.options import RunOptions
 from tltoolkit.sim.threads import Threads
 
@@ -76,7 +76,7 @@ class Scene:
     meters: dict[str, Array] = field(default_factory=dict)
     """What `wording/profile.py` adds up."""
     print_room: int = _PRINTED
-    run: Run | None = None
+    run: CoreRun | None = None
 
     def afresh(self) -> "Scene":
         """For another schedule of the same launch."""

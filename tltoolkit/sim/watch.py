@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from tltoolkit.sim.native import Run
+from tltoolkit.sim.native import CoreRun
 
 
 @dataclass
@@ -21,11 +21,11 @@ class Watch:
     """What the kernel has printed."""
     clusters: set[int] = field(default_factory=set)
     """The numbers of those that the findings are about."""
-    _run: Run | None = None
+    _run: CoreRun | None = None
     _kept: list[object] = field(default_factory=list)
     _ending: ExitStack = field(default_factory=ExitStack)
 
-    def keep(self, run: Run, ending: ExitStack, *memory: object) -> None:
+    def keep(self, run: CoreRun, ending: ExitStack, *memory: object) -> None:
         self._run = run
         self._kept += memory
         self._ending.enter_context(ending)

@@ -40,7 +40,7 @@ from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import ARCHS, VECTOR_BYTES, Arch, in_words, parse_arch
 from tltoolkit.isa.dtypes import F16, F32, S32, TF32
 from tltoolkit.isa.instructions import TensorPath
-from tltoolkit.kernels.assembly import Launch, assemble
+from tltoolkit.kernels.assembly import KernelCall, assemble
 from tltoolkit.kernels.carrying import carry_in
 from tltoolkit.kernels.hopper.cost_model import estimated_cycles
 from tltoolkit.kernels.hopper.kernel import pipelined_gemm
@@ -99,12 +99,12 @@ def _no_path(gemm: Gemm, arch: Arch) -> TensorPath:
     raise InputError(f"no path takes {gemm.dtype} into {gemm.acc} on {arch} ({obstacle}); {remedy}")
 
 
-def launch_of(matmul: Matmul, chosen: Plan) -> Launch:
+def launch_of(matmul: Matmul, chosen: Plan) -> KernelCall:
     gemm, tiles = matmul.sized(chosen.gemm), chosen.tiles
     if isinstance(tiles, HopperTiles):
-        return Launch(pipelined_gemm(matmul, gemm, chosen.instruction, tiles), starts_early=tiles.starts_early)
+        return KernelCall(pipelined_gemm(matmul, gemm, chosen.instruction, tiles), starts_early=tiles.starts_early)
     scheduled = TENSORIZERS[chosen.path](gemm, chosen.instruction, tiles).mod["main"]
-    return Launch(*carry_in(matmul, gemm, tiles, scheduled))
+    return KernelCall(*carry_in(matmul, gemm, tiles, scheduled))
 
 
 # %% [markdown]

@@ -16,7 +16,7 @@ from tvm import tirx
 
 from tltoolkit.tir.declarations import thread_tag
 from tltoolkit.tir.expressions import size_of
-from tltoolkit.tir.ir import as_type_of, identity, mentions, one_line, provably_equal, substitute
+from tltoolkit.tir.ir import as_type_of, collect, identity, mentions, one_line, provably_equal, substitute
 from tltoolkit.tir.stores import UNSCHEDULED, NotAMatmulError, Store, read_by, read_stores
 from tltoolkit.tir.vectors import is_zero
 
@@ -49,14 +49,18 @@ def inline_around_sum(func: tirx.PrimFunc) -> Inlined:
 
 def _only_sum(stores: list[Store]) -> Store:
     sums = [each for each in stores if identity(each.stmt.buffer) in read_by(each.stmt) and each.repeating_loops]
+    if not sums or (len(sums) > 1 and not any(map(_has_product, sums))):
+        raise NotAMatmulError("it has no sum of the form C[i, j] += A[i, k] * B[k, j]")
     if len(sums) > 1:
         names = ", ".join(each.stmt.buffer.name for each in sums)
         raise NotAMatmulError(f"it has {len(sums)} reductions ({names}); give each a function of its own")
-    if not sums:
-        raise NotAMatmulError("it has no sum of the form C[i, j] += A[i, k] * B[k, j]")
     if sums[0].when_zero:
         raise NotAMatmulError("no unconditional statement is of the form C[i, j] += A[i, k] * B[k, j]")
     return sums[0]
+
+
+def _has_product(store: Store) -> bool:
+    return any(read_by(each.a) and read_by(each.b) for each in collect(store.stmt.value, tirx.Mul))
 
 
 def _outside_the_sum(store: Store, update: Store) -> Store:

@@ -115,8 +115,25 @@ def _sides_by_loop(left: Any, right: Any, update: Store) -> dict[int, str]:
     for side in (each for each in "NM" if each not in sides.values() and unused):
         sides[unused.pop()] = side
     if (matrices := len({"M", "N"} & {*sides.values()})) < 2:
-        raise NotAMatmulError(f"`{one_line(update.stmt)}` is {NO_MATMULS[matrices]}")
+        raise NotAMatmulError(_why_no_matrices(left, right, update) or f"its sum is {NO_MATMULS[matrices]}")
     return dict.fromkeys(in_total, "batch") | dict.fromkeys(summed, "K") | sides
+
+
+def _why_no_matrices(left: Any, right: Any, update: Store) -> str | None:
+    """For the two kinds of sum that only look like products with a vector."""
+    summed, in_total = (
+        {identity(loop.loop_var) for loop in update.repeating_loops},
+        _loops_in(update.stmt.indices, update),
+    )
+    for factor, other in ((left, right), (right, left)):
+        if isinstance(inner := _narrowed(factor), tirx.Mul):
+            inner_sides = sides_of(in_total, _loops_in(inner.a, update), _loops_in(inner.b, update), summed)
+            if {"M", "N", "K"} <= {*inner_sides.values()}:
+                return "it sums products of more than two factors; first multiply one of the matrices by the rest"
+        groups = [each.a for each in collect(factor, tirx.FloorDiv) if identity(each.a) in in_total]
+        if any(mentions(other, {identity(each)}) for each in groups):
+            return "its factors meet only in groups of channels, as in a grouped convolution"
+    return None
 
 
 def _oriented(left: Any, right: Any, sides: dict[int, str], update: Store, result: Any) -> tuple[Any, Any, Sides]:

@@ -196,7 +196,9 @@ class Matmul:
         ]
         best = min(runs, key=lambda run: run.loads / run.lanes)
         is_copy = isinstance(zero_filled(zero_unless([], value))[0], tvm.ir.TensorLoad)
-        is_one_load = is_copy and all(each.width == best.lanes for each in best.inputs[-1:])
+        # cp.async computes its address even beyond an edge, where a table of indices must not be read.
+        is_direct = not any(collect(each.load.indices, tvm.ir.TensorLoad) for each in best.inputs)
+        is_one_load = is_copy and is_direct and all(each.width == best.lanes for each in best.inputs[-1:])
         if len(choices) == 1:  # a result, which is stored whole or element by element
             return Reach(Access(Storage.GATHERED, best.inputs[-1].width), best.along)
         if best.lanes == 1 and is_copy:

@@ -35,7 +35,7 @@ def vector_loop(variable: Any, extent: int, body: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Input:
+class RunInput:
     """One load of the expression, from a flat buffer."""
 
     load: Any
@@ -60,7 +60,7 @@ class Run:
 
     def __init__(self, value: Any, along: Any, lanes: int, late: Any = None) -> None:
         self.along, self.lanes = along, lanes
-        self.inputs: list[Input] = []
+        self.inputs: list[RunInput] = []
         self._stand_ins: list[Any] = []
 
         def stand_in(load: Any, guards: list[Any]) -> Any:
@@ -78,7 +78,7 @@ class Run:
         if any((copied := zero_filled(self._value)[0]).same_as(each) for each in self._stand_ins):
             self._value = copied
 
-    def _input(self, load: Any, guards: list[Any]) -> Input:
+    def _input(self, load: Any, guards: list[Any]) -> RunInput:
         number, lane, analyzer = tirx.Var("run", self.along.ty), tirx.Var("lane", self.along.ty), tvm.sym.Analyzer()
         analyzer.bind(lane, tvm.ir.Range(as_type_of(lane, self.lanes)))
         analyzer.update(number, tvm.sym.ConstIntBound(0, 2**31 // self.lanes - 1))
@@ -91,8 +91,8 @@ class Run:
             start, offset = simplified(index, 0), simplified(index, lane)
             for count in (2**power for power in range(self.lanes.bit_length())):
                 if analyzer.can_prove_equal(offset, start + lane // (self.lanes // count)):
-                    return Input(load, guards, count, _widest(dtype_of(load), count, known_divisor(analyzer, start)))
-        return Input(load, guards, self.lanes, 1)
+                    return RunInput(load, guards, count, _widest(dtype_of(load), count, known_divisor(analyzer, start)))
+        return RunInput(load, guards, self.lanes, 1)
 
     @property
     def loads(self) -> int:

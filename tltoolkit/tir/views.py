@@ -51,14 +51,14 @@ def _as_read_once(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Storage:
+class Backing:
     """The memory under a buffer."""
 
     owner: int | None
     """The `identity` of the allocation or parameter. None if the buffer lies at a pointer that we cannot follow."""
     scope: str
 
-    def may_be(self, other: "Storage") -> bool:
+    def may_be(self, other: "Backing") -> bool:
         return self.scope == other.scope if None in (self.owner, other.owner) else self.owner == other.owner
 
 
@@ -82,14 +82,14 @@ class Views:
         blocks = collect(func.body, s_tir.SBlock)
         self._regions = {identity(each.buffer): each.source for block in blocks for each in block.match_buffers}
 
-    def storage(self, buffer: Any) -> Storage:
+    def storage(self, buffer: Any) -> Backing:
         if (region := self._regions.get(identity(buffer))) is not None:
             return self.storage(region.source)
         pointer = self._pointers.get(identity(buffer), buffer)
         if op_name(pointer) in ("buffer_data", "address_of"):
             return self.storage(getattr(pointer.args[0], "source", pointer.args[0]))
         owner = identity(pointer) if isinstance(pointer, tvm.ir.Var) else None
-        return Storage(owner, str(buffer.scope()).partition(".")[0])
+        return Backing(owner, str(buffer.scope()).partition(".")[0])
 
     def origin(self, buffer: Any) -> int:
         """The `identity` of the buffer at whose pointer `offset` starts to count."""

@@ -67,7 +67,8 @@ def _made_by(func: Any, dlight_calls: list[DlightCall]) -> DlightCall | None:
 def _diagnose_function(func: Any, target: str, dlight_calls: list[DlightCall]) -> Diagnosis:
     if multiplies(func):
         return Diagnosis(tuple(_missing_on(func, target)))
-    arch, reasons = parse_arch(target), []
+    arch = parse_arch(target)
+    reasons: list[Reason] = []
     call = _made_by(func, dlight_calls)
     plain = call.before if call else func
     remedy = _remedy(plain, target)

@@ -46,7 +46,7 @@ class Diagnosis:
 
 
 @dataclass(frozen=True)
-class Function:
+class FunctionRow:
     """A row of the table of functions. It has an instruction, or a reason."""
 
     name: str
@@ -116,7 +116,7 @@ class Trace:
     skipped: dict[Level, str] = field(default_factory=dict)
     """Why a listing, and those after it, could not be made though nothing failed."""
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
-    functions: list[Function] = field(default_factory=list)
+    functions: list[FunctionRow] = field(default_factory=list)
     as_compiled: bool = False
     """Whether the subject was a Relax module as exported, and so was first treated as `compile` treats it."""
 

@@ -29,7 +29,7 @@ from tltoolkit.toolchain.nvrtc import compile_cuda
 from tltoolkit.toolchain.ptxas import assemble
 from tltoolkit.tracing.diagnosis import diagnose, mismatch_in
 from tltoolkit.tracing.functions import REMOVED, confirmed, tabulate
-from tltoolkit.tracing.record import Cause, Diagnosis, Failure, Function, Level, Listing, Pass, Reason, Trace
+from tltoolkit.tracing.record import Cause, Diagnosis, Failure, FunctionRow, Level, Listing, Pass, Reason, Trace
 from tltoolkit.tracing.runner import Request
 from tltoolkit.tracing.scheduling import Scheduling, watch_scheduling
 
@@ -182,7 +182,7 @@ class Tracer:
         if trace.vanish_in:
             trace.diagnosis = Diagnosis((Reason(Cause.REMOVED, _why_removed(trace, trace.vanish_in)),))
             trace.functions = [
-                Function(each.name, reason=REMOVED) if each.instruction else each for each in trace.functions
+                FunctionRow(each.name, reason=REMOVED) if each.instruction else each for each in trace.functions
             ]
         elif trace.appear_in and not had_multiplies:  # lowering made them, as it does of TIRx's tile primitives
             trace.diagnosis = Diagnosis()
