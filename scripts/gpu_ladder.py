@@ -44,7 +44,7 @@ def gemm_of(shape: str) -> Gemm:
 
 
 def pipelined(gemm: Gemm, tiles: HopperTiles) -> Plan:
-    (instruction,) = (each for each in find_instructions(WGMMA, gemm.dtype, gemm.acc) if each.n == tiles.n)
+    (instruction,) = (each for each in find_instructions(WGMMA, gemm.dtype, gemm.acc) if each.n == tiles.width)
     return replace(plan(gemm, ARCH, WGMMA), instruction=instruction, tiles=tiles)
 
 

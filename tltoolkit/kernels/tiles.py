@@ -14,6 +14,8 @@ STAGING_PAD = 8
 """Elements added to each row of the block tile of C, which leaves through shared memory."""
 _SMALLEST_ASYNC_COPY_BYTES = _REGISTER_BYTES = 4
 _BLOCKS_TO_FILL_A_GPU = 96
+_COMPUTING_BLOCKS = ((128, 10 * _BLOCKS_TO_FILL_A_GPU), (64, 2 * _BLOCKS_TO_FILL_A_GPU), (32, 1))
+"""Widths of a block, each with how many blocks it needs: several must share a multiprocessor to hide loads."""
 _PRODUCTS_PER_FETCH = 64
 """A 128x128 block is taken to spend as long on its copies as on its multiplies."""
 _SHORTEST_SWIZZLED_ROW = 32
@@ -66,11 +68,13 @@ def needs_transpose(instruction: TensorInstruction, k_major: bool) -> bool:
 def choose_tiles(gemm: Gemm, arch: Arch, instruction: TensorInstruction) -> Tiles:
     """Take the largest block that the problem fills and that still leaves a block for most multiprocessors."""
     m, n, k = gemm.shape
+    if any(each.storage is Storage.COMPUTED for each in gemm.access[:2]) and k > _LONGEST_STEP_IN_REGISTERS:
+        return _tiles_for_computing(gemm, arch, instruction)
     is_async = _copies_asynchronously(gemm, arch, instruction)
     through_registers = not is_async and k > _LONGEST_STEP_IN_REGISTERS
     for most_m, most_n in ((128, 128), (128, 64), (64, 64), (64, 32 if through_registers else 64)):
         block_m, block_n = cover(m, max(16, instruction.m), most_m), cover(n, 16, most_n)
-        staging_bytes = block_m * (block_n + STAGING_PAD) * gemm.acc.bytes
+        staging_bytes = _staging_bytes(gemm, block_m, block_n)
         fits = staging_bytes <= arch.block_shared_bytes
         if fits and gemm.batch * ceil_div(m, block_m) * ceil_div(n, block_n) >= _BLOCKS_TO_FILL_A_GPU:
             break
@@ -85,16 +89,49 @@ def choose_tiles(gemm: Gemm, arch: Arch, instruction: TensorInstruction) -> Tile
         # WMMA knows only pitches, and TVM's InjectPermutedLayout only 16-bit values in rows that are not too short.
         swizzle = instruction.path is TensorPath.MMA and gemm.dtype.bits == 16 and min(block) >= _SHORTEST_SWIZZLED_ROW
         return Tiles(block, team, stages, swizzle)
-    shortest = max(instruction.k, VECTOR_BYTES // gemm.dtype.bytes)
     if through_registers:
         # A step waits once for memory, so narrow blocks take long ones.
         step = cover(_B_ELEMENTS_PER_STEP // block_n, _STEP_BYTES // gemm.dtype.bytes, _LONGEST_STEP_IN_REGISTERS)
-        tiles = Tiles(Shape(block_m, block_n, step), team, 1, through_registers=True)
-        room = arch.block_shared_bytes - staging_bytes
-        while tiles.block.k > shortest and not _step_fits(gemm, instruction, tiles, room):
-            tiles = replace(tiles, block=tiles.block._replace(k=tiles.block.k // 2))
-        return tiles
-    return Tiles(Shape(block_m, block_n, cover(k, shortest, _STEP_BYTES // gemm.dtype.bytes)), team, 1)
+        return _through_registers(gemm, arch, instruction, Shape(block_m, block_n, step), team)
+    return Tiles(
+        Shape(block_m, block_n, cover(k, _shortest_step(instruction), _STEP_BYTES // gemm.dtype.bytes)), team, 1
+    )
+
+
+def _staging_bytes(gemm: Gemm, block_m: int, block_n: int) -> int:
+    return block_m * (block_n + STAGING_PAD) * gemm.acc.bytes
+
+
+def _shortest_step(instruction: TensorInstruction) -> int:
+    return max(instruction.k, VECTOR_BYTES // instruction.dtype.bytes)
+
+
+def _through_registers(
+    gemm: Gemm, arch: Arch, instruction: TensorInstruction, block: Shape, team: tuple[int, int]
+) -> Tiles:
+    """With the longest step that fits, up to that of `block`."""
+    tiles = Tiles(block, team, 1, through_registers=True)
+    room = arch.block_shared_bytes - _staging_bytes(gemm, block.m, block.n)
+    while tiles.block.k > _shortest_step(instruction) and not _step_fits(gemm, instruction, tiles, room):
+        tiles = replace(tiles, block=tiles.block._replace(k=tiles.block.k // 2))
+    return tiles
+
+
+def _tiles_for_computing(gemm: Gemm, arch: Arch, instruction: TensorInstruction) -> Tiles:
+    """Where an operand's elements take work, a block is tall, to use each often, and has more warps to do it."""
+    m, n, k = gemm.shape
+    for most_n, least_blocks in _COMPUTING_BLOCKS:
+        block_m, block_n = cover(m, max(16, instruction.m), 128), cover(n, 16, most_n)
+        fits = 2 * _staging_bytes(gemm, block_m, block_n) <= arch.block_shared_bytes
+        if fits and gemm.batch * ceil_div(m, block_m) * ceil_div(n, block_n) >= least_blocks:
+            break
+    if instruction.path is TensorPath.WGMMA:
+        team = (instruction.m, block_n)
+    else:
+        team = (cover(block_m // 2, 16, 64 if block_n > 32 else 32), cover(block_n // 2, 16, 32))
+    step_bytes = _LONG_STEP_BYTES * (1 if block_n > 32 else 2 if block_m > 16 else 4)
+    block = Shape(block_m, block_n, cover(k, _shortest_step(instruction), step_bytes // gemm.dtype.bytes))
+    return _through_registers(gemm, arch, instruction, block, team)
 
 
 def relative_time(gemm: Gemm, tiles: Tiles) -> float:

@@ -129,7 +129,7 @@ def plan(
         tiles = choose_tiles(gemm, arch, instruction)
         return Plan(gemm, arch, by_width[tiles.block.n], tiles, why)
     hopper = choose_hopper_tiles(gemm, multiprocessors or MULTIPROCESSORS, has_parts=has_parts)
-    width = hopper.n // 2 if gemm.dtype.is_integer and hopper.n > WIDEST_S8_IN_TVM else hopper.n
+    width = hopper.width // 2 if gemm.dtype.is_integer and hopper.width > WIDEST_S8_IN_TVM else hopper.width
     return Plan(gemm, arch, by_width[width], hopper, "the shape repays a pipeline and TMA can fetch both operands")
 
 

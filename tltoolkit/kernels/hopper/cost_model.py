@@ -1,68 +1,136 @@
 """How long the pipelined Hopper kernel takes with given options, for the tuner to compare. It needs no TVM.
 
-Times are in cycles of a multiprocessor. The constants are fitted to timings of several hundred shapes on an H100.
+Times are in cycles of a multiprocessor. `scripts/fit_cost_model.py` fits the constants to `gpu_records/tiles.jsonl`,
+and writes them to `cost_model.json`.
 """
 
+import json
 from math import gcd, prod
+from pathlib import Path
+from typing import NamedTuple
 
 from tltoolkit.gemm import Gemm
-from tltoolkit.kernels.hopper.tiles import ROW_BYTES, HopperTiles
+from tltoolkit.kernels.hopper.tiles import CONSUMER_ROWS, ROW_BYTES, HopperTiles
+from tltoolkit.kernels.tiles import ceil_div
 
+CONSTANTS_FILE = Path(__file__).with_suffix(".json")
 _SUMS_PER_CYCLE = 32
-"""Elements of C that the Tensor Cores advance by one step of K."""
-_LEAST_STEP_CYCLES = 170
-_ROW_CYCLES = {128: 1.6, 64: 2.1, 32: 2.1, 16: 3.9}
-"""For TMA to fetch 128 bytes of one row, by the bytes that the rows are aligned to."""
-_SHARED_ROW_CYCLES = 0.8
-"""For shared memory to take or give 128 bytes."""
-_STORED_ROW_CYCLES = 0.9
-"""For one row of one panel of C, however narrow."""
-_L2_BYTES_PER_CYCLE = 6200
-_MEMORY_BYTES_PER_CYCLE, _STREAMED_BYTES_PER_CYCLE = 1175, 1450
-_CLUSTER_START_CYCLES = 2000
-_REDUCTION_CYCLES, _REDUCED_BYTES_PER_CYCLE = 2000, 19
-_SECOND_KERNEL_CYCLES, _PART_CYCLES, _WORKSPACE_BYTES_PER_CYCLE = 5300, 20, 1500
+"""Elements of C that the Tensor Cores advance by one step of K. It follows from their peak rate, and fixes the unit."""
 
 
-def estimated_cycles(gemm: Gemm, tiles: HopperTiles) -> float:
-    """Steps and stores, with the traffic from memory alongside. Clusters and the sums after a split come on top."""
-    gemm = tiles.stored(gemm)
-    storing = tiles.m * tiles.n * gemm.out.bytes / tiles.panel_bytes * _STORED_ROW_CYCLES
-    memory = sum(
-        size / (_STREAMED_BYTES_PER_CYCLE if name in tiles.streamed else _MEMORY_BYTES_PER_CYCLE)
-        for name, size in operand_bytes(gemm).items()
-    )
-    cycles = _alongside(tiles.waves(gemm) * (tiles.steps(gemm) * _step_cycles(gemm, tiles) + storing), memory)
-    cycles += storing  # nothing hides the last tile's
-    if tiles.cluster_size > 1:
-        cycles += _CLUSTER_START_CYCLES
-    if tiles.splits > 1:
-        cycles += _REDUCTION_CYCLES + tiles.inbox_bytes(gemm) / _REDUCED_BYTES_PER_CYCLE
-    if tiles.parts > 1:
-        adding = _PART_CYCLES + prod(gemm.c_shape) * gemm.acc.bytes / _WORKSPACE_BYTES_PER_CYCLE
-        cycles += _SECOND_KERNEL_CYCLES + tiles.parts * adding
-    return cycles
+class Constants(NamedTuple):
+    """In cycles, unless the name says otherwise. A row is 128 bytes."""
+
+    launch: float
+    least_step: float
+    fetched_row: float
+    """For TMA, if the rows of the matrix start on lines."""
+    sector_row_factor: float
+    """How much longer if they start only on 32-byte sectors, or, the next, on neither."""
+    ragged_row_factor: float
+    multicast_exponent: float
+    """Two blocks that share a tile each take `2 ** -multicast_exponent` of the time to fetch it."""
+    shared_row: float
+    """For shared memory to take or give a row."""
+    l2_row: float
+    """For L2, which serves all blocks."""
+    stored_row: float
+    """For TMA to store one row of a panel, however narrow."""
+    stored_byte: float
+    tile: float
+    """To drain the Tensor Cores after a tile, and start them again."""
+    memory_byte: float
+    streamed_byte: float
+    written_byte: float
+    imbalance_exponent: float
+    """Two multiprocessors share their way to memory, so it is slower where some have it alone and others do not."""
+    cluster_start: float
+    reduction: float
+    reduced_byte: float
+    second_kernel: float
+    part: float
+    workspace_byte: float
+    multiply_energy: float
+    """This and the next three are the time that the card's power limit allows for the energy of a piece of work."""
+    shared_energy: float
+    l2_energy: float
+    memory_energy: float
+    step_sharpness: float
+    """The exponents of `_alongside`: within a step, beside memory, and beside the power limit."""
+    memory_sharpness: float
+    power_sharpness: float
 
 
-def _step_cycles(gemm: Gemm, tiles: HopperTiles) -> float:
-    """The slowest of a block's Tensor Cores, TMA and shared memory, alongside L2, which serves all blocks."""
+FITTED = Constants(**json.loads(CONSTANTS_FILE.read_bytes())["constants"])
+
+
+def estimated_cycles(gemm: Gemm, tiles: HopperTiles, c: Constants = FITTED) -> float:
+    """The path through a block's steps and stores, alongside the traffic from memory, and held back by power."""
+    gemm, steps, waves = tiles.stored(gemm), tiles.steps(gemm), tiles.waves(gemm)
+    blocks, jobs = tiles.clusters(gemm) * tiles.cluster_size, tiles.count(gemm) * tiles.cluster_size
+    multiplying, fetching, shared_rows, l2_rows = _work_of_a_step(gemm, tiles, c)
+    parts_of_step = c.least_step, multiplying, fetching, shared_rows * c.shared_row, blocks * l2_rows * c.l2_row
+    storing = _storing(gemm, tiles, c)
+    path = waves * (steps * _alongside(c.step_sharpness, *parts_of_step) + c.tile)
+    path += 0 if tiles.overlap else (waves - 1) * storing
+
+    sizes = operand_bytes(gemm)
+    written = gemm.batch * prod(gemm.c_shape) * gemm.out.bytes * tiles.parts
+    memory = sum(size * (c.streamed_byte if name in tiles.streamed else c.memory_byte) for name, size in sizes.items())
+    pairs = max(1, tiles.multiprocessors // 2)
+    places = blocks if tiles.cluster_size > 1 else ceil_div(blocks, pairs) * min(blocks, pairs)
+    places *= waves * blocks / jobs  # the last wave may be part empty
+    memory = memory * (places / blocks) ** c.imbalance_exponent + written * c.written_byte
+
+    cycles = c.launch + _alongside(c.memory_sharpness, path, memory) + storing + _adding_up(gemm, tiles, c)
+    step_energy = multiplying * c.multiply_energy + shared_rows * c.shared_energy + l2_rows * c.l2_energy
+    energy = jobs * steps * step_energy / tiles.multiprocessors + (sum(sizes.values()) + written) * c.memory_energy
+    return _alongside(c.power_sharpness, cycles, energy)
+
+
+def least_cycles(gemm: Gemm, tiles: HopperTiles) -> float:
+    """A bound below `estimated_cycles`, which is quick and needs only the tile and its cluster."""
+    step = max(FITTED.least_step, tiles.m * tiles.n / _SUMS_PER_CYCLE)
+    return float(FITTED.launch + tiles.waves(gemm) * (tiles.steps(gemm) * step + FITTED.tile))
+
+
+def _work_of_a_step(gemm: Gemm, tiles: HopperTiles, c: Constants) -> tuple[float, float, float, float]:
+    """Of one block: cycles of the Tensor Cores and of TMA, and rows that pass shared memory and that come from L2."""
     (m, n, _), (rows, cols), (down, across) = gemm.shape, tiles.grid(gemm), tiles.cluster
-    a_row, b_row = (_ROW_CYCLES[gcd(pitch, ROW_BYTES)] for pitch in pitches(gemm))
-    fetching = min(tiles.m, m) / across * a_row + min(tiles.n, n) / down * b_row
-    # TMA writes each row once. Each consumer reads its own rows of A, and all of B.
-    shared_rows = min(tiles.m, m) + min(tiles.n, n) + tiles.m + tiles.consumers * tiles.n
-    own = max(_LEAST_STEP_CYCLES, tiles.m * tiles.n / _SUMS_PER_CYCLE, fetching, shared_rows * _SHARED_ROW_CYCLES)
+    factors = {ROW_BYTES: 1.0, 16: c.ragged_row_factor}
+    a_row, b_row = (c.fetched_row * factors.get(gcd(each, ROW_BYTES), c.sector_row_factor) for each in pitches(gemm))
+    a_rows, b_rows = min(tiles.m, m), min(tiles.n, n)
+    fetching = a_rows * a_row / across**c.multicast_exponent + b_rows * b_row / down**c.multicast_exponent
+    # TMA writes each row once. Each consumer reads its own rows of one operand, and all of the other.
+    shared_rows = a_rows + b_rows + tiles.consumers * (CONSUMER_ROWS + tiles.width)
 
     a_sharers, b_sharers = across, down
     if tiles.cluster_size == 1:  # L2 serves two neighbours with one read if they ask at the same time
         a_sharers, b_sharers = (min(2, cols), 1) if tiles.raster_rows == 1 else (1, 2)
-    block_rows = m / (rows * down) / a_sharers + n / (cols * across) / b_sharers
-    return _alongside(own, tiles.clusters(gemm) * tiles.cluster_size * block_rows * ROW_BYTES / _L2_BYTES_PER_CYCLE)
+    l2_rows = m / (rows * down) / a_sharers * a_row + n / (cols * across) / b_sharers * b_row
+    return tiles.m * tiles.n / _SUMS_PER_CYCLE, fetching, shared_rows, l2_rows / c.fetched_row
 
 
-def _alongside(one: float, other: float) -> float:
-    """Two things that run at the same time, but never hide each other perfectly."""
-    return max(one, other) + min(one, other) / 6
+def _storing(gemm: Gemm, tiles: HopperTiles, c: Constants) -> float:
+    """For one tile."""
+    size = tiles.m * tiles.n * gemm.out.bytes / tiles.splits
+    row_bytes = 16 * gemm.out.bytes if tiles.transposed else tiles.panel_bytes
+    return size / row_bytes * c.stored_row + size * c.stored_byte
+
+
+def _adding_up(gemm: Gemm, tiles: HopperTiles, c: Constants) -> float:
+    cycles = c.cluster_start if tiles.cluster_size > 1 else 0.0
+    if tiles.splits > 1:
+        cycles += c.reduction + tiles.inbox_bytes(gemm) * c.reduced_byte
+    if tiles.parts > 1:
+        cycles += c.second_kernel + tiles.parts * (c.part + prod(gemm.c_shape) * gemm.acc.bytes * c.workspace_byte)
+    return cycles
+
+
+def _alongside(sharpness: float, *times: float) -> float:
+    """Things that run at the same time, but never hide each other perfectly. The sharper, the nearer their maximum."""
+    longest = max(times)
+    return float(longest * sum((each / longest) ** sharpness for each in times) ** (1 / sharpness))
 
 
 def pitches(gemm: Gemm) -> tuple[int, int]:

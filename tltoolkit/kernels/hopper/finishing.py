@@ -10,9 +10,9 @@ from tltoolkit.gemm import Gemm
 from tltoolkit.kernels.hopper.fusion import Fusion
 from tltoolkit.kernels.hopper.results import Output, Results
 from tltoolkit.kernels.hopper.split_k_workspace import in_workspace_map
-from tltoolkit.kernels.hopper.storing import define_storing
+from tltoolkit.kernels.hopper.storing import define_storing, output_box
 from tltoolkit.kernels.hopper.tensor_maps import Matrices
-from tltoolkit.kernels.hopper.tiles import WARP_ROWS, HopperTiles
+from tltoolkit.kernels.hopper.tiles import HopperTiles
 from tltoolkit.tir.compat.decorators import inline
 from tltoolkit.tir.matmul import Matmul
 
@@ -38,7 +38,7 @@ class Finishing:
     """
 
     def __init__(self, matmul: Matmul, gemm: Gemm, tiles: HopperTiles) -> None:
-        stored, self._tiles, steps = tiles.stored(gemm), tiles, tiles.steps(gemm)
+        stored, self._box, steps = tiles.stored(gemm), output_box(gemm, tiles), tiles.steps(gemm)
         self._results = results = Results(stored, tiles, str(matmul.result.buffer.dtype))
         self._c = Matrices.of(matmul, 2, gemm.out) if tiles.tma_store and tiles.parts == 1 else None
         in_map = self._c.corner if self._c else partial(in_workspace_map, gemm, tiles)
@@ -94,9 +94,14 @@ class Finishing:
 
         self.at_once, self.start_share, self.finish_share = at_once, start_share, finish_share
 
+    def prefetch_inputs(self, origin: tuple[Any, ...], out: Output) -> None:
+        """For the tile that is being multiplied."""
+        if self._fusion is not None:
+            self._fusion.prefetch(origin, out)
+
     def describe_output(self) -> Any:
         """C's tensor map, if it needs one."""
-        return self._c and self._c.describe("c_map", WARP_ROWS, self._tiles.panel_bytes)
+        return self._c and self._c.describe("c_map", *self._box)
 
     def declare(self) -> Waiting:
         results, origin = T.alloc_local((self._results.count,), self._results.dtype), T.alloc_local((3,), "int32")

@@ -6,20 +6,24 @@ It works on a group at a time, in place. `fetch` starts the loads that a group n
 
 from typing import Any
 
+import tvm
 from tvm import tirx
 from tvm.script import tirx as T
 
 from tltoolkit.gemm import Gemm
+from tltoolkit.isa.archs import WARP_THREADS, WARPGROUP_THREADS
 from tltoolkit.isa.fragments import accumulator_fragment
 from tltoolkit.kernels.hopper.results import Output, Results
 from tltoolkit.kernels.hopper.tiles import CONSUMER_ROWS, GROUP_VALUES, WARP_ROWS, HopperTiles
+from tltoolkit.kernels.tiles import ceil_div
 from tltoolkit.tir.compat.decorators import inline
 from tltoolkit.tir.expressions import all_of
-from tltoolkit.tir.ir import as_type_of, identity
+from tltoolkit.tir.ir import as_type_of, collect, identity, mentions, substitute
 from tltoolkit.tir.matmul import Matmul
 from tltoolkit.tir.runs import Run
 from tltoolkit.tir.vectors import dtype_of
 
+_LINE_BYTES = 128
 _INPUT_REGISTERS = 64
 """For a tile that nothing hides, as many inputs as this are loaded at once."""
 
@@ -29,9 +33,9 @@ class Fusion:
 
     def __init__(self, matmul: Matmul, gemm: Gemm, tiles: HopperTiles, results: Results) -> None:
         self._matmul, self._gemm, self._tiles, self._results = matmul, gemm, tiles, results
-        self._fragment = accumulator_fragment(CONSUMER_ROWS, tiles.n)
-        # A thread's results are pairs of neighbours, but a pair may straddle the edge of an odd C.
-        self._lanes = 2 if gemm.access[2].alignment % 2 == 0 else 1
+        self._fragment = accumulator_fragment(CONSUMER_ROWS, tiles.width)
+        # A thread's results are pairs of neighbours, but a pair may straddle the edge of an odd C, or lie in a column.
+        self._lanes = 2 if gemm.access[2].alignment % 2 == 0 and not tiles.transposed else 1
         self._run = Run(matmul.result.value, matmul.axes.n, self._lanes, late=matmul.total)
         self._runs = GROUP_VALUES // self._lanes
         self.groups = tiles.groups
@@ -40,6 +44,22 @@ class Fusion:
     def registers(self, groups: int) -> list[Any]:
         """Declare room for the inputs of that many groups."""
         return [T.alloc_local((groups * self._runs * each.count,), each.dtype) for each in self._run.inputs]
+
+    def prefetch(self, origin: tuple[Any, ...], out: Output) -> None:
+        """Ask L2 for a tile's part of each input that is a whole matrix, a line to a thread."""
+        matmul, tiles, (m, n, _) = self._matmul, self._tiles, self._gemm.shape
+        threads, thread = tiles.consumers * WARPGROUP_THREADS, out.warp * WARP_THREADS + out.lane
+        for each in self._run.inputs:
+            is_matrix = all(mentions(each.load, {identity(axis)}) for axis in (matmul.axes.m, matmul.axes.n))
+            if not is_matrix or each.guards or collect(each.load.indices, tvm.ir.TensorLoad):
+                continue
+            per_line = _LINE_BYTES * 8 // dtype_of(each.load).bits
+            lines = ceil_div(tiles.n, per_line)
+            for first in range(0, tiles.m * lines, threads):
+                row = T.min(origin[0] + T.min((first + thread) // lines, tiles.m - 1), m - 1)
+                col = T.min(origin[1] + (first + thread) % lines * per_line, n - 1)
+                element = substitute(each.load, matmul.at(batch=origin[2], m=row, n=col))
+                T.evaluate(T.ptx["prefetch.global.L2"](T.address_of(element)))
 
     def _groups_at_once(self) -> int:
         per_run = sum(
@@ -55,7 +75,8 @@ class Fusion:
         """
         (m, n, _), (down, across) = self._gemm.shape, self._tiles.cluster
         row, col = self._fragment.position(out.lane, number)
-        row, pair = origin[0] + out.warp * WARP_ROWS + row, (origin[1] + col) // self._lanes
+        row, col = self._tiles.turned(out.warp * WARP_ROWS + row, col)
+        row, pair = origin[0] + row, (origin[1] + col) // self._lanes
         inside = []
         if not isinstance(m, int) or m % (self._tiles.m * down):
             inside.append(row < m)

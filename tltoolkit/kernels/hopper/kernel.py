@@ -29,6 +29,8 @@ from tltoolkit.tir.compat import decorators
 from tltoolkit.tir.matmul import Matmul, SizedGemm
 
 _WARPS = WARPGROUP_THREADS // WARP_THREADS
+_PREFETCH_STEPS = 8
+"""This long before a tile ends, the inputs of its epilogue start on their way to L2."""
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,14 @@ def pipelined_gemm(matmul: Matmul, gemm: SizedGemm, instruction: TensorInstructi
     """The statement that describes the matrices to TMA and launches the kernel."""
     gemm = _in_32_bits(gemm)
     a, b = staged_operands(matmul, gemm, tiles)
+    left, right = tiles.turned(a, b)
+    left_start, right_start = map(T.uint32, tiles.turned(0, a.bytes))
     depth = ROW_BYTES // gemm.dtype.bytes
     steps, tile_count = tiles.steps(gemm), tiles.count(gemm)
     clusters, blocks, sharers = launched_clusters(gemm, tiles), tiles.cluster_size, tiles.sharers
-    pieces = tiles.n // instruction.n
+    pieces = tiles.width // instruction.n
     registers = pieces * register_count(instruction)
-    finishing = Finishing(matmul, gemm, tiles)
+    finishing, stored = Finishing(matmul, gemm, tiles), tiles.stored(gemm)
     add_up = define_reduction(tiles.splits, registers, gemm.acc.register)
 
     @decorators.inline
@@ -127,14 +131,14 @@ def pipelined_gemm(matmul: Matmul, gemm: SizedGemm, instruction: TensorInstructi
                 T.ptx["mbarrier.arrive.shared::cta.b64"](barrier)
 
     @decorators.inline
-    def multiply(ring: Ring, slot: Any, acc: Any, waiting: Waiting, output: Output) -> None:
+    def multiply(ring: Ring, slot: Any, acc: Any, origin: Any, waiting: Waiting, output: Output) -> None:
         """One tile. With `overlap`, the tile that is `waiting` is finished while the Tensor Cores work."""
         previous = T.alloc_local((1,), "int32")
         previous[0] = 0
         for step in T.serial(steps, unroll=False):
             wait(ring.full(slot[0]), slot[1])
-            a_tile: T.let = a.descriptor(ring.stage(slot[0]), output.warp // _WARPS * CONSUMER_ROWS)
-            b_tile: T.let = b.descriptor(ring.stage(slot[0]) + T.uint32(a.bytes), 0)
+            left_tile: T.let = left.descriptor(ring.stage(slot[0]) + left_start, output.warp // _WARPS * CONSUMER_ROWS)
+            right_tile: T.let = right.descriptor(ring.stage(slot[0]) + right_start, 0)
             T.ptx["wgmma.fence.sync.aligned"]()
             for part in T.serial(depth // instruction.k, unroll=True):
                 for piece in T.unroll(pieces):
@@ -142,10 +146,10 @@ def pipelined_gemm(matmul: Matmul, gemm: SizedGemm, instruction: TensorInstructi
                         instruction,
                         acc,
                         (
-                            a.moved(a_tile, 0, part * instruction.k),
-                            b.moved(b_tile, piece * instruction.n, part * instruction.k),
+                            left.moved(left_tile, 0, part * instruction.k),
+                            right.moved(right_tile, piece * instruction.n, part * instruction.k),
                         ),
-                        (a.k_major, b.k_major),
+                        (left.k_major, right.k_major),
                         accumulate=step + part > 0,
                         first=piece * register_count(instruction),
                     )
@@ -158,6 +162,9 @@ def pipelined_gemm(matmul: Matmul, gemm: SizedGemm, instruction: TensorInstructi
                 release(ring.empty(previous[0]), output.lane)
             if tiles.overlap:
                 finishing.finish_share(waiting, output, step)
+            if stored.fused is not None and stored.fused.input_bytes > 0:
+                if step == T.max(steps - _PREFETCH_STEPS, 0):
+                    finishing.prefetch_inputs(origin, output)
             previous[0] = slot[0]
             advance(slot)
         T.ptx["wgmma.wait_group.sync.aligned"](0)
@@ -170,10 +177,11 @@ def pipelined_gemm(matmul: Matmul, gemm: SizedGemm, instruction: TensorInstructi
         acc = T.alloc_local((registers,), gemm.acc.register)
         waiting = T.meta_var(finishing.declare())
         for tile in T.serial(first_tile, tile_count, step=clusters, unroll=False):
-            multiply(ring, slot, acc, waiting, output)
+            origin = T.meta_var(output_origin(gemm, tiles, tile, rank))
+            multiply(ring, slot, acc, origin, waiting, output)
             if tiles.splits > 1:
                 add_up(acc, ring.base, rank, output.warp, output.lane)
-            finishing.take(waiting, acc, output_origin(gemm, tiles, tile, rank))
+            finishing.take(waiting, acc, origin)
             if not tiles.overlap:
                 if rank == owner(output.warp, tiles.splits) if tiles.splits > 1 else True:
                     finishing.at_once(waiting, output)

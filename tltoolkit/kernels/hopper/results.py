@@ -37,12 +37,12 @@ class Results:
     def __init__(self, gemm: Gemm, tiles: HopperTiles, finished_type: str) -> None:
         self._gemm, self.in_pairs = gemm, tiles.tma_store and holds_pairs(gemm)
         self._is_integer = gemm.acc.is_integer if gemm.fused is None else "float" not in finished_type
-        self.count = tiles.n // 2 // (2 if self.in_pairs else 1)
+        self.count = tiles.width // 2 // (2 if self.in_pairs else 1)
         self.dtype = "uint32" if self.in_pairs else "float32"
 
         @inline
         def take(acc: Any, registers: Any) -> None:
-            for pair in T.serial(tiles.n // 4, unroll=True):
+            for pair in T.serial(tiles.width // 4, unroll=True):
                 self._take_pair(acc, registers, 2 * pair)
 
         self.take = take

@@ -29,21 +29,29 @@ class Storing:
     registers. It needs TMA."""
 
 
+def output_box(gemm: Gemm, tiles: HopperTiles) -> tuple[int, int]:
+    """A warp's panel as it lies in C: its rows, and the bytes of each."""
+    rows, cols = tiles.turned(WARP_ROWS, tiles.panel_bytes // gemm.out.bytes)
+    return rows, cols * gemm.out.bytes
+
+
 def define_storing(
     matmul: Matmul, gemm: Gemm, tiles: HopperTiles, results: Results, in_map: Callable[..., tuple[Any, ...]]
 ) -> Storing:
     """`in_map(col, row, batch)` gives the coordinates of an element in the output's tensor map."""
-    fragment = accumulator_fragment(CONSUMER_ROWS, tiles.n)
+    fragment = accumulator_fragment(CONSUMER_ROWS, tiles.width)
     panel_bytes = tiles.panel_bytes
     panel_cols = panel_bytes // gemm.out.bytes
-    panels = tiles.n // panel_cols
+    panels = tiles.width // panel_cols
     panel_values = fragment.values // panels
+    _, box_bytes = output_box(gemm, tiles)
+    stmatrix = f"stmatrix.sync.aligned.m8n8.x4{'.trans' if tiles.transposed else ''}.shared.b16"
     panel_groups = panel_values // GROUP_VALUES
 
     def address(slot: Any, row: Any, col: Any) -> Any:
         offset = col * gemm.out.bytes
-        chunk = swizzled_chunk(row, offset // CORE_ROW_BYTES, panel_bytes)
-        return slot + T.cast(row * panel_bytes + chunk * CORE_ROW_BYTES + offset % CORE_ROW_BYTES, "uint32")
+        chunk = swizzled_chunk(row, offset // CORE_ROW_BYTES, box_bytes)
+        return slot + T.cast(row * box_bytes + chunk * CORE_ROW_BYTES + offset % CORE_ROW_BYTES, "uint32")
 
     def packed(registers: Any, first: Any) -> list[Any]:
         """A group's results, two to a register."""
@@ -60,10 +68,8 @@ def define_storing(
         """From a thread's `first` value on, to the place of a panel's `group`."""
         if gemm.out.bits == 16:
             # Four core matrices per stmatrix; each lane names one of their 32 rows.
-            corner = T.meta_var(fragment.position(0, group * GROUP_VALUES + lane // CORE_ROWS * 2))
-            T.ptx["stmatrix.sync.aligned.m8n8.x4.shared.b16"](
-                address(slot, corner[0] + lane % CORE_ROWS, corner[1]), *packed(registers, first)
-            )
+            corner = T.meta_var(tiles.turned(*fragment.position(0, group * GROUP_VALUES + lane // CORE_ROWS * 2)))
+            T.ptx[stmatrix](address(slot, corner[0] + lane % CORE_ROWS, corner[1]), *packed(registers, first))
         else:
             for pair in T.serial(GROUP_VALUES // 2, unroll=True):
                 T.ptx["st.shared.v2.b32"](
@@ -92,7 +98,8 @@ def define_storing(
         # Publishes the panel to lane 0. InjectFenceProxy puts the fence that TMA needs in front of it.
         T.cuda.warp_sync()
         if out.lane == 0:
-            corner = T.meta_var(in_map(origin[1] + panel * panel_cols, origin[0] + out.warp * WARP_ROWS, origin[2]))
+            row, col = T.meta_var(tiles.turned(out.warp * WARP_ROWS, panel * panel_cols))
+            corner = T.meta_var(in_map(origin[1] + col, origin[0] + row, origin[2]))
             T.ptx[_STORE.format(rank=len(corner))](T.address_of(out.tensor_map), *corner, slot_of(panel, out))
             T.ptx["cp.async.bulk.commit_group"]()
 
@@ -105,8 +112,7 @@ def define_storing(
 
     @inline
     def store_group(registers: Any, group: Any, origin: Any, out: Output) -> None:
-        if group % panel_groups == 0:
-            claim_slot(group // panel_groups, out)
+        claim_slot(group // panel_groups, out)  # after a panel's first group it returns at once
         stage(registers, 0, group % panel_groups, slot_of(group // panel_groups, out), out.lane)
         if group % panel_groups == panel_groups - 1:
             send(group // panel_groups, origin, out)

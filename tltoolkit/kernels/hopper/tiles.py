@@ -30,8 +30,8 @@ _AnyGemm = TypeVar("_AnyGemm", bound=Gemm)
 @dataclass(frozen=True)
 class HopperTiles:
     m: int
-    """Rows of a block tile: 64 for each consumer warpgroup."""
     n: int
+    """Rows and columns of a block tile. It has 64 rows for each consumer warpgroup, unless it is `transposed`."""
     stages: int
     """Steps of K in flight between the producer and the consumers."""
     cluster: tuple[int, int] = (1, 1)
@@ -51,21 +51,33 @@ class HopperTiles:
     tma_store: bool = True
     """Whether C leaves through shared memory and TMA, or by plain stores from registers."""
     panel_bytes: int = ROW_BYTES
-    """How much of each row of C leaves at a time: 32, 64 or 128."""
+    """How much of each row of an accumulator leaves at a time: 32, 64 or 128."""
     overlap: bool = False
     """Whether a tile is stored while the next is multiplied."""
+    transposed: bool = False
+    """Whether wgmma computes the tile's transpose, with B as its first operand. Then each consumer has 64 columns, and
+    the rows are any multiple of 16, which wastes less on an M such as 197. It needs 16-bit results and `tma_store`."""
     starts_early: bool = False
     """Whether it may be launched while the kernel before it still runs, and waits for that before it reads memory."""
     multiprocessors: int = MULTIPROCESSORS
     """Of the card that the grid is made for. The kernel is right on any Hopper."""
 
+    def turned(self, first: Any, second: Any) -> tuple[Any, Any]:
+        """From the order of C's rows and columns to that of wgmma's, or back."""
+        return (second, first) if self.transposed else (first, second)
+
     @property
     def consumers(self) -> int:
-        return self.m // CONSUMER_ROWS
+        return int(self.turned(self.m, self.n)[0] // CONSUMER_ROWS)
+
+    @property
+    def width(self) -> int:
+        """Of a consumer's accumulator."""
+        return int(self.turned(self.m, self.n)[1])
 
     @property
     def groups(self) -> int:
-        return self.n // 2 // GROUP_VALUES
+        return self.width // 2 // GROUP_VALUES
 
     @property
     def sharers(self) -> int:
@@ -82,7 +94,7 @@ class HopperTiles:
 
     @property
     def staging_bytes(self) -> int:
-        return STAGING_SLOTS * self.m * self.panel_bytes if self.tma_store else 0
+        return STAGING_SLOTS * self.consumers * CONSUMER_ROWS * self.panel_bytes if self.tma_store else 0
 
     @property
     def shared_bytes(self) -> int:
@@ -107,7 +119,8 @@ class HopperTiles:
 
     def inbox_bytes(self, gemm: Gemm) -> int:
         """The partial sums that one block of a split receives, with a place for its own."""
-        return int(ceil_div(self.m // WARP_ROWS, self.splits)) * self.splits * WARP_ROWS * self.n * gemm.acc.bytes
+        owned_warps = ceil_div(self.consumers * CONSUMER_ROWS // WARP_ROWS, self.splits)
+        return int(owned_warps * self.splits * WARP_ROWS * self.width * gemm.acc.bytes)
 
     @property
     def resident_clusters(self) -> int:

@@ -6,13 +6,13 @@ choice. The one that `cost_model.py` finds quickest wins.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache, partial
-from math import gcd
+from functools import lru_cache
+from math import gcd, inf
 
 from tltoolkit.gemm import Gemm
 from tltoolkit.gemm.access import Storage
 from tltoolkit.isa.descriptors import TMA_PITCH_BYTES
-from tltoolkit.kernels.hopper.cost_model import estimated_cycles, operand_bytes, pitches
+from tltoolkit.kernels.hopper.cost_model import estimated_cycles, least_cycles, operand_bytes, pitches
 from tltoolkit.kernels.hopper.tiles import (
     GROUP_VALUES,
     MULTIPROCESSORS,
@@ -30,7 +30,7 @@ _WIDEST = {64: 256, 128: 256, 192: 192}
 WIDEST_S8_IN_TVM = 224
 """ptxas goes on to 256; such a tile takes two instructions."""
 _LARGEST_CLUSTER = 8
-_SPARE_REGISTERS = 16
+_SPARE_REGISTERS, _EPILOGUE_REGISTERS = 16, 12
 _STAGES_IN_STEP = 8
 _RASTER_BAND = 2048
 """Rows of C in a band of tiles. One wave of large tiles then covers about a square."""
@@ -57,36 +57,56 @@ def obstacle_to_pipelining(gemm: Gemm) -> str | None:
 @lru_cache
 def choose_hopper_tiles(gemm: Gemm, multiprocessors: int = MULTIPROCESSORS, *, has_parts: bool = True) -> HopperTiles:
     """`has_parts` allows a split through a workspace."""
-    allowed = (each for each in candidates(gemm, multiprocessors) if has_parts or each.parts == 1)
-    return min(allowed, key=partial(estimated_cycles, gemm))
+    allowed = (each for each in _divisions(gemm, multiprocessors) if has_parts or each.parts == 1)
+    bounds = {each: least_cycles(gemm, each) for each in allowed}
+    best, best_cycles = None, inf
+    for division in sorted(bounds, key=bounds.__getitem__):
+        if bounds[division] >= best_cycles:
+            break
+        if (cycles := estimated_cycles(gemm, tiles := completed(gemm, division))) < best_cycles:
+            best, best_cycles = tiles, cycles
+    assert best is not None
+    return best
 
 
 def candidates(gemm: Gemm, multiprocessors: int = MULTIPROCESSORS) -> Iterator[HopperTiles]:
     return (completed(gemm, tiles) for tiles in _divisions(gemm, multiprocessors))
 
 
+def _shapes(gemm: Gemm) -> Iterator[HopperTiles]:
+    """Each tile that one wgmma for each consumer covers, and that is not needlessly wider than C."""
+    k_major = gemm.layout.a_k_major, gemm.layout.b_k_major
+    can_transpose = gemm.out.bits == 16 and _can_store_by_tma(gemm)
+    for transposed in (False, True) if can_transpose else (False,):
+        unit = 16 if k_major[not transposed] else ROW_BYTES // gemm.dtype.bytes
+        covering = ceil_div(gemm.shape[not transposed], unit) * unit
+        for rows, widest in _WIDEST.items():
+            for width in range(min(widest, max(covering, 64)), 0, -unit):
+                if not (gemm.dtype.is_integer and width > WIDEST_S8_IN_TVM and width % (2 * unit)):
+                    yield HopperTiles(width, rows, 0, transposed=True) if transposed else HopperTiles(rows, width, 0)
+
+
 def _divisions(gemm: Gemm, multiprocessors: int) -> Iterator[HopperTiles]:
-    """Among equals the first wins: the widest, since wgmma reads A again for each instruction."""
-    unit = 16 if gemm.layout.b_k_major else ROW_BYTES // gemm.dtype.bytes
-    for m, widest in _WIDEST.items():
-        for n in range(widest, 0, -unit):
-            if gemm.dtype.is_integer and n > WIDEST_S8_IN_TVM and n % (2 * unit):
-                continue
-            alone = HopperTiles(m, n, 0, multiprocessors=multiprocessors)
-            for cluster in ((1, 1), (2, 1), (1, 2)) if multiprocessors > 1 else ((1, 1),):
-                yield (whole := replace(alone, cluster=cluster))
-                yield from (replace(whole, parts=parts) for parts in _part_counts(gemm, whole))
-            for splits in range(2, min(_LARGEST_CLUSTER, multiprocessors) + 1) if gemm.acc.bits == 32 else ():
-                if (split := replace(alone, splits=splits)).waves(gemm) == 1 and _sums_fit(gemm, split):
-                    yield split
+    for shape in _shapes(gemm):
+        alone = replace(shape, multiprocessors=multiprocessors)
+        for cluster in ((1, 1), (2, 1), (1, 2)) if multiprocessors > 1 else ((1, 1),):
+            yield (whole := replace(alone, cluster=cluster))
+            yield from (replace(whole, parts=parts) for parts in _part_counts(gemm, whole))
+        most_splits = multiprocessors // alone.count(gemm) if gemm.acc.bits == 32 else 0
+        for splits in range(2, min(_LARGEST_CLUSTER, most_splits) + 1):
+            if (split := replace(alone, splits=splits)).waves(gemm) == 1 and _sums_fit(gemm, split):
+                yield split
+
+
+def _can_store_by_tma(gemm: Gemm) -> bool:
+    c = gemm.access[2]
+    return c.storage is Storage.STRIDED and c.alignment * gemm.out.bytes % TMA_PITCH_BYTES == 0
 
 
 def completed(gemm: Gemm, tiles: HopperTiles) -> HopperTiles:
     """Set the options that follow from the tile and its cluster."""
-    gemm, several_waves, c = tiles.stored(gemm), tiles.waves(gemm) > 1, gemm.access[2]
-    tma_store = tiles.parts > 1 or (
-        c.storage is Storage.STRIDED and c.alignment * gemm.out.bytes % TMA_PITCH_BYTES == 0
-    )
+    gemm, several_waves = tiles.stored(gemm), tiles.waves(gemm) > 1
+    tma_store = tiles.parts > 1 or _can_store_by_tma(gemm)
     tiles = with_most_stages(
         replace(
             tiles,
@@ -107,14 +127,14 @@ def completed(gemm: Gemm, tiles: HopperTiles) -> HopperTiles:
 
 def _can_overlap(gemm: Gemm, tiles: HopperTiles) -> bool:
     """A thread holds half a row's worth of sums, and to overlap, as many results again, and one group's inputs."""
-    held = tiles.n // 2 * (gemm.acc.bytes + (2 if holds_pairs(gemm) else 4)) // 4
-    inputs = GROUP_VALUES * gemm.fused.input_bytes // 4 if gemm.fused else 0
-    return held + inputs + _SPARE_REGISTERS <= REGISTERS[max(2, tiles.consumers)][1]
+    held = tiles.width // 2 * (gemm.acc.bytes + (2 if holds_pairs(gemm) else 4)) // 4
+    epilogue = GROUP_VALUES * gemm.fused.input_bytes // 4 + _EPILOGUE_REGISTERS if gemm.fused else 0
+    return held + epilogue + _SPARE_REGISTERS <= REGISTERS[max(2, tiles.consumers)][1]
 
 
 def _part_counts(gemm: Gemm, whole: HopperTiles) -> list[int]:
     """As many parts as fill the card, or half or a quarter of it. None of them is empty."""
-    can_split = gemm.acc.bits == 32 and gemm.batch == 1
+    can_split = gemm.acc.bits == 32 and gemm.batch == 1 and not whole.transposed
     most = whole.multiprocessors // (whole.count(gemm) * whole.cluster_size) if can_split else 0
     steps = whole.steps(gemm)
     counts = {ceil_div(steps, ceil_div(steps, parts)) for parts in (most, most // 2, most // 4) if parts}
@@ -126,7 +146,7 @@ def _raster_rows(gemm: Gemm, tiles: HopperTiles) -> int:
     rows, cols = tiles.grid(gemm)
     if tiles.cluster_size == 1 and cols > 1 and (tiles.m, gemm.shape.m) > (tiles.n, gemm.shape.n):
         return 1
-    return min(rows, _RASTER_BAND // (tiles.m * tiles.cluster[0]))
+    return int(min(rows, _RASTER_BAND // (tiles.m * tiles.cluster[0])))
 
 
 def _streamed(gemm: Gemm, tiles: HopperTiles) -> str:
@@ -137,7 +157,7 @@ def _streamed(gemm: Gemm, tiles: HopperTiles) -> str:
 
 def _panel_bytes(gemm: Gemm, tiles: HopperTiles) -> int:
     """The widest that divides the tile. Narrower panels leave the tallest tile room for a fourth stage."""
-    return gcd(tiles.n * gemm.out.bytes, ROW_BYTES if tiles.consumers < 3 else ROW_BYTES // 2)
+    return gcd(tiles.width * gemm.out.bytes, ROW_BYTES if tiles.consumers < 3 else ROW_BYTES // 2)
 
 
 def _sums_fit(gemm: Gemm, tiles: HopperTiles) -> bool:
