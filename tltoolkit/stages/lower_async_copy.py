@@ -20,7 +20,7 @@ from tvm import tirx
 from tvm.script import tirx as T
 
 from tltoolkit.kernels.schedule import CP_ASYNC_PRAGMA
-from tltoolkit.tir.ir import is_shared
+from tltoolkit.tir.ir import collect, is_shared
 from tltoolkit.tir.vectors import dtype_of, first_lane, zero_filled
 
 # %% [markdown]
@@ -42,6 +42,8 @@ def as_cp_async(store: Any, whole_lines: bool) -> Any:
     size, target, source = dtype.bits * dtype.lanes // 8, first_lane(store.indices[0]), first_lane(load.indices[0])
     if size not in (4, 8, 16) or target is None or source is None:
         return store
+    if inside is not None and collect(source, tvm.ir.TensorLoad):
+        return store  # the address is computed even where nothing is read, and that would load beyond the guard
     operands = [T.address_of(store.buffer[target]), T.address_of(load.source[source]), size]
     if inside is not None:
         operands.append(T.Select(inside, T.uint32(size), T.uint32(0)))

@@ -48,6 +48,9 @@ def define_storing(
     stmatrix = f"stmatrix.sync.aligned.m8n8.x4{'.trans' if tiles.transposed else ''}.shared.b16"
     panel_groups = panel_values // GROUP_VALUES
 
+    # A tile may end on the first slot. Nor can `check` tell on which one a tile ended that was stored group by group.
+    first_slot_may_be_busy = panels % STAGING_SLOTS != 0 or (tiles.overlap and gemm.fused is not None)
+
     def address(slot: Any, row: Any, col: Any) -> Any:
         offset = col * gemm.out.bytes
         chunk = swizzled_chunk(row, offset // CORE_ROW_BYTES, box_bytes)
@@ -84,16 +87,6 @@ def define_storing(
         return out.staging + T.cast(number * WARP_ROWS * panel_bytes, "uint32")
 
     @inline
-    def claim_slot(panel: Any, out: Output) -> None:
-        """A slot is free once TMA has read it. A tile that ends on the first slot leaves that one busy."""
-        if out.lane == 0:
-            if panels % STAGING_SLOTS != 0 and panel == 0:
-                T.ptx["cp.async.bulk.wait_group.read"](0)
-            else:
-                T.ptx["cp.async.bulk.wait_group.read"](STAGING_SLOTS - 1)
-        T.cuda.warp_sync()
-
-    @inline
     def send(panel: Any, origin: Any, out: Output) -> None:
         # Publishes the panel to lane 0. InjectFenceProxy puts the fence that TMA needs in front of it.
         T.cuda.warp_sync()
@@ -105,14 +98,22 @@ def define_storing(
 
     @inline
     def through_tma(registers: Any, panel: Any, origin: Any, out: Output) -> None:
-        claim_slot(panel, out)
+        # A slot is free once TMA has read it.
+        if out.lane == 0:
+            if first_slot_may_be_busy and panel == 0:
+                T.ptx["cp.async.bulk.wait_group.read"](0)
+            else:
+                T.ptx["cp.async.bulk.wait_group.read"](STAGING_SLOTS - 1)
+        T.cuda.warp_sync()
         for group in T.serial(panel_groups, unroll=True):
             stage(registers, panel * panel_values + group * GROUP_VALUES, group, slot_of(panel, out), out.lane)
         send(panel, origin, out)
 
     @inline
     def store_group(registers: Any, group: Any, origin: Any, out: Output) -> None:
-        claim_slot(group // panel_groups, out)  # after a panel's first group it returns at once
+        if out.lane == 0:
+            T.ptx["cp.async.bulk.wait_group.read"](0)  # the last store is a step of K ago, and long done
+        T.cuda.warp_sync()
         stage(registers, 0, group % panel_groups, slot_of(group // panel_groups, out), out.lane)
         if group % panel_groups == panel_groups - 1:
             send(group // panel_groups, origin, out)

@@ -127,6 +127,8 @@ def completed(gemm: Gemm, tiles: HopperTiles) -> HopperTiles:
 
 def _can_overlap(gemm: Gemm, tiles: HopperTiles) -> bool:
     """A thread holds half a row's worth of sums, and to overlap, as many results again, and one group's inputs."""
+    if gemm.fused and tiles.steps(gemm) < tiles.groups:
+        return False  # a step hides the epilogue of one group
     held = tiles.width // 2 * (gemm.acc.bytes + (2 if holds_pairs(gemm) else 4)) // 4
     epilogue = GROUP_VALUES * gemm.fused.input_bytes // 4 + _EPILOGUE_REGISTERS if gemm.fused else 0
     return held + epilogue + _SPARE_REGISTERS <= REGISTERS[max(2, tiles.consumers)][1]
