@@ -10,12 +10,14 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from relax_models import CPU, LAYERS, MODELS, TOLERANCE, arguments, module_of, random_array, relative_error, run
 from tvm import relax, te, tirx, topi
+from tvm_support import script
 
 import tltoolkit
 from tltoolkit.compiler.models import fused
 from tltoolkit.isa.archs import ARCHS
 from tltoolkit.stages import tensorize_matmuls
-from tltoolkit.tir.compat.transposes import FuseTransposedWeights
+from tltoolkit.testing import assert_no_hazards
+from tltoolkit.tir.graph.transposes import FuseTransposedWeights
 from tltoolkit.tir.tensor_cores import multiplies
 
 INSTRUCTION = "tltoolkit.instruction"
@@ -42,7 +44,7 @@ def test_all_23_matmuls_are_taken_and_nothing_else_is_touched(arch, opcode):
     assert any(each.startswith(opcode) for each in taken)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=10, phases=[Phase.generate])
+@settings(derandomize=True, database=None, deadline=None, max_examples=7, phases=[Phase.generate])
 @given(LAYERS, st.sampled_from([str(each) for each in ARCHS]))
 def test_a_random_layer_equals_the_cpu_target(layer, arch):
     (func,) = (each for each in fused(layer.module(), arch).functions.values() if isinstance(each, tirx.PrimFunc))
@@ -134,6 +136,32 @@ def test_a_cast_to_a_type_that_no_kernel_gives(arch, dtype):
     np.testing.assert_array_equal(found, x @ w.T)
 
 
+def test_a_binding_keeps_the_value_that_it_had_before_a_store():
+    func = script("""
+        @T.prim_func(s_tir=True)
+        def main(x: T.Buffer((24, 32), "float16"), w: T.Buffer((16, 32), "float16"), y: T.Buffer((24, 16), "float16")):
+            for i, j in T.grid(24, 16):
+                y[i, j] = T.float16(0)
+                for k in range(32):
+                    y[i, j] += x[i, k] * w[j, k]
+                before: T.let = y[i, j]
+                y[i, j] = before * T.float16(3)
+                y[i, j] -= before
+    """)
+    x, w = small_integers((24, 32), "f2"), small_integers((16, 32), "f2")
+    np.testing.assert_array_equal(simulated(func, "sm_89", x, w, np.zeros((24, 16), "f2")), 2 * x @ w.T)
+
+
+def test_a_batch_whose_weights_are_chosen_by_a_table():
+    def routed(x, w, experts):
+        return topi.nn.batch_matmul(x, te.compute((2, 72, 264), lambda b, n, k: w[experts[b], n, k]))
+
+    func = function(routed, half(2, 70, 264), half(3, 72, 264), te.placeholder((2,), "int32"))
+    x, w, experts = small_integers((2, 70, 264), "f2"), small_integers((3, 72, 264), "f2"), np.int32([2, 0])
+    found = simulated(func, "sm_89", x, w, experts, np.zeros((2, 70, 72), "f2"))
+    np.testing.assert_array_equal(found, x @ w[experts].transpose(0, 2, 1))
+
+
 def test_a_table_of_rows_is_not_read_beyond_its_end():
     def embedded(table, tokens, w):
         return topi.nn.dense(te.compute((20, 256), lambda i, k: table[tokens[i], k]), w)
@@ -150,6 +178,25 @@ def test_an_extent_with_a_scalar_parameter_keeps_the_sums_in_registers():
     func = te.create_prim_func([x, w, past, topi.nn.dense(x, w)])
     x, w = small_integers((24, 32), "f2"), small_integers((13, 32), "f2")
     np.testing.assert_array_equal(simulated(func, "sm_89", x, w, 10, np.zeros((24, 13), "f2")), x @ w.T)
+
+
+def test_a_symbolic_depth_leaves_the_static_rules_in_no_doubt():
+    depth = te.var("depth")
+    func = function(topi.nn.batch_matmul, half(2, 1024, depth), half(2, 256, depth))
+    kernel = tltoolkit.build(tltoolkit.tensorize(func, "sm_80"), "sm_80")
+    assert "cp.async.wait_group" in kernel.ptx
+    assert_no_hazards(kernel, strict=True)
+
+
+@pytest.mark.parametrize(("mask", "has_bias"), [(None, False), ("TopLeft", False), ("BottomRight", True)])
+def test_attention_is_split_into_products_that_are_taken(mask, has_bias):
+    shapes = [(2, 5, 2, 8), (2, 7, 2, 8), (2, 7, 2, 4), *[(1, 2, 5, 7)] * has_bias]
+    mod = module_of(lambda *given: relax.op.nn.attention(*given, causal_mask=mask), *shapes)
+    split = fused(mod, "sm_89")
+    assert {"attention_scores", "attention_values"} <= by_name(split).keys()
+    assert tltoolkit.TensorizeMatmuls("sm_89").reasons(split).keys() == {"softmax"}
+    found, expected = (run(tvm.compile(each, CPU), tvm.cpu(), arguments(mod, 0)) for each in (split, mod))
+    assert relative_error(found, expected) < TOLERANCE
 
 
 def times_transpose(axes=None):

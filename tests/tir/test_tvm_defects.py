@@ -160,3 +160,18 @@ def test_fusing_a_transpose_throws(shapes):
     mod = module_of(lambda *given: relax.op.matmul(given[0], relax.op.permute_dims(given[-1])), *shapes)
     with pytest.raises((IndexError, TypeError)):
         relax.transform.FuseTransposeMatmul()(mod)
+
+
+def test_a_value_that_two_kernels_share_becomes_an_argument_of_any_type():
+    """TVM's runtime would throw "Cannot handle uint64 as device function argument"."""
+
+    @T.prim_func(s_tir=True)
+    def main(A: T.Buffer((2,), "uint64"), n: T.int32):
+        for _first in T.thread_binding(1, "threadIdx.x"):
+            A[0] = T.cast(n, "uint64") << T.uint64(62)
+        for _second in T.thread_binding(1, "threadIdx.x"):
+            A[1] = T.cast(n, "uint64") << T.uint64(62)
+
+    stock, ours = (tltoolkit.build(main, "sm_89", tir_pipeline=each) for each in ("s_tir", None))
+    assert ("uint64_t cse_v" in stock.cuda, "uint64_t cse_v" in ours.cuda) == (True, False)
+    assert ours.simulate(np.zeros(2, "uint64"), 3).buffers[0].tolist() == [3 << 62] * 2

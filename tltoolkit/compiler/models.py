@@ -11,8 +11,9 @@ from tltoolkit.errors import CompileError, InputError, ToolkitError
 from tltoolkit.isa.archs import MAX_BLOCK_THREADS, parse_arch, parse_target
 from tltoolkit.stages.pipeline import pipeline
 from tltoolkit.stages.tensorize_matmuls import TensorizeMatmuls
-from tltoolkit.tir.compat.transposes import FuseTransposedWeights
 from tltoolkit.tir.compat.versions import require_tested_tvm
+from tltoolkit.tir.graph.attention import SplitAttention
+from tltoolkit.tir.graph.transposes import FuseTransposedWeights
 from tltoolkit.tir.ir import collect
 
 _STATIC_SHARED_BYTES = 48 * 1024
@@ -40,9 +41,8 @@ def has_operators(mod: Any) -> bool:
 def _legalising(target: tvm.target.Target) -> tuple[list[Any], Any]:
     """TVM's own passes for CUDA up to the last, and the last, which is dlight."""
     *fusing, dlight = cuda_passes.legalize_passes(target)
-    # Without the first of ours, a linear layer would transpose its weight in every call.
-    before, after = FuseTransposedWeights(), relax.transform.DeadCodeElimination()
-    return [*cuda_passes.library_dispatch_passes(target), before, *fusing, after], dlight
+    before, after = [SplitAttention(), FuseTransposedWeights()], relax.transform.DeadCodeElimination()
+    return [*cuda_passes.library_dispatch_passes(target), *before, *fusing, after], dlight
 
 
 def fused(mod: tvm.IRModule, arch: str) -> tvm.IRModule:

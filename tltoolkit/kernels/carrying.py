@@ -17,7 +17,7 @@ from tltoolkit.kernels.schedule import whole_tiles
 from tltoolkit.kernels.tiles import Tiles
 from tltoolkit.tir.expressions import all_of, zero_unless
 from tltoolkit.tir.ir import as_type_of, collect, identity, sequence, statements, substitute
-from tltoolkit.tir.matmul import Matmul, SizedGemm
+from tltoolkit.tir.matmul import Matmul, Sides, SizedGemm
 from tltoolkit.tir.runs import Run, unrolled_loop, vector_loop
 
 
@@ -25,11 +25,16 @@ def carry_in(matmul: Matmul, gemm: SizedGemm, tiles: Tiles, scheduled: tirx.Prim
     """The kernel, and the buffers that it needs allocated."""
     a, b, c, *counts = scheduled.params
     # Unless TVM knows that a count is positive, it cannot cancel a tile's origin, and the registers become memory.
-    sizes = [tirx.max(each, 1) for each in whole_tiles(gemm, tiles) if not isinstance(each, int)]
+    # A pipeline that always fills needs no branches around its first copies. Steps beyond the end of K add zeros.
+    least = Sides(batch=1, m=1, n=1, k=max(1, tiles.stages - 1))
+    counted = zip(whole_tiles(gemm, tiles), least, strict=True)
+    sizes = [tirx.max(count, fewest) for count, fewest in counted if not isinstance(count, int)]
     root = substitute(scheduled.body, dict(zip(map(identity, counts), sizes, strict=True))).block
     carrier = _Carrier(matmul, gemm, tiles)
 
     def visit(loop: Any) -> Any:
+        if any(loop.body.same_as(each) for each in carrier.pairs):  # a batch's loop of one step would make them one
+            return substitute(loop.body, {identity(loop.loop_var): loop.min})
         if not (nest := _Nest.of(loop)):
             return loop
         if nest.store.buffer.same_as(c):
@@ -104,6 +109,8 @@ class _Carrier:
     def __init__(self, matmul: Matmul, gemm: SizedGemm, tiles: Tiles) -> None:
         self._matmul, self._gemm, self._tiles = matmul, gemm, tiles
         self.registers: list[Any] = []
+        self.pairs: list[Any] = []
+        """The copies that have become two statements."""
 
     def _local(self, name: str, size: int, dtype: str) -> Any:
         self.registers.append(tirx.decl_buffer((size,), dtype, f"{name}_held", scope="local", layout=None))
@@ -148,7 +155,9 @@ class _Carrier:
 
         compute = self._computed(nest, lambda lane: run.value(held, turns.loop_var, at, lane), put)
         fresh = {identity(loop.loop_var): tirx.Var(loop.loop_var.name, loop.loop_var.ty) for loop in nest.outer}
-        return tirx.SeqStmt([substitute(fetch, fresh), nest.around(_when(is_in_tile, compute), unrolls=True)])
+        use = nest.around(_when(is_in_tile, compute), unrolls=True)
+        self.pairs.append(tirx.SeqStmt([substitute(fetch, fresh), use]))
+        return self.pairs[-1]
 
     def _computed(self, nest: _Nest, value_at: Callable[[Any], Any], put: Callable[[Any], Any]) -> Any:
         """Compute a run's values one by one into registers, and `put` those."""

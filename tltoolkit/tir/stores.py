@@ -83,6 +83,11 @@ def _stores(body: Any, loops: tuple[Any, ...], values: dict[int, Any], when_zero
             found.append(Store(substitute(stmt, values), loops, when_zero))
         elif isinstance(stmt, tirx.Bind) and not written_by(body) & read_by(stmt.value):
             values = values | {identity(stmt.var): substitute(stmt.value, values)}
+        elif isinstance(stmt, tirx.Bind) and isinstance(stmt.var.ty, tvm.ir.PrimType):
+            # What it reads is overwritten in its scope, so it is a variable that holds the value of this moment.
+            scalar = tirx.decl_buffer((1,), stmt.var.ty.dtype, stmt.var.name)
+            found.append(Store(tirx.BufferStore(scalar, substitute(stmt.value, values), [0]), loops, when_zero))
+            values = values | {identity(stmt.var): tirx.BufferLoad(scalar, [0])}
         elif not isinstance(stmt, tirx.AllocBuffer):
             raise NotAMatmulError(f"it holds {type(stmt).__name__} statements, not only loops and stores")
     return found

@@ -6,19 +6,14 @@ TVM 0.27's FuseTransposeMatmul throws on `x @ x.T`, and on a `permute_dims` with
 from functools import partial
 from typing import Any
 
-import tvm
 from tvm import relax, te
-from tvm.relax.expr_functor import PyExprMutator, mutator
 
+from tltoolkit.tir.graph.rewriting import call_rewriter, has_known_shape
 from tltoolkit.tir.ir import op_name, provably_equal
 
 
-def _has_known_shape(value: Any) -> bool:
-    return isinstance(value.ty, relax.TensorType) and isinstance(value.ty.shape, relax.ShapeExpr)
-
-
 def _swaps_last_axes(value: Any) -> bool:
-    if op_name(value) != "permute_dims" or not _has_known_shape(value.args[0]) or (rank := value.ty.ndim) < 2:
+    if op_name(value) != "permute_dims" or not has_known_shape(value.args[0]) or (rank := value.ty.ndim) < 2:
         return False
     axes = range(rank)[::-1] if value.attrs.axes is None else value.attrs.axes
     return [int(each) % rank for each in axes] == [*range(rank - 2), rank - 1, rank - 2]
@@ -43,26 +38,15 @@ def _product_with_transpose(a: Any, b: Any, result: Any) -> Any:
     return te.compute(list(result.shape.values), product, "NT_matmul")
 
 
-@mutator
-class _Fuser(PyExprMutator):  # type: ignore[misc]
-    def visit_call_(self, call: Any) -> Any:
-        call = self.visit_expr_post_order(call)
-        if op_name(call) != "matmul" or not all(map(_has_known_shape, (call, *call.args))):
-            return call
-        a, b = call.args
-        if not (isinstance(b, relax.Var) and _swaps_last_axes(transpose := self.lookup_binding(b))):
-            return call
-        compute = partial(_product_with_transpose, result=call.ty)
-        return self.builder_.call_te(compute, a, transpose.args[0], primfunc_name_hint="NT_matmul")
+def _fused(call: Any, builder: relax.BlockBuilder) -> Any:
+    if op_name(call) != "matmul" or not all(map(has_known_shape, (call, *call.args))):
+        return call
+    a, b = call.args
+    if not (isinstance(b, relax.Var) and _swaps_last_axes(transpose := builder.lookup_binding(b))):
+        return call
+    compute = partial(_product_with_transpose, result=call.ty)
+    return builder.call_te(compute, a, transpose.args[0], primfunc_name_hint="NT_matmul")
 
 
-@tvm.transform.module_pass(opt_level=0, name="tltoolkit.FuseTransposedWeights")
-class FuseTransposedWeights:
-    """A transpose that nothing else reads is removed."""
-
-    def transform_module(self, mod: tvm.IRModule, _context: Any) -> tvm.IRModule:
-        fuser = _Fuser(mod)
-        for symbol, func in mod.functions_items():
-            if isinstance(func, relax.Function):
-                fuser.builder_.update_func(symbol, relax.analysis.remove_all_unused(fuser.visit_expr(func)))
-        return fuser.builder_.get()
+def FuseTransposedWeights() -> Any:
+    return call_rewriter("FuseTransposedWeights", _fused)
