@@ -136,6 +136,24 @@ def test_a_cast_to_a_type_that_no_kernel_gives(arch, dtype):
     np.testing.assert_array_equal(found, x @ w.T)
 
 
+def test_kernels_that_share_a_symbolic_pitch_still_load_vectors():
+    """Lane by lane, TVM cannot load eight 16-bit floats."""
+    size = te.var("size", "int64")
+    x, w, k = (
+        te.placeholder((20, size + 8), "bfloat16"),
+        te.placeholder((size, size), "bfloat16"),
+        te.reduce_axis((0, size)),
+    )
+    y = te.compute((20, size), lambda i, j: te.sum(x[i, k + 8].astype("float32") * w[j, k].astype("float32"), k))
+    func, x, w = (
+        te.create_prim_func([x, w, y]),
+        small_integers((20, 24), "bfloat16"),
+        small_integers((16, 16), "bfloat16"),
+    )
+    found = simulated(func, "sm_89", x, w, np.zeros((20, 16), "f4"))
+    np.testing.assert_array_equal(found, x[:, 8:].astype("f4") @ w.T.astype("f4"))
+
+
 def test_a_binding_keeps_the_value_that_it_had_before_a_store():
     func = script("""
         @T.prim_func(s_tir=True)

@@ -17,7 +17,7 @@ from tltoolkit.stages.serialize_unsafe_loops import SerializeUnsafeLoops
 from tltoolkit.stages.widen_lane_variables import WidenLaneVariables
 from tltoolkit.stages.wrap_narrow_integers import WrapNarrowIntegers
 from tltoolkit.stages.zero_fill_as_words import ZeroFillAsWords
-from tltoolkit.tir.compat.kernel_arguments import WidenKernelArguments
+from tltoolkit.tir.compat.kernel_arguments import RecomputeInKernels
 from tltoolkit.tir.ir import may_be_cuda
 
 NAME = "tltoolkit"
@@ -81,7 +81,7 @@ def create_pipeline() -> tuple[Any, Any, Any]:
         *_up_to_stock_lowering(),
         tirx.transform.prim_func_pass(_refuse_host_variables, opt_level=0, name=f"{NAME}.RefuseHostVariables"),
         MergeAliasedArguments(),
-        WidenKernelArguments(),
+        RecomputeInKernels(),
         RetypeAccessPointers(),
         KeepLoadsAhead(),
         LowerAsyncCopy(),

@@ -55,7 +55,8 @@ class Tracer:
             raise InputError(f"TVM refuses --config: {problem}") from None
         mod, scheduling = self._load(path)
         trace.target = target_for(mod, trace.target)
-        trace.diagnosis = diagnose(mod, trace.target, scheduling)
+        if not has_operators(mod):  # else legalising failed, and its matmuls are not yet TIR
+            trace.diagnosis = diagnose(mod, trace.target, scheduling)
         trace.functions = tabulate(mod, trace.target, self._history)
         if not trace.failure:
             try:
@@ -197,7 +198,7 @@ def _kernels_of(subject: Any) -> tvm.IRModule:
     if isinstance(subject, tvm.IRModule):
         kernels = {name: func for name, func in subject.functions.items() if isinstance(func, tirx.PrimFunc)}
         if not kernels:
-            raise InputError("the module holds no PrimFunc, and no Relax operator that would become one")
+            raise InputError("the module holds no PrimFunc, and no Relax operator that computes anything")
         subject = tvm.IRModule(kernels, attrs=subject.attrs)
     return as_module(subject)
 

@@ -1,7 +1,9 @@
-"""Pass a kernel its scalars in types that TVM's runtime can pack.
+"""Move values that TVM must not pass to a kernel back into it.
 
 Where two kernels of one function compute the same value, such as a wgmma descriptor, CommonSubexprElim moves it to the
-host, and it becomes an argument. The runtime throws at the first call unless its type is one of a few.
+host, and it becomes an argument. The runtime throws at the first call unless its type is one of a few, and the host's
+codegen knows neither bf16 nor fp8. An argument also hides that it is a multiple of a vector's length. A load with such
+a pitch is then made lane by lane, which for eight 16-bit floats does not compile.
 """
 
 from typing import Any
@@ -11,51 +13,73 @@ import tvm_ffi
 from tvm import tirx
 
 from tltoolkit.tir.ir import collect, identity, op_name, substitute
+from tltoolkit.tir.vectors import known_divisor
 
-_CARRIERS = {
-    **dict.fromkeys(("bool", "int8", "uint8", "int16", "uint16"), "int32"),
-    **dict.fromkeys(("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"), "float32"),
-    "uint64": "int64",
-}
-"""A cast to these and back changes no value."""
+_PASSABLE = ("int32", "uint32", "int64", "float32", "float64")
+_NOT_ON_HOST = ("bfloat", "float8")
 
 
-def _carrier(parameter: Any) -> str | None:
-    """The user's own parameters keep their types."""
-    return _CARRIERS.get(str(getattr(parameter.ty, "dtype", ""))) if parameter.name.startswith("cse_v") else None
+def _is_misplaced(value: Any) -> bool:
+    dtype, inner_types = (
+        str(value.ty.dtype),
+        (str(each.ty.dtype) for each in collect(value, (tirx.Cast, tirx.FloatImm))),
+    )
+    if dtype not in _PASSABLE or any(each.startswith(_NOT_ON_HOST) for each in inner_types):
+        return True
+    return dtype.startswith("int") and known_divisor(tvm.sym.Analyzer(), value) % 2 == 0
 
 
-def _with_carriers(kernel: tirx.PrimFunc) -> tirx.PrimFunc:
-    params = [tirx.Var(each.name, dtype) if (dtype := _carrier(each)) else each for each in kernel.params]
-    pairs = zip(kernel.params, params, strict=True)
-    narrowed = {identity(old): tirx.Cast(old.ty.dtype, new) for old, new in pairs if _carrier(old)}
-    return tirx.PrimFunc(params, substitute(kernel.body, narrowed), kernel.ret_type, attrs=kernel.attrs)
+def _misplaced_values(host: tirx.PrimFunc) -> dict[int, Any]:
+    """By the `identity` of their variables. None of them mentions another."""
+    found: dict[int, Any] = {}
+    for bind in collect(host.body, tirx.Bind):
+        is_hoisted = bind.var.name.startswith("cse_v") and isinstance(bind.var.ty, tvm.ir.PrimType)
+        if is_hoisted and _is_misplaced(value := substitute(bind.value, found)):
+            found[identity(bind.var)] = value
+    return found
 
 
-def _widen(mod: tvm.IRModule, _context: Any) -> tvm.IRModule:
-    functions = {str(symbol.name_hint): func for symbol, func in mod.functions_items()}
-    kernels = {name: func for name, func in functions.items() if any(map(_carrier, func.params))}
+def _recomputing(kernel: tirx.PrimFunc, launch: Any, values: dict[int, Any]) -> tuple[tirx.PrimFunc, Any]:
+    """The kernel and its launch, with the variables of each such value in its place."""
+    title, *arguments = launch.args
+    pairs, sizes = list(zip(kernel.params, arguments, strict=False)), arguments[len(kernel.params) :]
+    moved = {identity(parameter): values[identity(given)] for parameter, given in pairs if identity(given) in values}
+    needed = {identity(each): each for each in collect(list(moved.values()), tvm.ir.Var)}
+    twins = {key: tirx.Var(each.name, each.ty) for key, each in needed.items()}
+    kept = [(parameter, given) for parameter, given in pairs if identity(parameter) not in moved]
+    params, arguments = [*(each for each, _ in kept), *twins.values()], [*(each for _, each in kept), *needed.values()]
+    body = substitute(kernel.body, {key: substitute(value, twins) for key, value in moved.items()})
+    return (
+        tirx.PrimFunc(params, body, kernel.ret_type, attrs=kernel.attrs),
+        tvm.ir.Call(launch.op, [title, *arguments, *sizes], attrs=launch.attrs, ret_ty=launch.ty),
+    )
 
-    def is_launch(call: Any) -> bool:
-        return op_name(call) == "call_ffi_kernel" and call.args[0].value in kernels
 
-    def widened(call: Any) -> Any:
-        if not is_launch(call):
-            return call
-        title, *arguments = call.args
-        for position, parameter in enumerate(kernels[title.value].params):
-            if dtype := _carrier(parameter):
-                arguments[position] = tirx.Cast(dtype, arguments[position])
-        return tvm.ir.Call(call.op, [title, *arguments], attrs=call.attrs, ret_ty=call.ty)
+def _move_into_kernels(mod: tvm.IRModule, host: tirx.PrimFunc) -> tirx.PrimFunc:
+    """Replaces the kernels in `mod`, and returns the new host function."""
+    if not (values := _misplaced_values(host)):
+        return host
 
+    def visit_call(call: Any) -> Any:
+        if op_name(call) == "call_ffi_kernel" and any(identity(each) in values for each in call.args):
+            name = str(call.args[0].value)
+            mod[name], call = _recomputing(mod[name], call, values)
+        return call
+
+    def visit_bind(bind: Any) -> Any:
+        return tirx.Evaluate(0) if identity(bind.var) in values else bind
+
+    body = tvm_ffi.structural_map(host.body, [(tvm.ir.Call, visit_call), (tirx.Bind, visit_bind)])
+    return host.with_body(substitute(body, values))
+
+
+def _recompute(mod: tvm.IRModule, _context: Any) -> tvm.IRModule:
     result = mod.clone()
-    for name, func in functions.items() if kernels else ():
-        if name in kernels:
-            result[name] = _with_carriers(func)
-        elif any(map(is_launch, collect(func.body, tvm.ir.Call))):
-            result[name] = func.with_body(tvm_ffi.structural_map(func.body, (tvm.ir.Call, widened)))
+    for symbol, func in mod.functions_items():
+        if not func.attrs.get("tirx.is_global_func") and "calling_conv" in func.attrs:
+            result[symbol] = _move_into_kernels(result, func)
     return result
 
 
-def WidenKernelArguments() -> Any:
-    return tvm.transform.module_pass(_widen, opt_level=0, name="tltoolkit.WidenKernelArguments")
+def RecomputeInKernels() -> Any:
+    return tvm.transform.module_pass(_recompute, opt_level=0, name="tltoolkit.RecomputeInKernels")
