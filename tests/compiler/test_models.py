@@ -44,7 +44,7 @@ def test_all_23_matmuls_are_taken_and_nothing_else_is_touched(arch, opcode):
     assert any(each.startswith(opcode) for each in taken)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=7, phases=[Phase.generate])
+@settings(derandomize=True, database=None, deadline=None, max_examples=8, phases=[Phase.generate])
 @given(LAYERS, st.sampled_from([str(each) for each in ARCHS]))
 def test_a_random_layer_equals_the_cpu_target(layer, arch):
     (func,) = (each for each in fused(layer.module(), arch).functions.values() if isinstance(each, tirx.PrimFunc))

@@ -20,7 +20,8 @@ def test_a_relax_model_equals_the_cpu_target(tmp_path):
 def test_compiled_models_equal_the_cpu_target(tmp_path, arch):
     """The static block goes through a shared library, and the dynamic one runs at an aligned length and an odd one."""
     paths = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
-    done = emulate(tmp_path, MODEL.with_name("compiled_models.py"), arch, options=["--arch", arch], PYTHONPATH=paths)
+    options = ["--arch", arch, "--schedules", "2"]
+    done = emulate(tmp_path, MODEL.with_name("compiled_models.py"), arch, options=options, PYTHONPATH=paths)
     assert (done.code, done.rules, set(done.statuses)) == (0, [], {"pass"}), done.err
     printed = json.loads(done.out)
     assert len(printed["errors"]) == 5
