@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import tvm
 import tvm_ffi
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
-from relax_models import CPU, LAYERS, MODELS, TOLERANCE, arguments, module_of, random_array, relative_error, run
+from relax_models import CPU, LAYERS, MODELS, TOLERANCE, Layer, arguments, module_of, random_array, relative_error, run
 from tvm import relax, te, tirx, topi
 from tvm_support import script
 
@@ -44,8 +44,9 @@ def test_all_23_matmuls_are_taken_and_nothing_else_is_touched(arch, opcode):
     assert any(each.startswith(opcode) for each in taken)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=8, phases=[Phase.generate])
+@settings(derandomize=True, database=None, deadline=None, max_examples=8, phases=[Phase.explicit, Phase.generate])
 @given(LAYERS, st.sampled_from([str(each) for each in ARCHS]))
+@example(Layer((3,), 140, 136, 272, False, False, True, ["bias", "silu", "gate"]), "sm_90")  # pipelined, in rounds
 def test_a_random_layer_equals_the_cpu_target(layer, arch):
     (func,) = (each for each in fused(layer.module(), arch).functions.values() if isinstance(each, tirx.PrimFunc))
     func, rng = func.with_attr("global_symbol", "main"), np.random.default_rng(0)
