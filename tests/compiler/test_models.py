@@ -155,6 +155,15 @@ def test_kernels_that_share_a_symbolic_pitch_still_load_vectors():
     np.testing.assert_array_equal(found, x[:, 8:].astype("f4") @ w.T.astype("f4"))
 
 
+def test_a_vector_whose_index_is_a_remainder_of_a_symbolic_position():
+    batch, size, k = te.var("batch", "int64"), te.var("size", "int64"), te.reduce_axis((0, 16))
+    x, w, scale = half(size, 16), half(batch, 16, 24), half(24)
+    y = te.compute((batch, size, 24), lambda b, i, j: te.sum(x[i, k] * (w[b, k, j] * scale[j]), k))
+    given = [small_integers(shape, "f2") for shape in ((5, 16), (2, 16, 24), 24)]
+    found = simulated(te.create_prim_func([x, w, scale, y]), "sm_89", *given, np.zeros((2, 5, 24), "f2"))
+    np.testing.assert_array_equal(found, given[0] @ (given[1] * given[2]))
+
+
 def test_a_binding_keeps_the_value_that_it_had_before_a_store():
     func = script("""
         @T.prim_func(s_tir=True)

@@ -2,8 +2,10 @@
 
 Where two kernels of one function compute the same value, such as a wgmma descriptor, CommonSubexprElim moves it to the
 host, and it becomes an argument. The runtime throws at the first call unless its type is one of a few, and the host's
-codegen knows neither bf16 nor fp8. An argument also hides that it is a multiple of a vector's length. A load with such
-a pitch is then made lane by lane, which for eight 16-bit floats does not compile.
+codegen knows neither bf16 nor fp8.
+
+An argument also hides that it is even, or positive. Codegen needs both to see that a vector is aligned, where its index
+has such a pitch or a remainder. Otherwise it loads lane by lane, which for eight 16-bit floats does not compile.
 """
 
 from typing import Any
@@ -26,7 +28,10 @@ def _is_misplaced(value: Any) -> bool:
     )
     if dtype not in _PASSABLE or any(each.startswith(_NOT_ON_HOST) for each in inner_types):
         return True
-    return dtype.startswith("int") and known_divisor(tvm.sym.Analyzer(), value) % 2 == 0
+    if not dtype.startswith("int"):
+        return False
+    analyzer = tvm.sym.Analyzer()
+    return known_divisor(analyzer, value) % 2 == 0 or bool(analyzer.const_int_bound(value).min_value > 0)
 
 
 def _misplaced_values(host: tirx.PrimFunc) -> dict[int, Any]:
