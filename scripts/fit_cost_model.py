@@ -2,6 +2,9 @@
 
 The tuner only compares choices for one shape, so a shape's common error counts for little. Shapes that the record marks
 as held out take no part in the fit, and show how well it carries over.
+
+The record has each shape twice, with the favourites of two different sets of constants. Each entry is compared within
+itself.
 """
 
 import json
@@ -21,10 +24,10 @@ from tltoolkit.kernels.hopper.tuner import completed
 
 RECORD = Path(__file__).parents[1] / "gpu_records" / "tiles.jsonl"
 START = Constants(
-    *(1500, 150, 1.6, 1.3, 2.4, 0.8, 0.8, 0.015, 0.5, 0.01, 200, 4.5e-4, 4.3e-4, 3e-4, 0.3),
-    *(500, 1000, 0.04, 2000, 20, 5e-4, 0.9, 0.2, 0.5, 2e-4, 4, 4, 6),
+    *(2000, 150, 1.2, 1.5, 2.4, 0.8, 0.8, 0.012, 0.5, 0.01, 400, 4.3e-4, 4.1e-4, 3e-4, 0.5, 0.01),
+    *(500, 700, 0.06, 1200, 10, 1e-3, 1.1, 0.1, 0.3, 1e-4, 0.5, 4, 5, 8),
 )
-"""Rough values from the card's data sheet. The fit is drawn weakly towards them, so that none runs away."""
+"""Rough guesses. The fit is drawn weakly towards them, so that none runs away."""
 _CYCLES_PER_MICROSECOND = 1755
 _COMMON_ERROR_WEIGHT, _PULL_TO_START, _OUTLIER = 0.15, 0.02, 0.05
 _ITERATIONS, _STEP = 40, 1e-4
@@ -81,7 +84,7 @@ def quality(shapes: list[Timings], constants: Constants) -> dict[str, Any]:
     """How much slower the model's choice is than the fastest that was timed."""
     slowdowns = [x.microseconds[x.estimates(constants).argmin()] / x.microseconds.min() for x in shapes]
     return {
-        "shapes": len(shapes),
+        "shapes": len({each.gemm for each in shapes}),
         "timings": sum(len(each.choices) for each in shapes),
         "mean_slowdown": round(geometric_mean(slowdowns), 3),
         "worst_slowdown": round(float(max(slowdowns)), 3),

@@ -29,7 +29,7 @@ from tltoolkit.stages.selection import Plan, plan
 ARCH = parse_arch("sm_90")
 WMMA, MMA, WGMMA = TensorPath
 TELLING = {"wmma", "mma", "wgmma", "ldmatrix", "stmatrix", "cp", "mbarrier", "setmaxnreg", "fence", "barrier", "mapa"}
-TELLING |= {"createpolicy", "prefetch"}
+TELLING |= {"createpolicy", "prefetch", "griddepcontrol"}
 """Mnemonics that show a technique, where arithmetic and plain loads show only the compiler's choices."""
 
 
@@ -59,7 +59,10 @@ def main_ladder() -> Iterator[Rung]:
     yield Rung("A swizzle", mma)
     yield Rung("wgmma", plan(gemm, ARCH, WGMMA, may_pipeline=False))
 
-    tiles, chosen = HopperTiles(128, 128, 0, persistent=False, tma_store=False), choose_hopper_tiles(gemm)
+    tiles, chosen = (
+        HopperTiles(128, 128, 0, persistent=False, tma_store=False, starts_early=True),
+        choose_hopper_tiles(gemm),
+    )
     for title, options in (
         ("TMA and a producer warp", ()),
         ("Tiles of 128x256", ("m", "n")),
@@ -77,20 +80,27 @@ def side_ladders() -> Iterator[list[Rung]]:
     """Techniques that 4096 cubed has no use for: the tuner's best without one, then its choice."""
     for shape, title, lacks_it in (
         ("1536", "Tiles that fill the wave", lambda tiles: tiles.m.bit_count() == tiles.n.bit_count() == 1),
+        ("777x4096x4096", "Transposed tiles", lambda tiles: not tiles.transposed),
         ("3000", "Multicast", lambda tiles: tiles.sharers == 1),
         ("128x1024x16384", "Split K", lambda tiles: tiles.splits == tiles.parts == 1),
         ("256x256x65536", "Split K through a workspace", lambda tiles: tiles.parts == 1),
     ):
         gemm = gemm_of(shape)
         without = min(filter(lacks_it, candidates(gemm)), key=partial(estimated_cycles, gemm))
+        assert not lacks_it(choose_hopper_tiles(gemm)), f"the tuner does not use {title!r} at {shape}"
         yield [Rung("Without", pipelined(gemm, without)), Rung(title, plan(gemm, ARCH, WGMMA))]
     odd = plan(gemm_of("2047"), ARCH, WGMMA)
     assert isinstance(odd.tiles, Tiles)
     plain = replace(odd, tiles=replace(odd.tiles, through_registers=False))
     yield [Rung("Without", plain), Rung("Loads ahead in registers", odd)]
-    gemm = gemm_of("128x8192x8192")
-    without = replace(choose_hopper_tiles(gemm), streamed="")
-    yield [Rung("Without", pipelined(gemm, without)), Rung("Evict first", plan(gemm, ARCH, WGMMA))]
+    switches: list[tuple[str, str, Any]] = [
+        ("128x8192x8192", "Evict first", {"streamed": ""}),
+        ("1024", "An early start", {"starts_early": False}),
+    ]
+    for shape, title, off in switches:
+        gemm = gemm_of(shape)
+        without = replace(choose_hopper_tiles(gemm), **off)
+        yield [Rung("Without", pipelined(gemm, without)), Rung(title, plan(gemm, ARCH, WGMMA))]
 
 
 def rungs(folder: Path) -> Iterator[tuple[Path, Rung]]:

@@ -17,7 +17,7 @@ from statistics import median
 from typing import Any
 
 import gpu_common
-from real_layers import BENCHMARKED, random_layers
+from real_layers import FITTED, HELD_OUT
 
 import tltoolkit
 from tltoolkit.errors import ToolkitError
@@ -49,10 +49,10 @@ def _any_shape(seed: int) -> Gemm:
 
 
 def shapes() -> dict[Gemm, bool]:
-    """Each with whether it is held out of the fit: all that we report speeds for, and a fifth of the others."""
-    reported = [Gemm.parse(shape, out="f16") for shape in (*SUITE_SHAPES, *BENCHMARKED)]
-    others = [Gemm.parse(shape, out="f16") for shape in random_layers(65, seed=1)] + list(map(_any_shape, range(35)))
-    return {gemm: number % 5 == 0 for number, gemm in enumerate(others)} | dict.fromkeys(reported, True)
+    """Each with whether it is held out of the fit: the suite, 20 real layers, and a fifth of the others."""
+    held_out = [Gemm.parse(shape, out="f16") for shape in (*SUITE_SHAPES, *HELD_OUT)]
+    others = [Gemm.parse(shape, out="f16") for shape in FITTED] + list(map(_any_shape, range(35)))
+    return {gemm: number % 5 == 0 for number, gemm in enumerate(others)} | dict.fromkeys(held_out, True)
 
 
 def worth_timing(gemm: Gemm) -> list[HopperTiles]:

@@ -32,4 +32,7 @@ def random_layers(count: int, seed: int) -> list[str]:
     return list(shapes)
 
 
-BENCHMARKED = random_layers(20, seed=0)
+HELD_OUT, FITTED = random_layers(20, seed=0), random_layers(65, seed=1)
+"""Those whose tiles `gpu_tiles.py` times."""
+BENCHMARKED = [each for each in random_layers(60, seed=2) if each not in HELD_OUT + FITTED][:20]
+"""Those whose speed we report. The cost model has seen none of them."""

@@ -1,5 +1,6 @@
 """Each layer as Relax legalises and fuses it, through our pass and through dlight."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,6 @@ def _linear(x: Any, w: Any) -> Any:
 
 _GRAPHS: dict[str, Any] = {
     "plain": _linear,
-    "symbolic": _linear,
     "gated": lambda x, w, b, u: _ops.nn.silu(_linear(x, w) + b) * u,
     "scores": lambda q, k: _ops.matmul(q, _ops.permute_dims(k, [0, 2, 1])),
     "values": _ops.matmul,
@@ -41,9 +41,11 @@ def _four_bit_matmul(layer: Layer) -> Any:
 def function_of(layer: Layer) -> tvm.IRModule:
     if layer.kind == "q4":
         return tvm.IRModule({"main": _four_bit_matmul(layer)})
-    inputs: list[Any] = layer.inputs
-    if layer.kind == "symbolic":
-        inputs[0] = ((tirx.Var("tokens", "int64"), layer.sizes[2]), "float16")
+    if layer.symbolic:
+        sizes: list[Any] = list(layer.sizes)
+        sizes[0 if layer.kind == "plain" else 1] = tirx.Var("tokens", "int64")
+        layer = replace(layer, sizes=tuple(sizes))
+    inputs = layer.inputs
     builder, variables = (
         relax.BlockBuilder(),
         [relax.Var(f"x{at}", relax.TensorType(*x)) for at, x in enumerate(inputs)],

@@ -13,15 +13,17 @@ class Layer:
     kind: str
     sizes: tuple[int, ...]
     """M, N and K. For attention heads, length and width; for a convolution images, channels, side and filters."""
+    symbolic: bool = False
+    """Whether its kernels are built for any M, or any length."""
 
     @property
     def name(self) -> str:
-        return f"{self.kind}-{'x'.join(map(str, self.sizes))}"
+        return f"{'symbolic-' * self.symbolic}{self.kind}-{'x'.join(map(str, self.sizes))}"
 
     @property
     def build(self) -> str:
-        """The name of its kernels. One symbolic build serves every M."""
-        return self.kind if self.kind == "symbolic" else self.name
+        """The name of its kernels. One symbolic build serves every size."""
+        return f"symbolic-{self.kind}" if self.symbolic else self.name
 
     @property
     def inputs(self) -> list[tuple[tuple[int, ...], str]]:
@@ -49,7 +51,8 @@ LAYERS = [
     *(Layer("plain", Shape.parse(shape)) for shape in [*SUITE_SHAPES, *BENCHMARKED]),
     Layer("gated", (2048, 14336, 4096)),
     *(Layer(kind, (32, 2048, 128)) for kind in ("scores", "values")),
-    *(Layer("symbolic", (m, 4096, 4096)) for m in (1, 16, 100, 512, 4096)),
+    *(Layer("plain", (m, 4096, 4096), symbolic=True) for m in (1, 16, 100, 512, 4096)),
+    *(Layer(kind, (32, length, 128), symbolic=True) for kind in ("scores", "values") for length in (1000, 1001)),
     *(Layer("q4", (m, n, 4096)) for m, n in ((16, 4096), (128, 4096), (512, 4096), (2048, 14336))),
     *(Layer("conv", sizes) for sizes in ((32, 64, 56, 64), (32, 128, 28, 128), (32, 256, 14, 256), (2, 320, 64, 320))),
 ]

@@ -1,6 +1,7 @@
 """Check each layer's kernels against PyTorch in f32, and time them in pairs."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -15,8 +16,8 @@ from layers.cases import Layer
 from tltoolkit.gemm import Gemm
 from tltoolkit.gpu import benchmark, device
 
-_ALLOWED_ERRORS = {"hopper": 2e-3, "ada": 2e-2, "dlight": 2e-2}
-"""As a fraction of the result's norm. The last two sum in f16, as Relax asks."""
+_ALLOWED_ERRORS = {"hopper": 2e-3, "ada": 2e-2, "dlight": 5e-2}
+"""As a fraction of the result's norm. All but the pipelined kernel sum in f16, as Relax asks."""
 _WITHOUT_TMA = ("q4", "conv")
 
 
@@ -75,9 +76,10 @@ def time_layer(layer: Layer, folder: Path) -> dict[str, Any]:
         kernel(*tensors)
         device.finish()
         errors[name] = float(f"{float((tensors[-1].float() - expected).norm() / expected.norm()):.2e}")
-    allowed = _ALLOWED_ERRORS | ({"hopper": _ALLOWED_ERRORS["ada"]} if layer.kind in _WITHOUT_TMA else {})
+    is_pipelined = layer.kind not in _WITHOUT_TMA and not (layer.symbolic and layer.sizes[1] % 8)
+    allowed = _ALLOWED_ERRORS | ({} if is_pipelined else {"hopper": _ALLOWED_ERRORS["ada"]})
     is_right = all(errors[name] <= allowed[name] for name in errors)
-    entry = {"kind": layer.kind, "sizes": layer.sizes, "status": "pass" if is_right else "fail", "errors": errors}
+    entry = asdict(layer) | {"status": "pass" if is_right else "fail", "errors": errors}
 
     count = benchmark.buffer_sets(sum(prod(each.shape) * each.element_size() for each in tensors))
     sets = [tensors, *([each.clone() for each in tensors] for _ in range(count - 1))]

@@ -76,9 +76,9 @@ def test_both_checkers_find_a_deleted_fence_or_wait(pipelined, opcode, rule):
     assert rule in {each.rule for each in run_gemm(gemm, broken, launch_plan, sampled_tiles=tiles).findings}
 
 
-def pipelined_with(shape, layout="row.col", **options):
-    gemm = Gemm.parse(shape, out="f16", layout=layout)
-    tiles = completed(gemm, hopper_tiles.HopperTiles(64, 128, 0, **options))
+def pipelined_with(shape, layout="row.col", epilogue=None, **options):
+    gemm = expand(["90"], [shape], out_dtype="f16", layout=layout, epilogue=epilogue)[0].gemm
+    tiles = completed(gemm, hopper_tiles.HopperTiles(**{"m": 64, "n": 128, "stages": 0} | options))
     return gemm, *compiled(gpu_ladder.pipelined(gemm, tiles)), asdict(tiles)
 
 
@@ -91,11 +91,32 @@ def pipelined_with(shape, layout="row.col", **options):
         ("72x136x264", "col.row", {"cluster": (1, 2)}),
         ("8x40x264", "col.row", {"cluster": (2, 1)}),
         ("65x129x520", "row.col", {"splits": 3}),
+        ("197x136x264", "row.col", {"transposed": True, "m": 208, "n": 64}),
+        ("97x264x264", "row.row", {"transposed": True, "m": 48, "cluster": (1, 2), "multiprocessors": 2}),
+        ("9x136x520", "row.col", {"transposed": True, "m": 16, "splits": 3, "epilogue": "bias,residual"}),
     ],
 )
 def test_tiles_and_whole_blocks_may_lie_beyond_the_edges(shape, layout, options):
     run = run_gemm(*pipelined_with(shape, layout, **options)[:3])
     assert run.passed, run.reason
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_an_epilogue_runs_behind_the_next_tile(transposed):
+    options = {"m": 128, "multiprocessors": 1, "transposed": transposed}
+    gemm, module, launch_plan, tiles = pipelined_with("130x136x520", epilogue="bias,relu,gate", **options)
+    assert tiles["overlap"] and not find_hazards(module)
+    run = run_gemm(gemm, module, launch_plan)
+    assert run.passed, run.reason
+
+
+def test_a_kernel_that_starts_early_waits_before_it_touches_memory():
+    _, module, launch_plan, _ = pipelined_with("130x201x520", epilogue="bias", parts=3)
+    for kernel, launch in zip(module.kernels, launch_plan.launches, strict=True):
+        opcodes = [each.opcode for each in kernel.instructions]
+        before = opcodes[: opcodes.index("griddepcontrol.wait")]
+        assert launch.programmatic_dependent and not any("global" in each for each in before)
+        assert not any(each.startswith("ld.global.nc") for each in opcodes)  # the compiler may move those
 
 
 @pytest.mark.parametrize("samples", [False, True])

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from functools import reduce
+from math import e, log2
 from typing import Any
 
 import tvm
 import tvm_ffi
 from tvm import tirx
+from tvm.script import tirx as T
 
 from tltoolkit.tir.ir import identity, op_name
 from tltoolkit.tir.vectors import zero_filled
@@ -76,6 +78,13 @@ def map_loads(value: Any, replace: Callable[[Any, list[Any]], Any], guards: tupl
     return with_operands(value, mapped)
 
 
+def _approximate(mnemonic: str, x: Any) -> Any:
+    """One instruction, which takes values below 2^-126 as zero. CUDA's `__expf` spends three more on those."""
+    name, body = f"tltoolkit_{mnemonic}", f'asm("{mnemonic}.approx.ftz.f32 %0, %0;" : "+f"(x)); return x;'
+    source = f"\n__forceinline__ __device__ float {name}(float x) {{ {body} }}\n"
+    return T.cuda.func_call(name, x, source_code=source, return_type="float32")
+
+
 def with_functions_in_f32(value: Any) -> Any:
     """Compute each function of 16-bit floats, and each f16 division, in f32, and round it once.
 
@@ -87,10 +96,10 @@ def with_functions_in_f32(value: Any) -> Any:
         return tirx.Cast("float32", node)
 
     def exponential(x: Any) -> Any:
-        return tirx.call_pure_extern("float32", "__expf", x)
+        return _approximate("ex2", x * tirx.const(log2(e), "float32"))
 
     def quotient(x: Any, y: Any) -> Any:
-        return tirx.call_pure_extern("float32", "__fdividef", x, y)
+        return x * _approximate("rcp", y)
 
     def call(node: Any) -> Any:
         dtype, name, one = str(node.ty.dtype), op_name(node), tirx.const(1, "float32")

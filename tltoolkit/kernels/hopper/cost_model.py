@@ -44,6 +44,8 @@ class Constants(NamedTuple):
     written_byte: float
     imbalance_exponent: float
     """Two multiprocessors share their way to memory, so it is slower where some have it alone and others do not."""
+    multicast_penalty: float
+    """The fraction that two blocks lose by waiting for each other."""
     cluster_start: float
     reduction: float
     reduced_byte: float
@@ -51,10 +53,11 @@ class Constants(NamedTuple):
     part: float
     workspace_byte: float
     multiply_energy: float
-    """This and the next three are the time that the card's power limit allows for the energy of a piece of work."""
+    """This and the next four are the time that the card's power limit allows for the energy of a piece of work."""
     shared_energy: float
     l2_energy: float
     memory_energy: float
+    storing_energy: float
     step_sharpness: float
     """The exponents of `_alongside`: within a step, beside memory, and beside the power limit."""
     memory_sharpness: float
@@ -71,21 +74,22 @@ def estimated_cycles(gemm: Gemm, tiles: HopperTiles, c: Constants = FITTED) -> f
     multiplying, fetching, shared_rows, l2_rows = _work_of_a_step(gemm, tiles, c)
     parts_of_step = c.least_step, multiplying, fetching, shared_rows * c.shared_row, blocks * l2_rows * c.l2_row
     storing = _storing(gemm, tiles, c)
-    path = waves * (steps * _alongside(c.step_sharpness, *parts_of_step) + c.tile)
-    path += 0 if tiles.overlap else (waves - 1) * storing
+    path = waves * (steps * _alongside(c.step_sharpness, *parts_of_step) + c.tile) + (waves - 1) * storing
 
     sizes = operand_bytes(gemm)
     written = gemm.batch * prod(gemm.c_shape) * gemm.out.bytes * tiles.parts
     memory = sum(size * (c.streamed_byte if name in tiles.streamed else c.memory_byte) for name, size in sizes.items())
     pairs = max(1, tiles.multiprocessors // 2)
-    places = blocks if tiles.cluster_size > 1 else ceil_div(blocks, pairs) * min(blocks, pairs)
+    per_pair = 2 if tiles.cluster_size > 1 else ceil_div(blocks, pairs)  # a cluster fills whole pairs
+    places = per_pair * min(blocks, pairs)
     places *= waves * blocks / jobs  # the last wave may be part empty
     memory = memory * (places / blocks) ** c.imbalance_exponent + written * c.written_byte
 
     cycles = c.launch + _alongside(c.memory_sharpness, path, memory) + storing + _adding_up(gemm, tiles, c)
     step_energy = multiplying * c.multiply_energy + shared_rows * c.shared_energy + l2_rows * c.l2_energy
-    energy = jobs * steps * step_energy / tiles.multiprocessors + (sum(sizes.values()) + written) * c.memory_energy
-    return _alongside(c.power_sharpness, cycles, energy)
+    energy = jobs * (steps * step_energy + storing * c.storing_energy) / tiles.multiprocessors
+    energy += (sum(sizes.values()) + written) * c.memory_energy
+    return _alongside(c.power_sharpness, cycles, energy) * (1 + c.multicast_penalty * (tiles.sharers > 1))
 
 
 def least_cycles(gemm: Gemm, tiles: HopperTiles) -> float:
@@ -115,7 +119,9 @@ def _storing(gemm: Gemm, tiles: HopperTiles, c: Constants) -> float:
     """For one tile."""
     size = tiles.m * tiles.n * gemm.out.bytes / tiles.splits
     row_bytes = 16 * gemm.out.bytes if tiles.transposed else tiles.panel_bytes
-    return size / row_bytes * c.stored_row + size * c.stored_byte
+    # The record has no epilogues. By a rule of thumb, one that is not hidden costs a store for each byte it loads.
+    epilogue = gemm.fused.input_bytes if gemm.fused and not tiles.overlap else 0
+    return (size / row_bytes * c.stored_row + size * c.stored_byte) * (1 + epilogue)
 
 
 def _adding_up(gemm: Gemm, tiles: HopperTiles, c: Constants) -> float:

@@ -12,7 +12,7 @@ from tltoolkit.kernels.hopper.results import Output, Results
 from tltoolkit.kernels.hopper.split_k_workspace import in_workspace_map
 from tltoolkit.kernels.hopper.storing import define_storing, output_box
 from tltoolkit.kernels.hopper.tensor_maps import Matrices
-from tltoolkit.kernels.hopper.tiles import HopperTiles
+from tltoolkit.kernels.hopper.tiles import CONSUMER_ROWS, WARP_ROWS, HopperTiles
 from tltoolkit.tir.compat.decorators import inline
 from tltoolkit.tir.matmul import Matmul
 
@@ -54,14 +54,15 @@ class Finishing:
             for panel in T.serial(storing.panels, unroll=True):
                 storing.store(waiting.results, panel, waiting.origin, out)
 
-        def is_due(waiting: Waiting, step: Any) -> Any:
-            """Groups are spread evenly over the steps."""
-            return waiting.group[0] * steps < (step + 1) * groups
+        def is_due(waiting: Waiting, out: Output, step: Any) -> Any:
+            """Groups are spread evenly over the steps. Consumers take turns, so that one always multiplies."""
+            delay = out.warp // (CONSUMER_ROWS // WARP_ROWS) * (steps // tiles.consumers)
+            return waiting.group[0] * steps + delay < (step + 1) * groups
 
         @inline
         def start_share(waiting: Waiting, out: Output, step: Any) -> None:
             if fusion is not None:
-                if is_due(waiting, step):
+                if is_due(waiting, out, step):
                     fusion.fetch(waiting.inputs, 0, waiting.group[0], waiting.origin, out)
 
         @inline
@@ -85,10 +86,10 @@ class Finishing:
                         if step == panel * steps // storing.panels:
                             storing.store(waiting.results, panel, waiting.origin, out)
             elif isinstance(steps, int) and steps >= groups:
-                if is_due(waiting, step):
+                if is_due(waiting, out, step):
                     finish_group(waiting, out)
             else:
-                while is_due(waiting, step):
+                while is_due(waiting, out, step):
                     finish_group(waiting, out)
                     start_share(waiting, out, step)
 
