@@ -185,10 +185,11 @@ def pipelined_gemm(matmul: Matmul, gemm: SizedGemm, instruction: TensorInstructi
             if not tiles.overlap:
                 if rank == owner(output.warp, tiles.splits) if tiles.splits > 1 else True:
                     finishing.at_once(waiting, output)
-                if gemm.fused is not None:
+                if stored.fused is not None and tiles.stays:
                     # To ptxas the next tile's first wgmma reads the old sums, and the epilogue needs their registers.
                     for number in T.serial(registers, unroll=True):
                         acc[number] = T.cast(0, gemm.acc.register)
+                        pin(acc[number])
         if tiles.overlap:
             finishing.at_once(waiting, output)  # no tile follows to hide the last
         if tiles.tma_store:
