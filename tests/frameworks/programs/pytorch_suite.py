@@ -182,3 +182,8 @@ def test_an_operator_written_in_python(x):
     shift.register_autograd(lambda _, gradient: gradient * torch.ones(4, device="cuda"))
     shift(x.requires_grad_()).sum().backward()
     assert x.grad.is_cuda
+
+
+def test_a_model_can_be_exported():
+    model, given = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.GELU()), torch.ones(2, 4)
+    assert torch.equal(torch.export.export(model, (given,)).module()(given), model(given))

@@ -57,6 +57,8 @@ def _receive(rebuild: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
 
 
 def _resize(original: Callable[[Any, int], Any], storage: Any, size: int) -> Any:
+    if storage.device.type == "meta":  # it has no bytes; `torch.export` traces with such
+        return original(storage, size)
     with Unseen(), resizing(_as_tensor(storage)):
         return original(storage, size)
 
