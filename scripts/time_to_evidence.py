@@ -1,4 +1,4 @@
-"""Time our way from a 4096-cubed GEMM to evidence beside Triton and TileLang, and hold it against four targets.
+"""Time our way from a 4096-cubed GEMM to evidence beside Triton and TileLang, and a Llama block's beside dlight.
 
 python scripts/time_to_evidence.py --triton ENV/bin/python --tilelang ENV/bin/python [--record FILE]
 
@@ -61,6 +61,10 @@ def whole_process(python: str, name: str, arch: str, folder: Path) -> float:
     return _run(folder, python, PEERS / f"{name}_gemm.py", arch)[0]
 
 
+def llama_block(side: str, shape: str, folder: Path) -> float:
+    return float(_run(folder, sys.executable, PEERS / "llama_block.py", side, shape, ARCHS[-1])[1].stdout)
+
+
 def mre(options: tuple[str, ...], folder: Path) -> float:
     return _run(folder, sys.executable, "-m", "tltoolkit", "mre", "--no-sim", *options)[0]
 
@@ -83,6 +87,9 @@ def targets(triton: str, tilelang: str) -> Iterator[Target]:
     for arch in ARCHS:
         theirs = partial(whole_process, tilelang, "tilelang", arch)
         yield Target(f"the whole mre process, {arch}", partial(mre, ("--arch", arch, *GEMM)), "TileLang", theirs)
+    for shape in ("static", "dynamic"):
+        ours, theirs = (partial(llama_block, side, shape) for side in ("tltoolkit", "dlight"))
+        yield Target(f"a {shape} Llama block to a cubin, {ARCHS[-1]}", ours, "dlight", theirs)
     yield Target("the same command again", partial(mre_again, ("--arch", ARCHS[-1], *GEMM)))
     two, one = (partial(mre, ("--arch", "all", "--jobs", jobs)) for jobs in "21")
     yield Target("--arch all --jobs 2", two, "--jobs 1", one, limit=0.65)

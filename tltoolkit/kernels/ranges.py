@@ -8,8 +8,8 @@ Kernel = TypeVar("Kernel")
 
 SAMPLED_SIZES = (16, 32, 64, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 4096, 8192)
 """Each stands for the sizes above the one before it, and the last for all larger ones too."""
-_MOST_KERNELS = 5
-_LEAST_GAIN = 0.02
+_MOST_KERNELS = 4
+_LEAST_GAIN = 0.04
 """Each kernel costs time to compile, so it must take this fraction off the geometric mean of the times."""
 
 

@@ -1,11 +1,13 @@
 """The page on speed: the ladder of techniques, the benchmarks and the time to evidence, from their records."""
 
 import html
+import json
 import re
 from itertools import groupby
 from statistics import geometric_mean
 
 from tltoolkit.gemm import Shape
+from tltoolkit.kernels.hopper.cost_model import CONSTANTS_FILE
 from tltoolkit.site import markup
 from tltoolkit.site.gpu_records import GpuRecords, Record, provenance
 
@@ -99,6 +101,63 @@ def baseline_summary(records: GpuRecords) -> str:
     ratios = [each["ratio"] for each in entries]
     spread = f"{min(ratios):.2f} to {max(ratios):.2f} times as fast as `torch.matmul`"
     return f"On the suite the baseline is {spread}, {geometric_mean(ratios):.2f} in the mean. {provenance(header)}"
+
+
+_LAYER_GROUPS = {
+    ("plain", False): "Linear layers",
+    ("gated", False): "`silu(x @ w.T + b) * u`, beside the bare product",
+    ("scores", False): "Attention, Q times K",
+    ("values", False): "Attention, scores times V",
+    ("plain", True): "One build for any M",
+    ("scores", True): "Attention for any length, Q times K",
+    ("values", True): "Attention for any length, scores times V",
+    ("q4", False): "4-bit weights, unpacked in the kernel",
+    ("conv", False): "3x3 convolution, bias and ReLU",
+}
+
+
+def _spread(sides: list[Record]) -> str:
+    ratios = [each["ratio"] for each in sides]
+    least = f", least {min(ratios):.2f}" if len(ratios) > 1 else ""
+    return f"**{geometric_mean(ratios):.2f}x** {sides[0]['against']}{least}"
+
+
+def layers_summary(records: GpuRecords) -> str:
+    header, entries = records.lines("layers.jsonl")
+    rows = [
+        (title, len(group), *(_spread([each[arch] for each in group]) for arch in ("sm_90", "sm_89")))
+        for key, title in _LAYER_GROUPS.items()
+        for group in [[each for each in entries if (each["kind"], each["symbolic"]) == key]]
+    ]
+    right = sum(each["status"] == "pass" for each in entries)
+    return markup.paragraphs(
+        markup.table(("Layer", "Shapes", "Built for sm_90", "Built for sm_89"), rows),
+        f"Geometric means. {right} of {len(entries)} layers have the right values. {provenance(header)}",
+    )
+
+
+def layers_table(records: GpuRecords) -> str:
+    rows = [
+        (
+            _LAYER_GROUPS[each["kind"], each["symbolic"]].partition(", beside")[0],
+            "x".join(map(str, each["sizes"])),
+            *(f"{each[arch]['microseconds']:.1f} ({each[arch]['ratio']:.2f}x)" for arch in ("sm_90", "sm_89")),
+        )
+        for each in records.lines("layers.jsonl")[1]
+    ]
+    return markup.table(("Layer", "Sizes", "Microseconds for sm_90", "For sm_89"), rows)
+
+
+def cost_model_table(records: GpuRecords) -> str:
+    fit = json.loads(CONSTANTS_FILE.read_bytes())
+    rows = [
+        (title, each["shapes"], each["timings"], *(f"{each[f'{kind}_slowdown'] - 1:.1%}" for kind in ("mean", "worst")))
+        for title, each in (("In the fit", fit["fitted"]), ("Held out", fit["held_out"]))
+    ]
+    return markup.paragraphs(
+        markup.table(("", "Shapes", "Timings", "The model's choice is slower than the best by", "At worst"), rows),
+        provenance(records.lines("tiles.jsonl")[0]),
+    )
 
 
 def time_to_evidence_table(records: GpuRecords) -> str:
