@@ -47,6 +47,12 @@ PIPELINED = {
     "no fence.mbarrier_init.release.cluster": 1,  # a barrier that is not relaxed follows
     "relaxed mbarrier.arrive.expect_tx": 1,  # the producer has no write to publish
 }
+# A step's first store waits for both slots, so that `check` need not count steps. Each wait then covers for the next.
+OVERLAPPED = PIPELINED | {
+    "no cp.async.bulk.wait_group.read": 4,
+    "no bar.warp.sync": 4,
+    "no cp.async.bulk.commit_group": 2,
+}
 KERNELS = {
     "mma": (lambda: scheduled("80", "mma", "64x64x256"), {}),
     "wmma": (lambda: scheduled("75", "wmma", "64x64x128"), {"no bar.sync": 1}),  # at the top of the first step
@@ -57,11 +63,11 @@ KERNELS = {
             "no wgmma.fence.sync": 1,  # nothing touches the accumulator between two steps
         },
     ),
-    "pipelined": (lambda: pipelined("384x128x576"), PIPELINED),
+    "pipelined": (lambda: pipelined("384x128x576"), OVERLAPPED),
     "multicast": (
         lambda: pipelined("384x128x576", cluster=(2, 1)),
         {
-            **PIPELINED,
+            **OVERLAPPED,
             "relaxed barrier.cluster.arrive": 1,  # the fence after the init makes up for it
             "relaxed mbarrier.try_wait.parity": 1,  # the last waits only keep the block alive
         },

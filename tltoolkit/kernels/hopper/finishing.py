@@ -52,7 +52,13 @@ class Finishing:
             if fusion is not None:
                 fusion.apply_to_all(waiting.results, waiting.origin, out)
             for panel in T.serial(storing.panels, unroll=True):
-                storing.store(waiting.results, panel, waiting.origin, out)
+                storing.store(waiting.results, panel, panel == 0, waiting.origin, out)
+
+        def step_of(panel: Any) -> Any:
+            return panel * steps // storing.panels
+
+        def is_first_of_step(panel: Any) -> Any:
+            return T.Or(panel == 0, step_of(panel - 1) != step_of(panel)) if isinstance(steps, int) else True
 
         def is_due(waiting: Waiting, out: Output, step: Any) -> Any:
             """Groups are spread evenly over the steps. Consumers take turns, so that one always multiplies."""
@@ -83,8 +89,8 @@ class Finishing:
             if fusion is None:
                 if waiting.origin[0] >= 0:
                     for panel in T.serial(storing.panels, unroll=True):
-                        if step == panel * steps // storing.panels:
-                            storing.store(waiting.results, panel, waiting.origin, out)
+                        if step == step_of(panel):
+                            storing.store(waiting.results, panel, is_first_of_step(panel), waiting.origin, out)
             elif isinstance(steps, int) and steps >= groups:
                 if is_due(waiting, out, step):
                     finish_group(waiting, out)

@@ -23,7 +23,8 @@ _STORE = "cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group"
 class Storing:
     panels: int
     store: Callable[..., None]
-    """The macro `store(registers, panel, origin, output)`. `origin` is the tile's first row, column and batch."""
+    """The macro `store(registers, panel, is_first, origin, output)`. `origin` is the tile's first row, column and
+    batch. `is_first` is false only right after the panel before."""
     store_group: Callable[..., None]
     """The macro `store_group(registers, group, origin, output)`, for groups that come one by one, each in the first
     registers. It needs TMA."""
@@ -47,9 +48,6 @@ def define_storing(
     _, box_bytes = output_box(gemm, tiles)
     stmatrix = f"stmatrix.sync.aligned.m8n8.x4{'.trans' if tiles.transposed else ''}.shared.b16"
     panel_groups = panel_values // GROUP_VALUES
-
-    # A tile may end on the first slot. Nor can `check` tell on which one a tile ended that was stored group by group.
-    first_slot_may_be_busy = panels % STAGING_SLOTS != 0 or (tiles.overlap and gemm.fused is not None)
 
     def address(slot: Any, row: Any, col: Any) -> Any:
         offset = col * gemm.out.bytes
@@ -97,23 +95,25 @@ def define_storing(
             T.ptx["cp.async.bulk.commit_group"]()
 
     @inline
-    def through_tma(registers: Any, panel: Any, origin: Any, out: Output) -> None:
-        # A slot is free once TMA has read it.
+    def wait_for_slot(is_first: Any, out: Output) -> None:
+        """A slot is free once TMA has read it. Only within a series of panels may the last store still be at it."""
         if out.lane == 0:
-            if first_slot_may_be_busy and panel == 0:
+            if is_first:
                 T.ptx["cp.async.bulk.wait_group.read"](0)
             else:
                 T.ptx["cp.async.bulk.wait_group.read"](STAGING_SLOTS - 1)
         T.cuda.warp_sync()
+
+    @inline
+    def through_tma(registers: Any, panel: Any, is_first: Any, origin: Any, out: Output) -> None:
+        wait_for_slot(is_first, out)
         for group in T.serial(panel_groups, unroll=True):
             stage(registers, panel * panel_values + group * GROUP_VALUES, group, slot_of(panel, out), out.lane)
         send(panel, origin, out)
 
     @inline
     def store_group(registers: Any, group: Any, origin: Any, out: Output) -> None:
-        if out.lane == 0:
-            T.ptx["cp.async.bulk.wait_group.read"](0)  # the last store is a step of K ago, and long done
-        T.cuda.warp_sync()
+        wait_for_slot(True, out)
         stage(registers, 0, group % panel_groups, slot_of(group // panel_groups, out), out.lane)
         if group % panel_groups == panel_groups - 1:
             send(group // panel_groups, origin, out)
@@ -124,7 +124,7 @@ def define_storing(
         T.add_to_parent(tirx.BufferStore(target.buffer, T.cast(result, target.buffer.dtype), indices))
 
     @inline
-    def from_registers(registers: Any, panel: Any, origin: Any, out: Output) -> None:
+    def from_registers(registers: Any, panel: Any, _is_first: Any, origin: Any, out: Output) -> None:
         first_row: T.let = origin[0] + out.warp * WARP_ROWS
         first_col: T.let = origin[1] + panel * panel_cols
         for number in T.serial(panel_values, unroll=True):
