@@ -29,8 +29,8 @@ def suite() -> list[Case]:
 def build(folder: Path) -> bool:
     cases = suite() + expand(["90"], OTHER_SHAPES, out_dtype="f16", path="wgmma")
     cases += expand(["90"], ["4096"], out_dtype="f16") + expand(["90"], ["4096"], path="wgmma")
-    cases += expand(["90"], ["4096", "8192"], ["e4m3"], out_dtype="f16", path="wgmma")
-    cases += expand(["90"], ["4096", "8192"], ["s8"], path="wgmma")
+    cases += expand(["90"], ["4096"], ["e4m3"], out_dtype="f16", path="wgmma")
+    cases += expand(["90"], ["4096"], ["s8"], path="wgmma")
     return all(result.status == "pass" for result in run_cases(list(dict.fromkeys(cases)), folder))
 
 

@@ -5,6 +5,9 @@ from enum import Enum, auto
 
 from tltoolkit.isa.dtypes import DType
 
+GATHERED_LANES = 4
+"""Neighbours that a thread loads one by one. They share most of their index arithmetic, and their store."""
+
 
 class Storage(Enum):
     STRIDED = auto()

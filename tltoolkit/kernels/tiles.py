@@ -5,7 +5,7 @@ from math import gcd, prod
 from typing import Any
 
 from tltoolkit.gemm import Gemm, Shape
-from tltoolkit.gemm.access import Storage
+from tltoolkit.gemm.access import GATHERED_LANES, Access, Storage
 from tltoolkit.isa.archs import VECTOR_BYTES, Arch
 from tltoolkit.isa.features import Feature
 from tltoolkit.isa.instructions import TensorInstruction, TensorPath
@@ -15,7 +15,7 @@ STAGING_PAD = 8
 _SMALLEST_ASYNC_COPY_BYTES = _REGISTER_BYTES = 4
 _BLOCKS_TO_FILL_A_GPU = 96
 _COMPUTING_BLOCKS = ((128, 10 * _BLOCKS_TO_FILL_A_GPU), (64, 2 * _BLOCKS_TO_FILL_A_GPU), (32, 1))
-"""Widths of a block, each with how many blocks it needs: several must share a multiprocessor to hide loads."""
+"""A block's extent in the computed operand, and how many blocks that needs: several must share a multiprocessor."""
 _PRODUCTS_PER_FETCH = 64
 """A 128x128 block is taken to spend as long on its copies as on its multiplies."""
 _SHORTEST_SWIZZLED_ROW = 32
@@ -81,7 +81,9 @@ def choose_tiles(gemm: Gemm, arch: Arch, instruction: TensorInstruction) -> Tile
     if instruction.path is TensorPath.WGMMA:
         team = (instruction.m, block_n)
     else:
-        team = (cover(block_m // 2, 16, 64), cover(block_n // 2, 16, 64))
+        # A C that is stored element by element needs more warps for that.
+        widest = 64 if gemm.access[2].storage is Storage.STRIDED else 32
+        team = (cover(block_m // 2, 16, 64), cover(block_n // 2, 16, widest))
 
     if k * gemm.dtype.bytes >= 4 * _LONG_STEP_BYTES and is_async:
         step_bytes, stages = _pipeline_that_fits(arch, block_m, block_n, staging_bytes)
@@ -96,6 +98,16 @@ def choose_tiles(gemm: Gemm, arch: Arch, instruction: TensorInstruction) -> Tile
     return Tiles(
         Shape(block_m, block_n, cover(k, _shortest_step(instruction), _STEP_BYTES // gemm.dtype.bytes)), team, 1
     )
+
+
+def with_odd_rows(gemm: Gemm) -> Gemm:
+    """For a symbolic length of row: its elements are reached one by one, like those of a convolution's input."""
+    a, b, c = gemm.access
+    odd = Access(Storage.STRIDED, 1)
+    a, b = (
+        Access(Storage.COMPUTED, GATHERED_LANES) if each == odd and gemm.dtype.bits == 16 else each for each in (a, b)
+    )
+    return replace(gemm, found=(a, b, Access(Storage.GATHERED, 1) if c == odd else c))
 
 
 def _staging_bytes(gemm: Gemm, block_m: int, block_n: int) -> int:
@@ -118,10 +130,11 @@ def _through_registers(
 
 
 def _tiles_for_computing(gemm: Gemm, arch: Arch, instruction: TensorInstruction) -> Tiles:
-    """Where an operand's elements take work, a block is tall, to use each often, and has more warps to do it."""
+    """Where an operand's elements take work, a block uses each as often as it can, and has more warps to do it."""
     m, n, k = gemm.shape
-    for most_n, least_blocks in _COMPUTING_BLOCKS:
-        block_m, block_n = cover(m, max(16, instruction.m), 128), cover(n, 16, most_n)
+    for most, least_blocks in _COMPUTING_BLOCKS:
+        most_m, most_n = (128, most) if gemm.access[1].storage is Storage.COMPUTED else (most, 128)
+        block_m, block_n = cover(m, max(16, instruction.m), most_m), cover(n, 16, most_n)
         fits = 2 * _staging_bytes(gemm, block_m, block_n) <= arch.block_shared_bytes
         if fits and gemm.batch * ceil_div(m, block_m) * ceil_div(n, block_n) >= least_blocks:
             break

@@ -46,7 +46,7 @@ from tltoolkit.kernels.hopper.cost_model import estimated_cycles
 from tltoolkit.kernels.hopper.kernel import pipelined_gemm
 from tltoolkit.kernels.hopper.tiles import HopperTiles
 from tltoolkit.kernels.ranges import SAMPLED_SIZES, cut_into_ranges
-from tltoolkit.kernels.tiles import Tiles, relative_time
+from tltoolkit.kernels.tiles import Tiles, relative_time, with_odd_rows
 from tltoolkit.stages.pipeline import lower_schedule
 from tltoolkit.stages.selection import Plan, plan, require_multiprocessors, select
 from tltoolkit.stages.tensorize_mma import tensorize_mma
@@ -119,6 +119,9 @@ def launch_of(matmul: Matmul, chosen: Plan) -> KernelCall:
 
 
 # %%
+_TYPICAL_LENGTH = 1024
+
+
 @dataclass(frozen=True)
 class Variant:
     """A kernel, and when it runs: if all its conditions hold, and no earlier variant's do."""
@@ -168,7 +171,8 @@ def variants_of(matmul: Matmul, wishes: Wishes) -> list[Variant]:
         conditions.append(matmul.extents.k > 0)  # a tensor map cannot be empty
     if not conditions:
         return usual
-    other = plan_at(matmul, replace(wishes, may_pipeline=False), SAMPLED_SIZES[-5])
+    other = plan_at(matmul, replace(wishes, may_pipeline=False), _TYPICAL_LENGTH)
+    other = plan(with_odd_rows(other.gemm), wishes.arch, other.path, may_pipeline=False)
     return [*(replace(each, conditions=conditions + each.conditions) for each in usual), Variant([], matmul, other)]
 
 

@@ -9,7 +9,7 @@ import tvm
 from tvm import tirx
 
 from tltoolkit.gemm import Gemm, Shape
-from tltoolkit.gemm.access import Access, Fused, Storage
+from tltoolkit.gemm.access import GATHERED_LANES, Access, Fused, Storage
 from tltoolkit.isa.archs import VECTOR_BYTES
 from tltoolkit.isa.dtypes import F32, OUTPUT_TYPES, DType
 from tltoolkit.isa.layouts import Layout
@@ -20,7 +20,6 @@ from tltoolkit.tir.storage import offset_of
 from tltoolkit.tir.vectors import dtype_of, known_divisor, zero_filled
 
 _TYPICAL_SIZE = 1024
-_GATHERED_LANES = 4
 
 
 class Sides(NamedTuple):
@@ -202,8 +201,7 @@ class Matmul:
         if len(choices) == 1:  # a result, which is stored whole or element by element
             return Reach(Access(Storage.GATHERED, best.inputs[-1].width), best.along)
         if best.lanes == 1 and is_copy:
-            # No vectors to be had. Neighbours still share most of their index arithmetic, and their store.
-            lanes = gcd(known_divisor(analyzer, self._extent(best.along)), _GATHERED_LANES)
+            lanes = gcd(known_divisor(analyzer, self._extent(best.along)), GATHERED_LANES)
             return Reach(Access(Storage.COMPUTED, lanes), best.along)
         return Reach(Access(Storage.GATHERED if is_one_load else Storage.COMPUTED, best.lanes), best.along)
 
