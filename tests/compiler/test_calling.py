@@ -183,10 +183,11 @@ def test_tensors_of_two_libraries_are_refused(gpu, monkeypatch):
         fresh("branches")(Tensor(5, 32), 1, torch.Tensor())
 
 
-def test_a_size_that_outgrows_its_type_is_refused(gpu):
+@pytest.mark.parametrize(("rows", "size"), [(2**30, 6 * 2**30), (2**31, 2**31)])
+def test_a_size_that_outgrows_its_type_is_refused(gpu, rows, size):
     x = Tensor(1, 6, dtype="float32")
-    x.shape = (2**30, 6)
-    with pytest.raises(tltoolkit.InputError, match="is 6442450944, which its type int32 cannot hold"):
+    x.shape = (rows, 6)
+    with pytest.raises(tltoolkit.InputError, match=f"is {size}, which its type int32 cannot hold"):
         fresh("mirror")(x, 1, x)
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+ELEMENT_FIELD = 17
+"""The field by which TVM's host code reads one number of a shape, or one stride."""
 Node = tuple[Any, ...]
 """An operation's name, then its operands. `compiler/host_recording.py` makes them, and `host_running.py` runs them."""
 

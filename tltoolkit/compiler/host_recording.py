@@ -7,12 +7,13 @@ from typing import Any
 import tvm
 from tvm import tirx
 
-from tltoolkit.compiler.host_program import HostProgram, Node, Parameter
+from tltoolkit.compiler.host_program import ELEMENT_FIELD, HostProgram, Node, Parameter
 from tltoolkit.tir.ir import collect, identity, one_line, op_name
 
 _BINARY = {"Add", "Sub", "Mul", "Div", "Mod", "FloorDiv", "FloorMod", "Min", "Max", "EQ", "NE", "LT", "LE", "GT", "GE"}
 _BINARY |= {"And", "Or", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "LShift", "RShift"}
 _CALLS = ("isnullptr", "handle_add_byte_offset", "if_then_else")
+
 _DTYPE_FIELDS = (5, 6, 7)
 """Of a DLTensor. The runner compares types by name instead."""
 _NO_EFFECT = ("__tvm_set_device",)
@@ -60,6 +61,8 @@ class _Recorder:
         kind = type(node).__name__
         if node is None:
             return ("sequence",)
+        if kind == "Mul" and _dtype(node) == "int32":  # a count of elements, which the kernels may compute as well
+            return _narrowed("int32", one_line(node), (kind, self.node(node.a), self.node(node.b)))
         if kind in _BINARY:
             return kind, self.node(node.a), self.node(node.b)
         if kind == "IntImm" and _dtype(node).startswith("int"):
@@ -79,6 +82,8 @@ class _Recorder:
         match kind:
             case "Var":
                 return "variable", self._name(node)
+            case "Cast" if _dtype(node) == "int32" and _is_size(node.value):
+                return _narrowed("int32", "a side of a tensor", self.node(node.value))
             case "Cast":
                 return "cast", ("constant", _dtype(node)), self.node(node.value)
             case "Not":
@@ -170,12 +175,16 @@ class _Recorder:
         """A kernel would get only the low bits of a size that has outgrown its type."""
         if _dtype(value) not in ("int32", "int64"):
             return self.node(value)
-        return (
-            "narrowed",
-            ("constant", _dtype(value)),
-            ("constant", f"the kernel's argument {one_line(value)}"),
-            self.node(value),
-        )
+        return _narrowed(_dtype(value), f"the kernel's argument {one_line(value)}", self.node(value))
+
+
+def _is_size(value: Any) -> bool:
+    """Whether it is read from a tensor's shape or strides."""
+    return op_name(value) == "tvm_struct_get" and value.args[2].value == ELEMENT_FIELD
+
+
+def _narrowed(dtype: str, name: str, value: Node) -> Node:
+    return "narrowed", ("constant", dtype), ("constant", name), value
 
 
 def _unknown(node: Any) -> Node:

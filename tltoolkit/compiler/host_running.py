@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tltoolkit.compiler.host_program import HostProgram, Node, Parameter
+from tltoolkit.compiler.host_program import ELEMENT_FIELD, HostProgram, Node, Parameter
 from tltoolkit.errors import InputError, UndecidedError
 from tltoolkit.evidence.launch import Launch
 from tltoolkit.isa.arrays import numpy_dtype
@@ -29,7 +29,7 @@ from tltoolkit.isa.descriptors import (
 # How TVM's calling convention describes a value: the codes of its kinds, and the numbers of the fields.
 _INTEGER, _BOOLEAN, _FLOAT, _TENSOR = 1, 2, 3, 7
 _DATA, _SHAPE, _STRIDES, _RANK = 1, 2, 3, 4
-_BYTE_OFFSET, _DEVICE, _DEVICE_KIND, _KIND, _VALUE, _ELEMENT = 8, 9, 10, 13, 15, 17
+_BYTE_OFFSET, _DEVICE, _DEVICE_KIND, _KIND, _VALUE = 8, 9, 10, 13, 15
 _CUDA = 2
 
 # The tags of a launch, in TVM's spelling.
@@ -144,7 +144,7 @@ _PURE: dict[str, Callable[..., Any]] = {
     "BitwiseXor": operator.xor,
     "isnullptr": lambda pointer: pointer is None,
     "handle_add_byte_offset": operator.add,
-    "tvm_struct_get": lambda struct, index, field: struct[index] if field == _ELEMENT else struct[index][field],
+    "tvm_struct_get": lambda struct, index, field: struct[index] if field == ELEMENT_FIELD else struct[index][field],
     "sequence": lambda *values: values[-1] if values else None,
     "cast": _cast,
     "narrowed": _narrowed,

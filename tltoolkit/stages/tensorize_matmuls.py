@@ -53,7 +53,7 @@ from tltoolkit.stages.tensorize_mma import tensorize_mma
 from tltoolkit.stages.tensorize_wgmma import tensorize_wgmma
 from tltoolkit.stages.tensorize_wmma import tensorize_wmma
 from tltoolkit.tir.compat.versions import require_tested_tvm
-from tltoolkit.tir.ir import identity, may_have, provably_equal
+from tltoolkit.tir.ir import as_type_of, identity, may_have, provably_equal
 from tltoolkit.tir.matching import match_matmul
 from tltoolkit.tir.matmul import Matmul
 
@@ -120,6 +120,8 @@ def launch_of(matmul: Matmul, chosen: Plan) -> KernelCall:
 
 # %%
 _TYPICAL_LENGTH = 1024
+_CALL_CYCLES = 8000
+"""About five microseconds. Below that a host takes longer to launch a kernel than the card to run it."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +149,8 @@ def over_sizes(matmul: Matmul, wishes: Wishes) -> list[Variant]:
 def _slowdown(sample: Plan, chosen: Plan) -> float:
     """Of one plan's kernel on another's GEMM, as a multiple of that of the GEMM's own kernel."""
     if isinstance(sample.tiles, HopperTiles) and isinstance(chosen.tiles, HopperTiles):
-        return estimated_cycles(sample.gemm, chosen.tiles) / estimated_cycles(sample.gemm, sample.tiles)
+        own, other = (max(estimated_cycles(sample.gemm, each.tiles), _CALL_CYCLES) for each in (sample, chosen))
+        return other / own
     if isinstance(sample.tiles, Tiles) and isinstance(chosen.tiles, Tiles):
         return relative_time(sample.gemm, chosen.tiles) / relative_time(sample.gemm, sample.tiles)
     return 1.0  # the sample is too small for the pipeline to matter either way
@@ -166,7 +169,10 @@ def variants_of(matmul: Matmul, wishes: Wishes) -> list[Variant]:
     for size in matmul.sizes:
         if alignments(others := [each for each in needed if each is not size]) == alignments(needed):
             needed = others
-    usual, conditions = over_sizes(with_whole_rows(needed), wishes), [each % multiple == 0 for each in needed]
+    usual, conditions = (
+        over_sizes(with_whole_rows(needed), wishes),
+        [tirx.EQ(each % multiple, as_type_of(each, 0)) for each in needed],
+    )
     if not isinstance(matmul.extents.k, tirx.IntImm) and any(each.plan.kernel == "pipelined" for each in usual):
         conditions.append(matmul.extents.k > 0)  # a tensor map cannot be empty
     if not conditions:

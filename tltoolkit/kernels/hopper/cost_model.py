@@ -94,8 +94,11 @@ def estimated_cycles(gemm: Gemm, tiles: HopperTiles, c: Constants = FITTED) -> f
 
 def least_cycles(gemm: Gemm, tiles: HopperTiles) -> float:
     """A bound below `estimated_cycles`, which is quick and needs only the tile and its cluster."""
-    step = max(FITTED.least_step, tiles.m * tiles.n / _SUMS_PER_CYCLE)
-    return float(FITTED.launch + tiles.waves(gemm) * (tiles.steps(gemm) * step + FITTED.tile))
+    c, shared_rows = FITTED, tiles.consumers * (CONSUMER_ROWS + tiles.width)
+    step = _alongside(c.step_sharpness, c.least_step, tiles.m * tiles.n / _SUMS_PER_CYCLE, shared_rows * c.shared_row)
+    storing = tiles.m * tiles.n * min(gemm.out.bytes, gemm.acc.bytes) / tiles.splits * c.stored_byte
+    path = tiles.waves(gemm) * (tiles.steps(gemm) * step + c.tile + storing)
+    return float(c.launch + path + _adding_up(gemm, tiles, c))
 
 
 def _work_of_a_step(gemm: Gemm, tiles: HopperTiles, c: Constants) -> tuple[float, float, float, float]:

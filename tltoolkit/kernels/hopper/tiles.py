@@ -21,6 +21,7 @@ BARRIER_BYTES = 8
 REGISTERS = {2: (40, 232), 3: (32, 160)}
 """By the number of consumers: how the registers of a thread go to the producer and to each consumer."""
 _MOST_STAGES = 12
+_SHARED_BYTES = min(arch.block_shared_bytes for arch in archs_with(Feature.WGMMA))
 _LARGEST_GPC, _USUAL_GPC = 18, 16
 """Multiprocessors in one of the groups that a card is made of."""
 
@@ -147,6 +148,5 @@ def holds_pairs(gemm: Gemm) -> bool:
 
 
 def with_most_stages(tiles: HopperTiles) -> HopperTiles:
-    shared_bytes = min(arch.block_shared_bytes for arch in archs_with(Feature.WGMMA))
-    fitting = (shared_bytes - tiles.staging_bytes) // (tiles.stage_bytes + 2 * BARRIER_BYTES)
+    fitting = (_SHARED_BYTES - tiles.staging_bytes) // (tiles.stage_bytes + 2 * BARRIER_BYTES)
     return replace(tiles, stages=min(fitting, _MOST_STAGES))

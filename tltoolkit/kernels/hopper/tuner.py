@@ -73,7 +73,7 @@ def candidates(gemm: Gemm, multiprocessors: int = MULTIPROCESSORS) -> Iterator[H
     return (completed(gemm, tiles) for tiles in _divisions(gemm, multiprocessors))
 
 
-def _shapes(gemm: Gemm) -> Iterator[HopperTiles]:
+def _shapes(gemm: Gemm, multiprocessors: int) -> Iterator[HopperTiles]:
     """Each tile that one wgmma for each consumer covers, and that is not needlessly wider than C."""
     k_major = gemm.layout.a_k_major, gemm.layout.b_k_major
     can_transpose = gemm.out.bits == 16 and _can_store_by_tma(gemm)
@@ -83,12 +83,12 @@ def _shapes(gemm: Gemm) -> Iterator[HopperTiles]:
         for rows, widest in _WIDEST.items():
             for width in range(min(widest, max(covering, 64)), 0, -unit):
                 if not (gemm.dtype.is_integer and width > WIDEST_S8_IN_TVM and width % (2 * unit)):
-                    yield HopperTiles(width, rows, 0, transposed=True) if transposed else HopperTiles(rows, width, 0)
+                    m, n = (width, rows) if transposed else (rows, width)
+                    yield HopperTiles(m, n, 0, transposed=transposed, multiprocessors=multiprocessors)
 
 
 def _divisions(gemm: Gemm, multiprocessors: int) -> Iterator[HopperTiles]:
-    for shape in _shapes(gemm):
-        alone = replace(shape, multiprocessors=multiprocessors)
+    for alone in _shapes(gemm, multiprocessors):
         for cluster in ((1, 1), (2, 1), (1, 2)) if multiprocessors > 1 else ((1, 1),):
             yield (whole := replace(alone, cluster=cluster))
             yield from (replace(whole, parts=parts) for parts in _part_counts(gemm, whole))
