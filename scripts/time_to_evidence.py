@@ -147,6 +147,10 @@ def main() -> int:
         verdict = "holds " if entry["holds"] else "misses"
         print(f"{verdict} {target.case}: {entry['seconds']:.2f} s{beside} (at most {target.limit})", flush=True)
     if options.record:
+        if options.only and options.record.exists():  # the other cases stay as they are
+            header, *old = map(json.loads, options.record.read_text().splitlines())
+            new = {each["case"]: each | {"rounds": options.rounds} for each in entries}
+            entries = [new.pop(each["case"], each) for each in old] + list(new.values())
         write_atomically(options.record, "".join(json.dumps(line) + "\n" for line in (header, *entries)))
     return 0 if all(entry["holds"] for entry in entries) else 1
 

@@ -165,6 +165,7 @@ def time_to_evidence_table(records: GpuRecords) -> str:
     rows = [
         (
             markup.text(each["case"]),
+            each.get("rounds", header["rounds"]),
             f"{each['seconds']:.2f}",
             f"{each['their_seconds']:.2f} ({markup.text(each['against'])})" if "ratio" in each else "",
             f"{each['ratio']:.2f}" if "ratio" in each else "",
@@ -174,6 +175,6 @@ def time_to_evidence_table(records: GpuRecords) -> str:
     ]
     peers = " and ".join(f"{name} {version}" for name, version in header["peers"].items())
     return markup.paragraphs(
-        markup.table(("Case", "Seconds", "Beside", "Ratio", "Target"), rows),
-        markup.text(f"Medians of {header['rounds']} rounds on {header['machine']} on {header['date']}, with {peers}."),
+        markup.table(("Case", "Rounds", "Seconds", "Beside", "Ratio", "Target"), rows),
+        markup.text(f"Medians on {header['machine']} on {header['date']}, with {peers}."),
     )

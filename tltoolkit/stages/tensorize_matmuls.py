@@ -149,7 +149,7 @@ def over_sizes(matmul: Matmul, wishes: Wishes) -> list[Variant]:
 def _slowdown(sample: Plan, chosen: Plan) -> float:
     """Of one plan's kernel on another's GEMM, as a multiple of that of the GEMM's own kernel."""
     if isinstance(sample.tiles, HopperTiles) and isinstance(chosen.tiles, HopperTiles):
-        own, other = (max(estimated_cycles(sample.gemm, each.tiles), _CALL_CYCLES) for each in (sample, chosen))
+        own, other = (max(estimated_cycles(sample.gemm, each), _CALL_CYCLES) for each in (sample.tiles, chosen.tiles))
         return other / own
     if isinstance(sample.tiles, Tiles) and isinstance(chosen.tiles, Tiles):
         return relative_time(sample.gemm, chosen.tiles) / relative_time(sample.gemm, sample.tiles)

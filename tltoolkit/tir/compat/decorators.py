@@ -6,6 +6,7 @@ each call of a macro to find its parser. For the pipelined kernel that takes lon
 
 import inspect
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from tvm.script.parser.core.entry import parse, scan_macro
@@ -38,9 +39,16 @@ vars(statement)["dispatch_token"] = "tirx"
 
 def inline(func: Callable[..., None]) -> Any:
     """As `T.inline`, for a function that is defined outside any `T.prim_func`."""
-    macro = TIRInline(*scan_macro(func, inspect_function_capture(func)), func)
-    macro._find_parser_def = _nearest_parser
-    return macro
+    captured = inspect_function_capture(func)
+
+    @cache
+    def macro() -> Any:
+        """Its source is read at its first call. A kernel calls only those that its options need."""
+        scanned = TIRInline(*scan_macro(func, captured), func)
+        scanned._find_parser_def = _nearest_parser
+        return scanned
+
+    return lambda *arguments: macro()(*arguments)
 
 
 def _nearest_parser() -> Any:
