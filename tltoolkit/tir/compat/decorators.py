@@ -55,6 +55,8 @@ def _nearest_parser() -> Any:
     frame = inspect.currentframe()
     while frame:
         if (parser := frame.f_globals.get(TIRInline.parser_object_name)) is not None:
+            # This one parser need not note where each value came from. Its `isinstance` takes 2 ms for each new type.
+            parser.annotate_current_source_span = lambda value: value
             return parser
         frame = frame.f_back
     raise RuntimeError("a macro was called outside TVMScript")
