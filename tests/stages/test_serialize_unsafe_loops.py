@@ -35,6 +35,7 @@ LOOPS = {
     "a zero point": Loop(16, 'H[t, i] = T.cast(B[t, i] - B[t, 47], "float16")'),
     "a zero point with no cast": Loop(4, "U[t, i] = U[t, i] - U[t, 47]"),
     "steps that wrap": Loop(8, 'W[t, i] = T.cast(T.max(~U[t, i], U[t, i] << T.uint8(4)) + U[t, 47], "int32")'),
+    "a let expression": Loop(4, "x = T.int32()\nW[t, i] = T.Let(x * x + i, where={x: Index[t, i] + 1})"),
     "a binding under a condition": Loop(4, "x: T.let = W[t, i]\nif i < 3:\n    Index[t, i] = x"),
     "a wide temporary": Loop(16, temporary("(2,)", "0", "1")),
     "a temporary of a block": Loop(4, temporary("()", "()")).in_a_block(),

@@ -30,7 +30,11 @@ def bindings_in(root: Any) -> dict[int, Any]:
 def expand(root: Any, values: dict[int, Any]) -> Any:
     """`substitute`, also within the values."""
     used = {identity(each) for each in collect(root, tvm.ir.Var)} & values.keys()
-    return substitute(root, {key: expand(values[key], values) for key in used}) if used else root
+    if not used:
+        return root
+    # A `let` expression declares its variable, which can be replaced only where it is used.
+    root = tvm_ffi.structural_map(root, (tirx.Let, lambda let: let.body if identity(let.var) in used else let))
+    return substitute(root, {key: expand(values[key], values) for key in used})
 
 
 def constant_range(loop: Any) -> Any:
