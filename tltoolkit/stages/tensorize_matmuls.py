@@ -342,5 +342,5 @@ if __name__ == "__main__":
 # ## Limits
 #
 # [For TVM users](../for-tvm.md#what-is-taken) lists what is taken and what is not. A function with two sums is not
-# split, so `compile` takes Relax's attention apart before it becomes one.
-# Grouped and depthwise convolutions and products with a vector stay with dlight.
+# split, so `compile` takes Relax's attention apart before it becomes one. Grouped and depthwise convolutions and
+# products with a vector stay with dlight.
