@@ -55,7 +55,7 @@ from tltoolkit.stages.tensorize_wmma import tensorize_wmma
 from tltoolkit.tir.compat.versions import require_tested_tvm
 from tltoolkit.tir.ir import as_type_of, identity, may_have, provably_equal
 from tltoolkit.tir.matching import match_matmul
-from tltoolkit.tir.matmul import Matmul
+from tltoolkit.tir.matmul import TYPICAL_SIZE, Matmul
 
 # %% [markdown]
 # ## One kernel for one shape
@@ -119,7 +119,6 @@ def launch_of(matmul: Matmul, chosen: Plan) -> KernelCall:
 
 
 # %%
-_TYPICAL_LENGTH = 1024
 _CALL_CYCLES = 8000
 """About five microseconds. Below that a host takes longer to launch a kernel than the card to run it."""
 
@@ -177,7 +176,7 @@ def variants_of(matmul: Matmul, wishes: Wishes) -> list[Variant]:
         conditions.append(matmul.extents.k > 0)  # a tensor map cannot be empty
     if not conditions:
         return usual
-    other = plan_at(matmul, replace(wishes, may_pipeline=False), _TYPICAL_LENGTH)
+    other = plan_at(matmul, replace(wishes, may_pipeline=False), TYPICAL_SIZE)
     other = plan(with_odd_rows(other.gemm), wishes.arch, other.path, may_pipeline=False)
     return [*(replace(each, conditions=conditions + each.conditions) for each in usual), Variant([], matmul, other)]
 

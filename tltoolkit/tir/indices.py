@@ -11,6 +11,7 @@ import tvm_ffi
 from tvm import tirx
 
 from tltoolkit.tir.ir import as_type_of, collect, identity, provably_equal, substitute
+from tltoolkit.tir.storage import flat_offset
 from tltoolkit.tir.stores import Store
 
 _INDEX_TYPES = {"int32", "int64"}
@@ -101,7 +102,7 @@ def inverses(read: Any, loops: list[Any], written: Any, shape: list[Any]) -> Ite
         if all(provably_equal(long[identity(read[axis])].extent, shape[axis]) for axis in axes):
             yield found | {identity(read[axis]): written[axis] for axis in axes}
     for order in islice(permutations(axes), _MOST_ORDERS):
-        offset, position = (_flat([(each[axis], shape[axis]) for axis in order]) for each in (read, written))
+        offset, position = (flat_offset([(each[axis], shape[axis]) for axis in order]) for each in (read, written))
         *strides, start = tvm.sym.detect_linear_equation(indices.simplified(offset), variables) or [1]
         digits = {identity(each): stride for each, stride in zip(variables, strides, strict=False)}
         # The loops must be the digits of the offset, from the one with the least stride up.
@@ -111,10 +112,3 @@ def inverses(read: Any, loops: list[Any], written: Any, shape: list[Any]) -> Ite
             values[key], place = position // place % extent, indices.simplified(place * extent)
         if not left and provably_equal(start, 0) and provably_equal(place, prod(shape)):
             yield values
-
-
-def _flat(indices_and_sizes: list[tuple[Any, Any]]) -> Any:
-    offset = tirx.const(0, "int32")
-    for index, size in indices_and_sizes:
-        offset = offset * size + index
-    return offset

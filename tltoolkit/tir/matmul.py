@@ -19,7 +19,8 @@ from tltoolkit.tir.runs import Run
 from tltoolkit.tir.storage import offset_of
 from tltoolkit.tir.vectors import dtype_of, known_divisor, zero_filled
 
-_TYPICAL_SIZE = 1024
+TYPICAL_SIZE = 1024
+"""What a symbolic size is taken to be, where one kernel must serve all its values."""
 
 
 class Sides(NamedTuple):
@@ -137,7 +138,7 @@ class Matmul:
     def _extents_at(self, size: int) -> Sides:
         """If the sizes in the leading side multiply to about `size`, and the others have typical values."""
         leading = collect(getattr(self.extents, self.leading_side), tvm.ir.Var) if self.leading_side else []
-        typical = {identity(each): _TYPICAL_SIZE for each in self.sizes}
+        typical = {identity(each): TYPICAL_SIZE for each in self.sizes}
         typical |= {identity(each): 1 for each in collect(self.extents.batch, tvm.ir.Var)}
         typical |= {identity(each): round(size ** (1 / len(leading))) for each in leading}
         values = {identity(each): as_type_of(each, typical[identity(each)]) for each in self.sizes}

@@ -59,12 +59,17 @@ def is_transposed(buffer: Any) -> bool:
     return is_static(buffer) and by_layout(buffer) == column_major(buffer) != row_major(buffer)
 
 
-def offset_of(buffer: Any, indices: Any) -> Any:
-    """Of an element of a dense buffer, row-major or column-major."""
+def flat_offset(indices_and_sizes: list[tuple[Any, Any]]) -> Any:
+    """With the outermost axis first."""
     offset = tirx.const(0, "int32")
-    for index, size in list(zip(indices, buffer.shape, strict=True))[:: -1 if is_transposed(buffer) else 1]:
+    for index, size in indices_and_sizes:
         offset = offset * size + index
     return offset
+
+
+def offset_of(buffer: Any, indices: Any) -> Any:
+    """Of an element of a dense buffer, row-major or column-major."""
+    return flat_offset(list(zip(indices, buffer.shape, strict=True))[:: -1 if is_transposed(buffer) else 1])
 
 
 def is_static(buffer: Any) -> bool:

@@ -102,9 +102,8 @@ class Finishing:
         self.at_once, self.start_share, self.finish_share = at_once, start_share, finish_share
 
     def prefetch_inputs(self, origin: tuple[Any, ...], out: Output) -> None:
-        """For the tile that is being multiplied."""
-        if self._fusion is not None:
-            self._fusion.prefetch(origin, out)
+        """Those of the epilogue, for the tile that is being multiplied."""
+        self._fusion.prefetch(origin, out)
 
     def describe_output(self) -> Any:
         """C's tensor map, if it needs one."""
