@@ -18,7 +18,7 @@ theme:
 plugins: [search, offline]
 extra:
   polyfills: [assets/iframe-worker.js]
-extra_css: [assets/tltoolkit.css]
+extra_css: [assets/tltoolkit.css, assets/figures.css]
 markdown_extensions:
   - admonition
   - attr_list

@@ -1,6 +1,7 @@
 """`tltoolkit docs build` and `tltoolkit docs serve`"""
 
 import contextlib
+import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +31,7 @@ def _build(site_dir: Path | None, evidence: Path | None, *, as_json: bool) -> tu
     from tltoolkit.cli.reference import option_tables, transcript
     from tltoolkit.site.building import build_site, check_can_build
     from tltoolkit.site.checkout import Checkout
+    from tltoolkit.site.material import Material
 
     checkout = Checkout.around(Path())
     site_dir = site_dir or checkout.root / "site"
@@ -40,7 +42,9 @@ def _build(site_dir: Path | None, evidence: Path | None, *, as_json: bool) -> tu
     if any(each.status != "pass" for each in judgements):
         return verify.report(judgements, as_json=as_json), site_dir
     evidence = evidence or checkout.root / "evidence"
-    build_site(checkout, judgements, site_dir, evidence, list(option_tables()), transcript, _tell)
+    with tempfile.TemporaryDirectory(prefix="tltoolkit-") as scratch:
+        material = Material(checkout, Path(scratch), evidence, list(option_tables()), transcript, _tell)
+        build_site(material, judgements, site_dir)
     verify.report(judgements, as_json=as_json, site=str(site_dir))
     if not as_json:
         click.echo(output.printable(f"The site is at {site_dir / 'index.html'}"))

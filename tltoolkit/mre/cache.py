@@ -14,11 +14,15 @@ from tltoolkit.mre.cases import Case
 from tltoolkit.toolchain.nvdisasm import disassemblers_on_path
 from tltoolkit.toolchain.wheels import tool_versions
 
+_ONLY_PRESENTING = ("site", "lessons")
+"""Packages that no build may import, by the import contracts."""
+
 
 @cache
 def _code_hash() -> str:
     package = Path(tltoolkit.__file__).parent
     sources = sorted(path for suffix in ("py", "json", "cc", "h") for path in package.rglob(f"*.{suffix}"))
+    sources = [path for path in sources if path.relative_to(package).parts[0] not in _ONLY_PRESENTING]
     return sha256(b"\0".join(str(path.relative_to(package)).encode() + b"\0" + path.read_bytes() for path in sources))
 
 

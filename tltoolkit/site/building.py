@@ -4,7 +4,7 @@ import importlib.util
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,8 +14,7 @@ from tltoolkit.site.judging import Judgement
 from tltoolkit.site.site_folder import require_site_folder, update_site_folder
 
 if TYPE_CHECKING:  # it needs the docs tools, whose absence `check_can_build` explains
-    from tltoolkit.site.pages import CommandHelp
-    from tltoolkit.site.rule_examples import CommandLine
+    from tltoolkit.site.material import Material
 
 _NEEDED = ("furo", "ipykernel", "jupytext", "material", "mkdocs", "nbconvert", "sphinx")
 
@@ -31,18 +30,14 @@ def check_can_build(checkout: Checkout, site_dir: Path) -> None:
     require_site_folder(site_dir)
 
 
-def build_site(
-    checkout: Checkout,
-    judgements: Sequence[Judgement],
-    site_dir: Path,
-    evidence: Path,
-    commands: "CommandHelp",
-    command_line: "CommandLine",
-    report: Callable[[str], None],
-) -> None:
-    from tltoolkit.site.pages import write_pages
+def build_site(material: "Material", judgements: Sequence[Judgement], site_dir: Path) -> None:
+    from tltoolkit.site.pages import PageWriter
 
-    write_pages(checkout, judgements, evidence, commands, command_line, report)
+    checkout, report = material.checkout, material.tell
+    writer = PageWriter(material, judgements, checkout.generated)
+    writer.write_evidence()
+    writer.write_modules(checkout.literate_modules)
+    writer.write_documents(checkout.documents)
     report("Building the API reference")
     doctrees = checkout.generated.with_name("doctrees")
     _run(

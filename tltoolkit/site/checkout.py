@@ -29,7 +29,16 @@ class Checkout:
     @property
     def literate(self) -> list[Path]:
         """The packages whose modules are pages. Each becomes a folder of the site."""
-        return [self.root / "tltoolkit" / name for name in ("stages", "hazards")]
+        return [self.root / "tltoolkit" / name for name in ("lessons", "stages", "hazards")]
+
+    @property
+    def documents(self) -> list[Path]:
+        return sorted(self.docs.rglob("*.md"))
+
+    @property
+    def literate_modules(self) -> list[Path]:
+        modules = (module for package in self.literate for module in sorted(package.glob("*.py")))
+        return [each for each in modules if "\n# %% [markdown]\n" in each.read_text(encoding="utf-8")]
 
     @property
     def generated(self) -> Path:

@@ -1,12 +1,15 @@
 """The evidence matrix, and a page for each result folder."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tltoolkit import ptx
+from tltoolkit.errors import InputError, ToolkitError
 from tltoolkit.evidence import folder as files
-from tltoolkit.evidence.folder import ResultFolder
+from tltoolkit.evidence.folder import ResultFolder, folders_in
 from tltoolkit.evidence.gpu_coverage import never_run
 from tltoolkit.evidence.record import Line
 from tltoolkit.gemm import Gemm
@@ -15,11 +18,23 @@ from tltoolkit.isa.dtypes import INPUT_TYPES
 from tltoolkit.isa.instructions import SASS_MULTIPLIES, TensorPath
 from tltoolkit.isa.spellings import multiplies_in
 from tltoolkit.mre import simulation
-from tltoolkit.mre.cases import Case, problem_in_words
+from tltoolkit.mre.cases import Case, expand, problem_in_words
+from tltoolkit.mre.runner import run_cases
 from tltoolkit.site import markup
-from tltoolkit.site.gpu_records import Record, is_current
+from tltoolkit.site.gpu_records import GpuRecords, Record, is_current
 from tltoolkit.toolchain.nvdisasm import read_sass
 
+if TYPE_CHECKING:
+    from tltoolkit.site.material import Material
+
+_SMALL = [case for case in expand(shapes=["16"], dtypes=["all"]) if not case.obstacle]
+_LARGE = expand(["90"], ["4096"])
+_FUSED = [
+    *expand(["70"], ["64"], out_dtype="f16", path="mma", batch="2", epilogue="bias,relu"),
+    *expand(["89"], ["100x256x128"], out_dtype="f16", path="mma", batch="4", epilogue="bias,gelu,residual"),
+    *expand(["90"], ["2048x2048x128"], out_dtype="f16", path="wgmma", batch="32"),
+    *expand(["90"], ["2048x14336x4096"], out_dtype="f16", path="wgmma", epilogue="bias,silu,gate"),
+]
 _TABS = {
     files.PTX: "PTX",
     files.SASS: "SASS",
@@ -48,7 +63,7 @@ class Catalogue:
     def records(self, folder: ResultFolder) -> list[Record]:
         return folder.gpu_records() + self.committed_records.get(folder.path.name, [])
 
-    def matrix(self, link_prefix: str) -> str:
+    def matrix(self) -> str:
         """Architecture and path by input type, at 16x16x16. A cell names the SASS that was found."""
 
         def cell(case: Case) -> str:
@@ -58,7 +73,7 @@ class Catalogue:
             multiplies = [each.text.split()[each.text.startswith("@")] for each in _check_lines(folder, "sass")]
             label = multiplies[0].partition(".")[0] if multiplies else "PTX"
             ran = any(is_current(each, folder) and each["status"] == "pass" for each in self.records(folder))
-            return f"[{label}]({link_prefix}{case.name}.md){'&nbsp;&#10003;' if ran else ''}"
+            return f"[{label}](/evidence/{case.name}.md){'&nbsp;&#10003;' if ran else ''}"
 
         rows = [
             (path.target(arch), path, *(cell(Case(Gemm.parse("16", dtype.name), arch, path)) for dtype in INPUT_TYPES))
@@ -131,6 +146,35 @@ class Catalogue:
             "## Tools",
             ", ".join(f"{text(tool)} {text(version)}" for tool, version in evidence.tools.items()),
         )
+
+
+def build_catalogue(records: GpuRecords, scratch: Path, local_evidence: Path, tell: Callable[[str], None]) -> Catalogue:
+    catalogue = Catalogue(records.by_kernel())
+    for result in run_cases(_SMALL + _LARGE + _FUSED, scratch):
+        if result.folder is None or result.status != "pass":
+            raise ToolkitError(f"{result.case.name} fails its checks: {result.reason}")
+        catalogue.add(result.folder)
+    for path in folders_in(local_evidence) if local_evidence.is_dir() else ():
+        try:
+            folder = ResultFolder.open(path)
+            folder.artifacts(), folder.gpu_records()
+            catalogue.add(folder, is_local=True)
+        except InputError as error:
+            tell(f"Leaving out a result folder: {error}")
+    return catalogue
+
+
+def parts(material: "Material") -> markup.Parts:
+    def local_kernels() -> str:
+        catalogue = material.catalogue
+        return catalogue.listing(catalogue.local) if catalogue.local else "There were none."
+
+    return {
+        "evidence matrix": lambda: material.catalogue.matrix(),
+        "large kernels": lambda: material.catalogue.listing([case.name for case in _LARGE]),
+        "batched and fused kernels": lambda: material.catalogue.listing([case.name for case in _FUSED]),
+        "your kernels": local_kernels,
+    }
 
 
 def _check_lines(folder: ResultFolder, name: str) -> tuple[Line, ...]:

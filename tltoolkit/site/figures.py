@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from itertools import product
+from typing import TYPE_CHECKING
 
 from tltoolkit.isa.descriptors import CORE_ROW_BYTES, CORE_ROWS, TENSOR_MAP_SWIZZLES, swizzled_chunk
 from tltoolkit.isa.dtypes import F16, F32, S8, TF32
 from tltoolkit.isa.fragments import Fragment, accumulator_fragment, operand_fragment
 from tltoolkit.isa.instructions import INSTRUCTIONS
 from tltoolkit.site import markup
+
+if TYPE_CHECKING:
+    from tltoolkit.site.material import Material
 
 _CELL_HEIGHT, _MARGIN = 18, 22
 Cell = tuple[str, int]
@@ -98,3 +102,12 @@ def swizzle_figures() -> str:
         return grid(f"{width}-byte swizzle", (CORE_ROWS, chunks), lambda *at: (f"{stored[at]:>3}", stored[at]))
 
     return markup.paragraphs(*map(figure, reversed(TENSOR_MAP_SWIZZLES[1:])))
+
+
+def parts(material: "Material") -> markup.Parts:
+    return {
+        "mma fragments": mma_figures,
+        "ldmatrix": ldmatrix_figures,
+        "wgmma fragment": wgmma_figure,
+        "swizzles": swizzle_figures,
+    }

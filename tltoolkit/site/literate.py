@@ -1,7 +1,9 @@
-"""Turn a stage module into an executed notebook, and that into a page."""
+"""Turn a literate module into an executed notebook, and that into a page."""
 
+import ast
 import re
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,25 +24,30 @@ from tltoolkit.site.verdicts import render
 
 _CELL_TIMEOUT_SECONDS = 300
 _HEADING = re.compile(r"^--- (.+) ---\n", re.MULTILINE)
-_OUTPUT_LANGUAGES = {"before": "python", "after": "python", "difference": "diff", "PTX": "nvptx", "CUDA": "cuda"}
+_OUTPUT_LANGUAGES = {
+    **dict.fromkeys(("before", "after", "TIR"), "python"),
+    "difference": "diff",
+    "CUDA": "cuda",
+    "PTX": "nvptx",
+    "SASS": "nvsass",
+}
+"""By the first word of an output's title."""
 _MOST_OPEN_LINES = 45
+_GUARD = 'if __name__ == "__main__":\n'
 
 
 @dataclass(frozen=True)
-class StagePage:
-    title: str
+class LiteratePage:
     markdown: str
     notebook: str
-
-
-def is_literate(module: Path) -> bool:
-    return "\n# %% [markdown]\n" in module.read_text(encoding="utf-8")
 
 
 def execute(module: Path) -> Any:
     """The module as a notebook, run from top to bottom by this very interpreter."""
     notebook = jupytext.reads(module.read_text(encoding="utf-8"), fmt="py:percent")
     del notebook.cells[0]  # the docstring, which the title repeats
+    for cell in (each for each in notebook.cells if each.cell_type == "code"):
+        cell.source = _without_guard(cell.source)
     notebook.metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
     # With no folders to search, the only kernel is the native one, whatever the user has installed as python3.
     manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
@@ -57,31 +64,45 @@ def execute(module: Path) -> Any:
     return notebook
 
 
-def stage_page(module: Path, judgements: Sequence[Judgement], root: Path) -> StagePage:
-    """`judgements` are those of the module's claims, in order."""
-    notebook, verdicts, parts = execute(module), iter(judgements), []
+def present(
+    module: Path, notebook: Any, judgements: Sequence[Judgement], root: Path, expand: Callable[[str], str]
+) -> LiteratePage:
+    """`judgements` are those of the module's claims, in order. `expand` fills in the generated parts of its prose."""
+    verdicts, parts = iter(judgements), []
     for cell in notebook.cells:
         if cell.cell_type == "code":
             printed = "".join(each.text for each in cell.outputs if each.get("name") == "stdout")
-            parts += [_code(cell.source), *_outputs(printed)]
+            if "fold" in cell.metadata.get("tags", ()):
+                script = markup.nested('??? quote "The code that prints this"', markup.fence(cell.source, "python"))
+                parts += [*_outputs(printed), script]
+            else:
+                parts += [_code(cell.source), *_outputs(printed)]
             continue
-        lines, position = cell.source.split("\n"), 0
+        lines, position, prose = cell.source.split("\n"), 0, []
         for block in blocks_in(module, lines):
-            parts += ["\n".join(lines[position : block.line - 1]), render(next(verdicts), root)]
+            prose += ["\n".join(lines[position : block.line - 1]), render(next(verdicts), root)]
             position = block.last_line
-        parts.append("\n".join(lines[position:]))
-    heading, _, introduction = parts[0].partition("\n")
+        parts.append(expand(markup.paragraphs(*prose, "\n".join(lines[position:]))))
     link = (
-        f"Run it with `python -m tltoolkit.{module.parent.name}.{module.stem}`, "
-        f"or [download the notebook]({module.stem}.ipynb){{ download }}."
+        f"Run this page with `python -m tltoolkit.{module.parent.name}.{module.stem}`, "
+        f"or [download it as a notebook]({module.stem}.ipynb){{ download }}."
     )
-    page = markup.paragraphs(heading, link, introduction, *parts[1:])
-    return StagePage(heading.removeprefix("# "), page, nbformat.writes(notebook))
+    return LiteratePage(markup.paragraphs(parts[0], link, *parts[1:]), nbformat.writes(notebook))
+
+
+def _without_guard(source: str) -> str:
+    """A notebook is always the main program, so a cell that is one `if __name__` block loses that line."""
+    statements = ast.parse(source).body
+    if len(statements) == 1 and source.startswith(_GUARD):
+        return textwrap.dedent(source.removeprefix(_GUARD))
+    return source
 
 
 def _code(source: str) -> str:
     listing = markup.fence(source, "python")
-    return markup.nested('??? quote "Imports"', listing) if source.startswith(("from ", "import ")) else listing
+    statements = ast.parse(source).body
+    has_only_imports = all(isinstance(each, ast.Import | ast.ImportFrom) for each in statements)
+    return markup.nested('??? quote "Imports"', listing) if has_only_imports else listing
 
 
 def _outputs(printed: str) -> list[str]:
@@ -93,6 +114,9 @@ def _outputs(printed: str) -> list[str]:
         if title == EXAMPLE_FILE:  # the findings that follow cite its lines
             listing = markup.fence(body, "cuda", numbered=True)
         else:
-            listing, title = markup.fence(body, _OUTPUT_LANGUAGES.get(title, "text")), title[0].upper() + title[1:]
+            listing, title = (
+                markup.fence(body, _OUTPUT_LANGUAGES.get(re.split(r"\W", title)[0], "text")),
+                title[0].upper() + title[1:],
+            )
         parts.append(markup.nested(f'{marker} example "{title}"', listing))
     return parts

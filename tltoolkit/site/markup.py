@@ -3,10 +3,13 @@
 import html
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tltoolkit.evidence import folder
 from tltoolkit.site.subjects import LLVM
+
+Parts = dict[str, Callable[[], str]]
+"""What makes the Markdown of each generated part, by the part's name."""
 
 LANGUAGES = {
     folder.TIR_BEFORE: "python",

@@ -1,15 +1,22 @@
 """The map of TVM's source: read it, hold it against the files, and print it."""
 
 import importlib.util
+import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from tltoolkit.errors import ToolkitError
 from tltoolkit.site import markup
 
+if TYPE_CHECKING:
+    from tltoolkit.site.material import Material
+
 _REPOSITORY = "https://github.com/apache/tvm"
+_CITATION = re.compile(r'\btvm:(?P<file>[\w./]+)#L(?P<line>\d+) "(?P<text>[^"\n]+)"')
 
 
 @dataclass(frozen=True)
@@ -69,3 +76,25 @@ def problems_in_installed_tvm(section: Section) -> list[str]:
     if section.commit not in (read("python/tvm/_version.py") or ""):
         return [f"apache-tvm {metadata.version('apache-tvm')} was not built from commit {section.commit}"]
     return section.problems(read)
+
+
+def link_citations(text: str, page: Path) -> str:
+    """Turn each link to `tvm:FILE#L12 "what that line holds"` into one to the pinned commit."""
+    docs = next(each / "docs" for each in page.resolve().parents if (each / "mkdocs.yml").is_file())
+    sections = read_source_map(docs / "source-map.toml")
+
+    def link(citation: re.Match[str]) -> str:
+        entry = Entry(citation["file"], int(citation["line"]), citation["text"], "")
+        commit = sections["python" if entry.file.startswith("python/") else "cpp"].commit
+        if entry.file.startswith("python/") and (problems := problems_in_installed_tvm(Section(commit, (entry,)))):
+            raise ToolkitError(f"{page}: {problems[0]}")
+        return f'{_REPOSITORY}/blob/{commit}/{entry.file}#L{entry.line} "{entry.file}:{entry.line}"'
+
+    return _CITATION.sub(link, text)
+
+
+def parts(material: "Material") -> markup.Parts:
+    source_map = read_source_map(material.checkout.docs / "source-map.toml")
+    if problems := problems_in_installed_tvm(source_map["python"]):
+        raise ToolkitError(f"{material.checkout.docs / 'source-map.toml'}: {'; '.join(problems)}")
+    return {"python sources": source_map["python"].table, "c++ sources": source_map["cpp"].table}

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from functools import partial
 from itertools import groupby
 from statistics import geometric_mean
 
@@ -178,3 +179,17 @@ def time_to_evidence_table(records: GpuRecords) -> str:
         markup.table(("Case", "Rounds", "Seconds", "Beside", "Ratio", "Target"), rows),
         markup.text(f"Medians on {header['machine']} on {header['date']}, with {peers}."),
     )
+
+
+def parts(records: GpuRecords) -> markup.Parts:
+    return {
+        "ladder": records.section("ladder.jsonl", partial(ladder_plot, records)),
+        **{f"rung {title}": partial(str, text) for title, text in rung_sections(records).items()},
+        "suite": records.section("bench.json", partial(suite_table, records)),
+        "other benchmarks": records.section("bench.json", partial(other_benchmarks_table, records)),
+        "baseline": records.section("baseline.jsonl", partial(baseline_summary, records)),
+        "layers": records.section("layers.jsonl", partial(layers_summary, records)),
+        "each layer": records.section("layers.jsonl", partial(layers_table, records)),
+        "cost model": records.section("tiles.jsonl", partial(cost_model_table, records)),
+        "time to evidence": records.section("time-to-evidence.jsonl", partial(time_to_evidence_table, records)),
+    }

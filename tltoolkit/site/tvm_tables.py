@@ -5,7 +5,7 @@ import tomllib
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tltoolkit.errors import ToolkitError
 from tltoolkit.evidence import folder as files
@@ -19,6 +19,9 @@ from tltoolkit.site.evidence_pages import Catalogue
 from tltoolkit.stages.selection import select
 from tltoolkit.tir.compat.parsing_speed import speed_up_tvmscript
 from tltoolkit.workers import run_isolated
+
+if TYPE_CHECKING:
+    from tltoolkit.site.material import Material
 
 (SCHEDULED_EXAMPLE,) = expand(["90"], ["1024x1024x1026"], path="wgmma")
 (TIRX_EXAMPLE,) = expand(["90"], ["4096"], path="wgmma")
@@ -112,7 +115,7 @@ def ptx_to_sass_table(catalogue: Catalogue) -> str:
             evidence = catalogue.folders[case.name].evidence
             sass = evidence.check("sass")
             machine = markup.code(sass.detail) if sass and files.SASS in evidence.hashes else "not disassembled"
-            link = f"[{evidence.target}](evidence/{case.name}.md)"
+            link = f"[{evidence.target}](/evidence/{case.name}.md)"
             found.setdefault((markup.code(evidence.selection["instruction"]), machine), []).append(link)
     return markup.table(("PTX", "SASS for 16x16x16", "On"), [(*key, ", ".join(links)) for key, links in found.items()])
 
@@ -137,3 +140,14 @@ def choice_table() -> str:
 
     rows = [(arch, *map(cell, expand([str(arch)], ["4096"], ["all"], path="auto"))) for arch in ARCHS]
     return markup.table(("", *map(str, INPUT_TYPES)), rows)
+
+
+def parts(material: "Material") -> markup.Parts:
+    return {
+        "passes": lambda: pass_tables(material.survey, material.checkout.docs / "passes.toml"),
+        "our intrinsics": lambda: our_intrinsic_tables(material.survey),
+        "stock intrinsics": lambda: stock_intrinsic_tables(material.survey),
+        "ptx to sass": lambda: ptx_to_sass_table(material.catalogue),
+        "instructions": instruction_table,
+        "choices": choice_table,
+    }

@@ -1,0 +1,1 @@
+"""Literate modules that teach, and that nothing else imports."""
