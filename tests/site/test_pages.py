@@ -8,7 +8,6 @@ from tltoolkit.evidence.folder import ResultFolder
 from tltoolkit.ptx.lexers import PtxLexer, SassLexer
 from tltoolkit.site import markup
 from tltoolkit.site.evidence_pages import Catalogue
-from tltoolkit.site.source_map import Entry, Section, problems_in_installed_tvm, read_source_map
 
 
 def test_the_home_page_stays_short():
@@ -24,13 +23,6 @@ def test_lexers_find_the_opcodes(small_folder):
         tokens = list(lexer.get_tokens(text))
         assert (Keyword, opcode) in tokens
         assert Error not in {kind for kind, _ in tokens}
-
-
-def test_the_source_map_notices_a_line_that_moved():
-    section = read_source_map(ROOT / "docs" / "source-map.toml")["python"]
-    assert problems_in_installed_tvm(section) == []
-    moved = Section(section.commit, (Entry("python/tvm/tirx/build.py", 1, "def build(", ""),))
-    assert "found it at [" in problems_in_installed_tvm(moved)[0]
 
 
 @pytest.mark.parametrize("stale", [False, True])

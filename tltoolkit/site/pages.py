@@ -10,11 +10,11 @@ from pathlib import Path
 
 from tltoolkit.files import read_text, write_atomically
 from tltoolkit.site import literate, rules
+from tltoolkit.site.citations import link_citations
 from tltoolkit.site.judging import Judgement
 from tltoolkit.site.material import Material
 from tltoolkit.site.parts import all_parts, fill_in
 from tltoolkit.site.rule_examples import show_examples
-from tltoolkit.site.source_map import link_citations
 from tltoolkit.site.verdicts import replace_claims
 
 _LINK_FROM_ROOT = re.compile(r'(\]\(|\bhref=")/(?=\w)')
@@ -59,7 +59,7 @@ class PageWriter:
         return [each for each in self._judgements if each.claim.block.file == file]
 
     def _expand(self, text: str, file: Path) -> str:
-        return link_citations(fill_in(text, self._parts, file), file)
+        return link_citations(fill_in(text, self._parts, file), file, self._checkout.docs)
 
     def _write(self, page: Path, text: str) -> None:
         """A generated part may stand on any page, so its links start at the site's root, with a slash."""

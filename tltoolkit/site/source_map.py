@@ -1,100 +1,65 @@
-"""The map of TVM's source: read it, hold it against the files, and print it."""
+"""The map of TVM's source: which file does what, and what makes it run."""
 
-import importlib.util
-import re
 import tomllib
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from tltoolkit.errors import ToolkitError
 from tltoolkit.site import markup
+from tltoolkit.site.citations import REPOSITORY, SOURCE_MAP, Citation, read_pins
+from tltoolkit.site.tvm_versions import version_table
+from tltoolkit.site.wide_tables import wide_table
 
 if TYPE_CHECKING:
     from tltoolkit.site.material import Material
 
-_REPOSITORY = "https://github.com/apache/tvm"
-_CITATION = re.compile(r'\btvm:(?P<file>[\w./]+)#L(?P<line>\d+) "(?P<text>[^"\n]+)"')
-
 
 @dataclass(frozen=True)
-class Entry:
-    file: str
-    line: int
-    text: str
-    """What that line must hold."""
-    note: str
+class SourceFile:
+    path: str
+    job: str
+    trigger: str
+    functions: dict[str, Citation]
+
+    def row(self) -> tuple[str, str, str]:
+        """Its links are citations, which are checked and pinned with those of the page."""
+        path = PurePosixPath(self.path)
+        links = (f'[`{name}`](tvm:{path}#L{each.line} "{each.text}")' for name, each in self.functions.items())
+        where = f"<small>{path.parent}/</small><br>**`{path.name}`**<br>{', '.join(links)}"
+        return where, self.job, self.trigger
 
 
-@dataclass(frozen=True)
-class Section:
-    commit: str
-    entries: tuple[Entry, ...]
-
-    def problems(self, read: Callable[[str], str | None]) -> list[str]:
-        """Each entry that is not where it says, and where its text is instead. `read` gives None for a missing file."""
-        found = []
-        for entry in self.entries:
-            lines = [
-                number for number, line in enumerate((read(entry.file) or "").split("\n"), 1) if entry.text in line
-            ]
-            if entry.line not in lines:
-                found.append(f"{entry.file}:{entry.line}: expected {entry.text!r}, found it at {lines or 'no line'}")
-        return found
-
-    def table(self) -> str:
-        rows = [
-            (
-                f"[{markup.code(entry.text.rstrip('('))}]({_REPOSITORY}/blob/{self.commit}/{entry.file}#L{entry.line})"
-                f"<br><small>{markup.text(entry.file)}:{entry.line}</small>",
-                entry.note,
-            )
-            for entry in self.entries
-        ]
-        commit = f"Lines are those of commit [{self.commit[:10]}]({_REPOSITORY}/commit/{self.commit})."
-        return markup.paragraphs(commit, markup.table(("Where", "What it does"), rows))
-
-
-def read_source_map(path: Path) -> dict[str, Section]:
-    sections = tomllib.loads(path.read_text(encoding="utf-8"))
+def read_source_map(docs: Path) -> dict[str, list[SourceFile]]:
+    """The files of each step of compilation, by the step's title."""
+    steps = tomllib.loads((docs / SOURCE_MAP).read_text(encoding="utf-8"))["step"]
     return {
-        name: Section(each["commit"], tuple(Entry(**entry) for entry in each["entry"]))
-        for name, each in sections.items()
+        step["title"]: [
+            SourceFile(
+                file["path"],
+                file["job"],
+                file["trigger"],
+                {name: Citation(file["path"], *place) for name, place in file["functions"].items()},
+            )
+            for file in step["file"]
+        ]
+        for step in steps
     }
 
 
-def problems_in_installed_tvm(section: Section) -> list[str]:
-    spec = importlib.util.find_spec("tvm")
-    package = Path(spec.origin if spec and spec.origin else "").parent
-
-    def read(file: str) -> str | None:
-        path = package / file.removeprefix("python/tvm/")
-        return path.read_text(encoding="utf-8") if path.is_file() else None
-
-    if section.commit not in (read("python/tvm/_version.py") or ""):
-        return [f"apache-tvm {metadata.version('apache-tvm')} was not built from commit {section.commit}"]
-    return section.problems(read)
-
-
-def link_citations(text: str, page: Path) -> str:
-    """Turn each link to `tvm:FILE#L12 "what that line holds"` into one to the pinned commit."""
-    docs = next(each / "docs" for each in page.resolve().parents if (each / "mkdocs.yml").is_file())
-    sections = read_source_map(docs / "source-map.toml")
-
-    def link(citation: re.Match[str]) -> str:
-        entry = Entry(citation["file"], int(citation["line"]), citation["text"], "")
-        commit = sections["python" if entry.file.startswith("python/") else "cpp"].commit
-        if entry.file.startswith("python/") and (problems := problems_in_installed_tvm(Section(commit, (entry,)))):
-            raise ToolkitError(f"{page}: {problems[0]}")
-        return f'{_REPOSITORY}/blob/{commit}/{entry.file}#L{entry.line} "{entry.file}:{entry.line}"'
-
-    return _CITATION.sub(link, text)
+def source_table(docs: Path) -> str:
+    pins = read_pins(docs)
+    python, cpp = (f"[{commit[:10]}]({REPOSITORY}/commit/{commit})" for commit in (pins.python, pins.cpp))
+    groups = {f"**{title}**": [each.row() for each in files] for title, files in read_source_map(docs).items()}
+    return markup.paragraphs(
+        f"Each function links to its line. Python lines are those of commit {python}, from which the wheel of "
+        f"TVM {metadata.version('apache-tvm')} was built. C++ lines are those of commit {cpp}, an earlier commit of "
+        "the same release's development.",
+        wide_table("sources", ("File and key functions", "Job", "Trigger: what makes it run"), groups),
+    )
 
 
 def parts(material: "Material") -> markup.Parts:
-    source_map = read_source_map(material.checkout.docs / "source-map.toml")
-    if problems := problems_in_installed_tvm(source_map["python"]):
-        raise ToolkitError(f"{material.checkout.docs / 'source-map.toml'}: {'; '.join(problems)}")
-    return {"python sources": source_map["python"].table, "c++ sources": source_map["cpp"].table}
+    docs = material.checkout.docs
+    return {"source table": partial(source_table, docs), "version table": partial(version_table, docs)}
