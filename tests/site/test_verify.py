@@ -58,7 +58,10 @@ def test_a_verdict_says_what_each_listing_has(tmp_path):
     text = 'count = { "wgmma.mma_async" = 1 }\nforbid = ["mma"]\norder = ["fence", "wgmma"]\nexpect_sass = ["HGMMA"]'
     (judgement,) = verify_claims(claims_in(page(tmp_path, SAMPLE + text)))
     shown = html.unescape(re.sub("</?code>", "`", render(judgement, tmp_path)))
-    assert "The PTX has 1 x `wgmma.mma_async`, no `mma` and `fence`, then `wgmma`. The SASS has `HGMMA`." in shown
+    assert (
+        "The PTX contains exactly 1 `wgmma.mma_async` instruction. It contains no `mma`. "
+        "In the PTX, first comes `fence`, then `wgmma`. The machine code (SASS) contains `HGMMA`."
+    ) in shown
 
 
 def test_a_false_claim_is_reported_with_its_place_and_both_sides(tmp_path):

@@ -16,6 +16,9 @@ from tltoolkit.toolchain.nvdisasm import SassInstruction, read_sass
 
 Instructions = Sequence[ptx.Instruction | SassInstruction]
 
+REFUSAL, PRINTED = "error message", "standard error"
+"""What stands for a file's name in the lines that prove a refusal."""
+
 _parse = lru_cache(maxsize=8)(ptx.parse)
 
 
@@ -47,7 +50,7 @@ def judge(claim: Claim, subject: Subject) -> Judgement:
 
 def _findings(claim: Claim, subject: Subject) -> Iterator[Assertion]:
     if claim.rejected or subject.rejection:
-        yield _rejection(claim.rejected, subject.rejection)
+        yield _rejection(claim.rejected, subject.rejection, subject.printed)
         return
     for file, label, texts in ((folder.TIR_AFTER, "TIR", claim.expect_tir), (folder.CUDA, "CUDA", claim.expect_cuda)):
         yield from (_text(file, label, subject.listings.get(file), text) for text in texts)
@@ -84,14 +87,25 @@ def _nothing_to_forbid(claim: Claim, label: str) -> InputError:
     return InputError(f"{claim.block}: the {label} has no kernel, so forbidding proves nothing; give a source with one")
 
 
-def _rejection(wanted: str | None, rejection: str | None) -> Assertion:
+def _rejection(wanted: str | None, rejection: str | None, printed: str) -> Assertion:
     message = " ".join((rejection or "").split())
     if wanted is None:
         return Assertion("a build that succeeds", f"a refusal: {message[:600]}", False)
     position = message.find(" ".join(wanted.split()))
     start = max(0, position - 120)
     found = f"a refusal: {'...' if start else ''}{message[start : start + 360]}" if rejection else "that it builds"
-    return Assertion(f"a refusal that says {wanted!r}", found, position >= 0)
+    proof = _refusal_lines(wanted, rejection, printed) if rejection and position >= 0 else ()
+    return Assertion(f"a refusal that says {wanted!r}", found, position >= 0, proof)
+
+
+def _refusal_lines(wanted: str, rejection: str, printed: str) -> tuple[Line, ...]:
+    """The first line of the message that says `wanted`, or all of them if it spans several. Then the warnings."""
+    message, warnings = (
+        [Line(file, number, " ".join(line.split())) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+        for file, text in ((REFUSAL, rejection), (PRINTED, printed))
+    )
+    saying = [line for line in message if " ".join(wanted.split()) in line.text]
+    return (*(saying[:1] or message), *warnings)
 
 
 def _text(file: str, label: str, listing: str | None, text: str) -> Assertion:

@@ -1,6 +1,11 @@
 """Build what claims are about."""
 
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tltoolkit import ptx
 from tltoolkit.compiler.kernel import Kernel
@@ -16,6 +21,7 @@ from tltoolkit.toolchain.ptxas import assemble
 
 LLVM = "kernel.ll"
 """The listing of a build for AMD, which makes no result folder."""
+_STANDARD_ERROR = 2
 
 
 @dataclass
@@ -26,6 +32,17 @@ class Subject:
     """By the names that a result folder gives them."""
     rejection: str | None = None
     why_no_sass: str | None = None
+    printed: str = ""
+    """What a build that was expected to fail wrote to standard error."""
+
+
+@dataclass(frozen=True)
+class SourceJob:
+    source: Source
+    assembled: bool
+    """Whether a claim needs machine code, or ptxas's opinion."""
+    log: Path | None
+    """The file that takes the place of standard error. It is the caller's, so that it outlasts a crash."""
 
 
 def from_built(built: Built) -> Subject:
@@ -36,13 +53,13 @@ def from_built(built: Built) -> Subject:
     )
 
 
-def build_source(job: tuple[Source, bool]) -> Subject:
-    """Runs in a worker process. The flag says whether a claim needs machine code, or ptxas's opinion."""
-    source, assembled = job
+def build_source(job: SourceJob) -> Subject:
+    """Runs in a worker process."""
     subject = Subject()
     try:
-        cubin = _compile(source, subject.listings, assembled)
-        if assembled and cubin:
+        with _standard_error_in(job.log) if job.log else nullcontext():
+            cubin = _compile(job.source, subject.listings, job.assembled)
+        if job.assembled and cubin:
             subject.listings[folder.SASS] = disassemble(cubin)
     except CompileError as error:
         subject.rejection = str(error)
@@ -51,6 +68,18 @@ def build_source(job: tuple[Source, bool]) -> Subject:
             raise
         subject.why_no_sass = str(error)
     return subject
+
+
+@contextmanager
+def _standard_error_in(log: Path) -> Iterator[None]:
+    """TVM warns from C++, so it is the descriptor that must change, and not `sys.stderr`."""
+    with log.open("wb") as file, os.fdopen(os.dup(_STANDARD_ERROR)) as original:
+        os.dup2(file.fileno(), _STANDARD_ERROR)
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(original.fileno(), _STANDARD_ERROR)
 
 
 def _compile(source: Source, listings: dict[str, str], assembled: bool) -> bytes | None:

@@ -1,20 +1,37 @@
-"""What a claim block becomes on the site: the verdict, the matching lines and the command that reproduces it."""
+"""What a claim block becomes on the site: the verdict, the matching lines, the example and how to reproduce it."""
 
-import ast
 import re
 import shlex
-from collections.abc import Sequence
+import site
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from tltoolkit.files import read_text
+from tltoolkit.evidence import folder
+from tltoolkit.evidence.record import Line
+from tltoolkit.gemm import Gemm
+from tltoolkit.isa.instructions import TensorPath
 from tltoolkit.mre.cases import Case, problem_in_words
 from tltoolkit.site import markup
-from tltoolkit.site.claims import Source
-from tltoolkit.site.judging import Judgement
+from tltoolkit.site.claims import Claim, Source
+from tltoolkit.site.excerpts import excerpts
+from tltoolkit.site.judging import PRINTED, REFUSAL, Judgement
+from tltoolkit.site.subjects import LLVM
 
 _LONGEST_LINE = 150
-_JOINING_WORDS = re.compile(r"(^no |^\d+ x |, then )")
+_LONGEST_MESSAGE_LINE = 500
+_WRAPPED = "{ .text .wrapped }"
+_TIME_OF_DAY = re.compile(r"^\[\d\d:\d\d:\d\d\] ")
+_PATH_NAMES = {TensorPath.WMMA: "WMMA", TensorPath.MMA: "mma.sync", TensorPath.WGMMA: "wgmma"}
+_LISTING_NAMES = {
+    folder.TIR_AFTER: "TIR",
+    folder.CUDA: "CUDA C++",
+    folder.PTX: "PTX",
+    folder.SASS: "SASS",
+    LLVM: "LLVM IR",
+}
 
 
 def replace_claims(lines: Sequence[str], judgements: Sequence[Judgement], root: Path) -> str:
@@ -25,57 +42,120 @@ def replace_claims(lines: Sequence[str], judgements: Sequence[Judgement], root: 
     return "\n".join(result)
 
 
-def title_of(subject: Case | Source) -> str:
-    if isinstance(subject, Case):
-        gemm, problem = subject.gemm, problem_in_words(subject.gemm, subject.multiprocessors)
-        return f"{gemm.dtype} {problem} {gemm.layout} on {subject.path}, {subject.path.target(subject.arch)}"
-    name = subject.file.name + (f":{subject.name}" if subject.name else "")
-    return name + (f" for {subject.target}" if subject.target else "") + (", stock TVM" if subject.pipeline else "")
-
-
 def render(judgement: Judgement, root: Path) -> str:
-    claim = judgement.claim
-    parts = [] if claim.rejected else [_summary(judgement)]
-    if claim.rejected:
-        parts = [
-            "It is refused:",
-            markup.fence(judgement.findings[0].found.removeprefix("a refusal: "), "{ .text .wrapped }"),
-        ]
-    proofs = dict.fromkeys(line for finding in judgement.findings for line in finding.lines)
-    for file, lines in groupby(proofs, lambda line: line.file):
-        texts = (line.text[:_LONGEST_LINE] + "\u2026" * (len(line.text) > _LONGEST_LINE) for line in lines)
-        parts.append(markup.fence("\n".join(texts), markup.LANGUAGES[file]))
+    """The box of a claim that holds."""
+    claim, subject = judgement.claim, judgement.claim.subject
+    lines = dict.fromkeys(line for finding in judgement.findings for line in finding.lines)
+    shown = {file: _shown(group, root) for file, group in groupby(sorted(lines, key=_file), _file)}
+    parts = [summary(claim)]
+    if REFUSAL in shown:
+        parts.append(markup.fence(shown[REFUSAL], _WRAPPED))
+    for file in (each for each in _LISTING_NAMES if each in shown):
+        parts.append(markup.fence(shown[file], f'{markup.LANGUAGES[file]} title="From the {_LISTING_NAMES[file]}"'))
+    if isinstance(subject, Source) and (listings := _source_listings(subject)):
+        parts.append(markup.nested('??? quote "The source of this example"', *listings))
 
     page = claim.block.file.resolve().relative_to(root.resolve())
-    command = claim.subject.command if isinstance(claim.subject, Case) else f"tltoolkit verify {shlex.quote(str(page))}"
-    details = [markup.fence(command, "sh"), markup.fence(claim.block.text, "{ .toml .example }")]
-    if isinstance(claim.subject, Source) and (excerpt := _excerpt(claim.subject)):
-        details.append(excerpt)
+    command = subject.command if isinstance(subject, Case) else f"tltoolkit verify {shlex.quote(str(page))}"
+    details = [
+        "In a clone of tltoolkit, run:",
+        markup.fence(command, "sh"),
+        "This box is made from the following claim, which is compiled and checked each time the site is built.",
+        markup.fence(claim.block.text, "{ .toml .example }"),
+    ]
+    if PRINTED in shown:
+        details += ["On its way to the error, the build also prints:", markup.fence(shown[PRINTED], _WRAPPED)]
     parts.append(markup.nested('??? note "Reproduce it"', *details))
-    return markup.nested(f'!!! success "Checked: {markup.text(title_of(claim.subject))}"', *parts)
+    return markup.nested(f'!!! success "Checked: {markup.text(title_of(subject))}"', *parts)
 
 
-def _summary(judgement: Judgement) -> str:
-    """One sentence per listing, such as "The PTX has ldmatrix, 2 x mma.sync and no wgmma." """
-    by_listing: dict[str, list[str]] = {}
-    for finding in judgement.findings:
-        what, _, listing = finding.expected.rpartition(" in the ")
-        words = _JOINING_WORDS.split(what) if listing in ("PTX", "SASS", "LLVM IR") else [what]
-        phrase = "".join(word if index % 2 or not word else markup.code(word) for index, word in enumerate(words))
-        by_listing.setdefault(listing, []).append(phrase)
-    return " ".join(
-        f"The {listing} has {' and '.join(filter(None, (', '.join(others), last)))}."
-        for listing, (*others, last) in by_listing.items()
-    )
+def title_of(subject: Case | Source) -> str:
+    """What was built, as plain text."""
+    if isinstance(subject, Case):
+        problem, target = problem_in_words(subject.gemm, subject.multiprocessors), subject.path.target(subject.arch)
+        return f"our {subject.gemm.dtype} matrix multiply of {problem}, using {_PATH_NAMES[subject.path]} on {target}"
+    example = f"the example {subject.name} in {subject.file.name}" if subject.name else f"the file {subject.file.name}"
+    if subject.target is None:
+        return example
+    return f"{example}, compiled for {subject.target}" + (" by stock TVM" if subject.pipeline else "")
 
 
-def _excerpt(source: Source) -> str | None:
-    """The named function of a Python source, or all of a CUDA source."""
-    text = read_text(source.file)
-    if source.file.suffix == ".cu":
-        return markup.fence(text, "cuda")
-    for node in ast.parse(text).body if source.name else ():
-        if isinstance(node, ast.FunctionDef) and node.name == source.name:
-            first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
-            return markup.fence("\n".join(text.split("\n")[first - 1 : node.end_lineno]), "python")
-    return None
+def summary(claim: Claim) -> str:
+    """What the claim says, in sentences such as "The PTX contains ldmatrix. It contains no wgmma." """
+    sentences = _unusual_choices(claim.subject.gemm) if isinstance(claim.subject, Case) else []
+    if claim.rejected:
+        return " ".join([*sentences, "The build fails, as expected. Its error message says:"])
+    counted = [
+        f"exactly {count} {markup.code(pattern)} instruction{'s' * (count > 1)}"
+        for pattern, count in claim.count.items()
+        if count
+    ]
+    counted_out = [pattern for pattern, count in claim.count.items() if not count]
+    sentences += _contents("scheduled TIR", _codes(claim.expect_tir), ())
+    sentences += _contents("generated CUDA C++", _codes(claim.expect_cuda), ())
+    sentences += _contents("LLVM IR", _codes(claim.expect_llvm), claim.forbid_llvm)
+    sentences += _contents("PTX", [*_codes(claim.expect), *counted], [*claim.forbid, *counted_out])
+    if claim.order:
+        sentences.append(f"In the PTX, first comes {', then '.join(_codes(claim.order))}.")
+    sentences += _contents("machine code (SASS)", _codes(claim.expect_sass), claim.forbid_sass)
+    return " ".join(sentences)
+
+
+def without_folders(text: str, root: Path) -> str:
+    """Cut each absolute path down to its file's name, since a page must say nothing of the machine that built it."""
+    # Only a folder that we know may have a space in its name, or follow an option as in -I/usr/include.
+    known = (root.resolve(), sys.prefix, sys.base_prefix, *site.getsitepackages(), tempfile.gettempdir(), Path.home())
+    names = sorted({str(each).rstrip("/") for each in known} - {""}, key=len, reverse=True)
+    name = r"[\w.+@~-]+"
+    start = r"(?:(?<![\w.)\]/*<])|(?<=-I))"
+    known_folder = rf"(?:{'|'.join(map(re.escape, names))})(?:/|(?![\w-]))"
+    return re.sub(rf"{start}(?:{known_folder}|/{name}/)(?:{name}/)*", "", text)
+
+
+def _file(line: Line) -> str:
+    return line.file
+
+
+def _shown(lines: Iterable[Line], root: Path) -> str:
+    def shown(line: Line) -> str:
+        text = without_folders(_TIME_OF_DAY.sub("", line.text), root)
+        longest = _LONGEST_LINE if line.file in _LISTING_NAMES else _LONGEST_MESSAGE_LINE
+        return text[:longest] + "\u2026" * (len(text) > longest)
+
+    return "\n".join(map(shown, lines))
+
+
+def _unusual_choices(gemm: Gemm) -> list[str]:
+    """How the GEMM differs from the default one of its shape and input type."""
+    usual, sentences = Gemm.parse(str(gemm.shape), gemm.dtype.name), []
+    if gemm.layout != usual.layout:
+        a_order, b_order = ({"row": "row", "col": "column"}[each] for each in gemm.layout.split("."))
+        sentences.append(f"A is {a_order}-major and B is {b_order}-major.")
+    if (gemm.acc, gemm.out) != (usual.acc, usual.out):
+        sentences.append(f"The products are summed in {gemm.acc}, and the result is stored as {gemm.out}.")
+    return sentences
+
+
+def _codes(texts: Iterable[str]) -> list[str]:
+    return [markup.code(each) for each in texts]
+
+
+def _contents(listing: str, present: Sequence[str], absent: Sequence[str]) -> list[str]:
+    """`present` is Markdown already."""
+    sentences = [f"The {listing} contains {_enumerated(present, 'and')}."] if present else []
+    if absent:
+        sentences.append(f"{'It' if present else f'The {listing}'} contains no {_enumerated(_codes(absent), 'or')}.")
+    return sentences
+
+
+def _enumerated(words: Sequence[str], conjunction: str) -> str:
+    *others, last = words
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def _source_listings(source: Source) -> list[str]:
+    language = "cuda" if source.file.suffix == ".cu" else "python"
+    return [
+        markup.paragraphs(f"From {markup.code(file.name)}:", markup.fence(text, language))
+        for file, text in excerpts(source.file, source.name).items()
+    ]
