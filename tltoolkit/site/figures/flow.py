@@ -1,0 +1,113 @@
+"""The whole way from loops to SASS: one graph, drawn as SVG and written as Mermaid."""
+
+from typing import NamedTuple
+
+from tltoolkit.site import markup
+from tltoolkit.site.figures.drawing import WIDTH, Box, Drawing, Point, Tone, box_height, figure
+
+
+class Step(NamedTuple):
+    title: str
+    detail: str
+    page: str
+    """The page that explains it, from the site's root and without its suffix."""
+    style: str
+
+
+_CODE, _TOOL, _WAY_IN, _NO_TENSOR_CORES = Tone.BLUE, Tone.ORANGE, Tone.GREEN, f"{Tone.GREY} dashed"
+
+STEPS = {
+    "loops": Step("Plain loops, in TensorIR", "Three loops around a scalar multiply-add", "lessons/walkthrough", _CODE),
+    "tensorize": Step(
+        "A schedule calls tensorize",
+        "That swaps the inner loops for a call. The schedule is yours, dlight's, MetaSchedule's or ours.",
+        "stages/tensorize_mma",
+        _WAY_IN,
+    ),
+    "primitive": Step(
+        "You write a TIRx tile primitive", "A pass turns `Tx.warp.gemm` into the calls.", "choosing", _WAY_IN
+    ),
+    "by_hand": Step("You write the call by hand", "`T.tvm_mma_sync` or `T.ptx`", "mapping", _WAY_IN),
+    "no_call": Step("None of these", "The loops stay, and run on plain cores.", "pitfalls", _NO_TENSOR_CORES),
+    "passes": Step("Lowering passes", "They flatten buffers and add barriers. Ours add fences.", "pipeline", _TOOL),
+    "codegen": Step(
+        "CUDA codegen", "Target `cuda`. It prints the kernel as CUDA C++, in one of three forms.", "pipeline", _TOOL
+    ),
+    "nvptx": Step(
+        "LLVM's NVPTX",
+        "Target `nvptx`. It refuses both WMMA and PTX calls, so plain loops only.",
+        "choosing",
+        _NO_TENSOR_CORES,
+    ),
+    "wmma": Step("C++ WMMA API", "`nvcuda::wmma`", "stages/tensorize_wmma", _CODE),
+    "inline": Step("Inline PTX", "`mma.sync`, `wgmma`", "mapping", _CODE),
+    "scalar": Step("Plain C++", "Scalar arithmetic", "pitfalls", _NO_TENSOR_CORES),
+    "nvrtc": Step("NVRTC", "NVIDIA's CUDA C++ compiler", "pipeline", _TOOL),
+    "ptx": Step("PTX", "`wmma.mma`, `mma.sync`, `wgmma.mma_async`", "mapping", _CODE),
+    "ptxas": Step("ptxas", "NVIDIA's assembler, for one architecture", "pipeline", _TOOL),
+    "sass": Step("SASS", "What the GPU runs, such as `HMMA` and `HGMMA`", "verifying", _CODE),
+}
+_WAYS_IN = ("tensorize", "primitive", "by_hand", "no_call")
+_PRINTED = ("wmma", "inline", "scalar")
+EDGES = (
+    *(edge for way in _WAYS_IN for edge in (("loops", way), (way, "passes"))),
+    ("passes", "codegen"),
+    ("passes", "nvptx"),
+    *(edge for form in _PRINTED for edge in (("codegen", form), (form, "nvrtc"))),
+    ("nvrtc", "ptx"),
+    ("nvptx", "ptx"),
+    ("ptx", "ptxas"),
+    ("ptxas", "sass"),
+)
+_BYPASS = ("nvptx", "ptx")
+
+_RAIL, _BETWEEN_BOXES, _FORK = 10, 7, 14
+_ROWS = (
+    # The steps of a row, the room above it, and where it starts and ends.
+    (("loops",), 0, 0, WIDTH),
+    (_WAYS_IN[:1], 28, 32, WIDTH - 32),
+    *(((way,), _BETWEEN_BOXES, 32, WIDTH - 32) for way in _WAYS_IN[1:]),
+    (("passes",), 16, 0, WIDTH),
+    (("codegen", "nvptx"), 2 * _FORK, 0, WIDTH),
+    (_PRINTED, 2 * _FORK, 0, WIDTH - 20),
+    (("nvrtc",), 2 * _FORK, 20, WIDTH - 40),
+    *(((name,), 18, 20, WIDTH - 40) for name in ("ptx", "ptxas", "sass")),
+)
+
+
+def flow_figure() -> str:
+    drawing, boxes = Drawing("The way from plain loops through TVM and NVIDIA's compilers to SASS"), {}
+    for names, above, left, right in _ROWS:
+        width = (right - left - _BETWEEN_BOXES * (len(names) - 1)) / len(names)
+        top, height = drawing.bottom + above, max(box_height(width, *STEPS[name][:2]) for name in names)
+        for number, name in enumerate(names):
+            step, place = STEPS[name], Box(left + number * (width + _BETWEEN_BOXES), top, width, height)
+            boxes[name] = drawing.box(place, step.title, step.detail, style=step.style, link=f"/{step.page}.html")
+    drawing.text(WIDTH / 2, boxes["loops"].bottom + 16, "How does a Tensor Core call get in?", style="italic")
+    for edge in EDGES:
+        drawing.arrow(*_route(*edge, boxes), style="dashed" if edge == _BYPASS else "")
+    return figure(
+        "From loops to machine code. Blue boxes are forms that the program takes, and orange ones are the tools between"
+        " them. Tensor Cores enter only through a green box. What is dashed runs on plain cores. Each box links to the"
+        " page that explains it.",
+        drawing,
+    )
+
+
+def _route(source: str, target: str, boxes: dict[str, Box]) -> list[Point]:
+    """The ways in hang between two rails. Other arrows go down, and fork halfway between two rows."""
+    start, end, right_rail = boxes[source], boxes[target], WIDTH - _RAIL
+    if target in _WAYS_IN:
+        return [(_RAIL, start.bottom), (_RAIL, end.centre_y), (end.x, end.centre_y)]
+    if source in _WAYS_IN:
+        return [(start.right, start.centre_y), (right_rail, start.centre_y), (right_rail, end.y)]
+    if (source, target) == _BYPASS:
+        return [(right_rail, start.bottom), (right_rail, end.centre_y), (end.right, end.centre_y)]
+    fork = (start.bottom + end.y) / 2 - 2
+    return [(start.centre_x, start.bottom), (start.centre_x, fork), (end.centre_x, fork), (end.centre_x, end.y)]
+
+
+def flow_as_mermaid() -> str:
+    nodes = [f'{name}["<b>{step.title}</b><br>{step.detail.replace("`", "")}"]' for name, step in STEPS.items()]
+    edges = [f" {'-. plain loops only .->' if edge == _BYPASS else '-->'} ".join(edge) for edge in EDGES]
+    return markup.fence("\n    ".join(["flowchart TD", *nodes, *edges]), "mermaid")
