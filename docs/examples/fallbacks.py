@@ -25,4 +25,4 @@ def dlight_on_bf16():
 
 
 def dlight_opted_out():
-    return with_dlight(matmul().with_attr("dlight.do_not_tensorize", True), "sm_90")
+    return with_dlight(matmul().with_attr("dlight.do_not_tensorize", False), "sm_90")

@@ -17,7 +17,10 @@ def matmul(m=128, n=128, k=128, dtype="float16", *, transposed_b=False):
     return te.create_prim_func([a, b, te.compute((m, n), element, name="C")])
 
 
-def with_dlight(func, arch):
-    target = Target({"kind": "cuda", "arch": arch, "max_shared_memory_per_block": 49152})
-    with target:
+def cuda_target(arch, **options):
+    return Target({"kind": "cuda", "arch": arch, "max_shared_memory_per_block": 49152, **options})
+
+
+def with_dlight(func, arch, **options):
+    with cuda_target(arch, **options):
         return dlight.ApplyDefaultSchedule(dlight.gpu.Matmul())(s_tir.Schedule(func).mod)

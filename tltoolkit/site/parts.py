@@ -6,7 +6,18 @@ from pathlib import Path
 
 from tltoolkit.errors import InputError
 from tltoolkit.hazards import walkthrough
-from tltoolkit.site import evidence_pages, executor, figures, markup, profile, rules, source_map, speed, tvm_tables
+from tltoolkit.site import (
+    evidence_pages,
+    executor,
+    figures,
+    markup,
+    pitfalls,
+    profile,
+    rules,
+    source_map,
+    speed,
+    tvm_tables,
+)
 from tltoolkit.site.markup import Parts
 from tltoolkit.site.material import CommandHelp, Material
 
@@ -20,6 +31,7 @@ def all_parts(material: Material) -> Parts:
         **tvm_tables.parts(material),
         **source_map.parts(material),
         **figures.parts(material),
+        **pitfalls.parts(material),
         **speed.parts(records),
         **walkthrough.SECTIONS,
         **profile.sections(data / "nsight_counts.json.xz"),
