@@ -47,14 +47,14 @@ def tree() -> Question:
     mma = Outcome("mma.sync", "in a tensorized schedule", TensorPath.MMA, "tensorized")
     fills_a_wgmma = Question(
         f"Is M at least {rows}?",
-        f"A wgmma always computes {rows} rows.",
+        f"A wgmma always computes {rows} rows, even if C has fewer.",
         lambda gemm, _: gemm.shape.m >= rows,
         yes=Outcome("wgmma", "in a tensorized schedule", TensorPath.WGMMA, "tensorized"),
         no=mma,
     )
     repays_a_pipeline = Question(
         "Is the GEMM large, and can TMA fetch A and B?",
-        f"Large: a row of K has {deep.k * F16.bytes} bytes or more, or MxNxK is at least"
+        f"Large: K elements take at least {deep.k * F16.bytes} bytes, or MxNxK reaches"
         f" {Gemm(tall).products / 1e6:.0f} million.\n"
         f"TMA: rows lie a multiple of {TMA_PITCH_BYTES} bytes apart, and run along K unless the type has 16 bits.",
         lambda gemm, _: obstacle_to_pipelining(gemm) is None,

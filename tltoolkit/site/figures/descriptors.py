@@ -5,7 +5,7 @@ from itertools import product
 from operator import or_
 from typing import NamedTuple
 
-from tltoolkit.isa.archs import RESERVED_SHARED_BYTES
+from tltoolkit.isa.archs import RESERVED_SHARED_BYTES, VECTOR_BYTES
 from tltoolkit.isa.descriptors import (
     CORE_ROW_BYTES,
     CORE_ROWS,
@@ -21,6 +21,9 @@ from tltoolkit.site.figures.drawing import LINE, WIDTH, Box, Drawing, Tone, figu
 from tltoolkit.stages.selection import Plan
 
 _BITS = 64
+_CORE_BYTES = CORE_ROWS * CORE_ROW_BYTES
+_STRIP_PADDING = VECTOR_BYTES
+"""`kernels/schedule.py` adds it. A test holds the descriptor against the kernel's."""
 _BASE_OFFSET_MASK = 0b111 << 49
 """From the PTX ISA. `isa/` does not have this field, since it is zero in all our kernels."""
 _LEADING, _STRIDE = Tone.ORANGE, Tone.GREEN
@@ -46,8 +49,9 @@ def example() -> Plan:
 
 
 def descriptor_of_a(chosen: Plan) -> int:
-    """A lies in strips, at the start of the block's shared memory, which is behind what the driver reserves."""
-    layout = descriptor_layout_bits(chosen.instruction.m * CORE_ROW_BYTES, CORE_ROWS * CORE_ROW_BYTES, 0)
+    """A lies in padded strips, at the start of the block's shared memory, behind what the driver reserves."""
+    strip_bytes = chosen.instruction.m * CORE_ROW_BYTES + _STRIP_PADDING
+    layout = descriptor_layout_bits(strip_bytes, _CORE_BYTES, 0)
     return RESERVED_SHARED_BYTES >> DESCRIPTOR_UNIT_BITS | layout
 
 
@@ -96,7 +100,8 @@ def descriptor_figure() -> str:
         drawing.paragraph(42, top, WIDTH - 42, f"{field.name}, bits {field.highest} to {field.lowest}", field.meaning)
     return figure(
         f"The descriptor of A in our {chosen.gemm.shape} {chosen.gemm.dtype} kernel for {chosen.target}. The address"
-        f" and the two offsets count in units of {1 << DESCRIPTOR_UNIT_BITS} bytes. The blank bits are unused.",
+        f" and the two offsets count in units of {1 << DESCRIPTOR_UNIT_BITS} bytes, so multiply their fields by"
+        f" {1 << DESCRIPTOR_UNIT_BITS}. The blank bits are unused.",
         drawing,
     )
 
@@ -114,13 +119,13 @@ def core_matrices_figure() -> str:
 
     drawing = Drawing("A tile cut into core matrices, with the byte at which each starts")
     tile, memory_top = Box(72, 62, 116, 30 * down), 62 + 30 * down + 34
-    memory = Box(0, memory_top, WIDTH, 24)
+    memory, per_byte = Box(0, memory_top, WIDTH, 24), WIDTH / (across * decoded.leading_bytes)
     drawing.paragraph(0, 0, WIDTH, f"A's tile: {instruction.m} rows (M) by {instruction.k} columns (K)")
     drawing.paragraph(0, memory_top - 20, WIDTH, "The same core matrices in shared memory")
     for row, strip in product(range(down), range(across)):
         start, tone = offset(row * CORE_ROWS, strip * per_row), tones[strip % len(tones)]
         drawing.cell(tile.cell(shape, row, strip), str(start), tone)
-        stored = drawing.rect(memory.cell((1, down * across), 0, start // (CORE_ROWS * CORE_ROW_BYTES)), tone)
+        stored = drawing.rect(memory._replace(x=start * per_byte, width=_CORE_BYTES * per_byte), tone)
         if row == 0:
             drawing.text(stored.x, memory.bottom + 10, f"strip {strip}, from byte {start}", "start")
 
@@ -151,9 +156,9 @@ def core_matrices_figure() -> str:
     drawing.line((enlarged.right, enlarged.bottom), (core.x, core.bottom), style="dashed")
     return figure(
         f"How A lies in shared memory in our {chosen.gemm.shape} kernel, where zeros fill it up to a wgmma's"
-        f" {instruction.m} rows. Numbers are bytes from the start of the tile."
-        f" A core matrix is {CORE_ROWS} rows of {CORE_ROW_BYTES} bytes, stored one after another. We store a whole"
-        " column of core matrices, a strip, before the next. The descriptor's two offsets tell wgmma how far it is to"
-        " each neighbour.",
+        f" {instruction.m} rows. Numbers are bytes from the start of the tile. A core matrix is {CORE_ROWS} rows of"
+        f" {CORE_ROW_BYTES} bytes, stored one after another. We store a whole column of core matrices, a strip, then"
+        f" {_STRIP_PADDING} bytes of padding against bank conflicts. The descriptor's two offsets tell wgmma how far it"
+        " is from one core matrix to the next.",
         drawing,
     )

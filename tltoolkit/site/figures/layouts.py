@@ -88,8 +88,9 @@ def worked_cell() -> str:
         f" lane's *values*, and number them from 0. A 32-bit register has room for {packed} of them, so values 0 and 1"
         " share the lane's first register, values 2 and 3 its second, and so on.",
         f"Now find row {row}, column {col} in the picture: the orange cell. It reads `{lane}:{value}`, which means that"
-        f" `A[{row}][{col}]` is value {value} of lane {lane}. Counting from 0, that is the {('low', 'high')[half]} half"
-        f" of register {register} among the {fragment.values // packed} that the lane passes for A.",
+        f" `A[{row}][{col}]` is value {value} of lane {lane}. That is the {('low', 'high')[half]} half"
+        f" of the {('first', 'second', 'third', 'fourth')[register]} of the {fragment.values // packed} registers"
+        " that the lane passes for A.",
         figure(
             f"A of `{instruction.shape_name}`, in two halves. Each cell reads `lane:value`. The coloured cells are all"
             f" that lane {lane} holds.",

@@ -89,7 +89,7 @@ def timeline_figure() -> str:
         "The barrier holds the threads back until the store is done, so an ordinary load sees it. But the barrier does"
         " not reach the async proxy, where the wgmma reads: there the store may arrive late (the dashed arrow). The"
         " fence orders the store before later accesses by that proxy. The barrier is still needed, to keep the wgmma"
-        " after the fence. This is what PTX allows, and a GPU seldom shows it.",
+        " after the fence. The late arrival is what PTX allows: a GPU seldom shows it.",
         _timeline(is_fenced=False),
         _timeline(is_fenced=True),
     )
