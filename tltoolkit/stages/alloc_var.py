@@ -3,12 +3,90 @@
 # %% [markdown]
 # # Scalar variables
 #
-# A kernel often needs a running total or a counter. TVM offers two ways, and each has a catch. A buffer in
-# `local.var` scope is printed as an array that nothing initialises. And `v: T.int32 = x` works in TIRx, but inside a
-# `T.sblock` it is refused as ill-formed: the block's inferred regions then name a buffer that is defined within it.
+# In CUDA a running total is `float total = bias[row];`. In TVMScript, the Python syntax in which TVM's functions are
+# written, it is harder than it should be. TVM offers two ways, and each has a catch.
 #
-# `alloc_var(dtype, init=x)` works in both. `x` is a number or any scalar expression, and is cast to `dtype`. The
-# variable reads and assigns like TVM's own: `v = v + 1`.
+# - A buffer in the scope `local.var` is printed as an array that nothing initialises.
+# - `total: T.float32 = x` [declares a scalar][scalar], and works in TIRx, where you write each thread's code yourself.
+#   But inside a `T.sblock`, the unit that a schedule works on, it is refused as ill-formed. TVM lists the buffers that
+#   each block reads and writes, and the list then names a buffer that exists only inside the block.
+#
+# [scalar]: tvm:python/tvm/tirx/script/parser/parser.py#L832 "T.local_scalar("
+#
+# `alloc_var(dtype, init=x)` works in both places. `x` is a number or any scalar expression, and is cast to `dtype`. You
+# then read and assign the variable like TVM's own: `total = total + 1`.
+
+# %% [markdown]
+# ## Before and after
+#
+# Each thread sums two rows, and each row's total starts from that row's bias. The function declares it with
+# `total = alloc_var("float32", init=Bias[row])`. Below is what TVM makes of that line, and then the CUDA.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tvm.script import tirx as T
+
+    from tltoolkit.compiler.build import as_module, lower
+    from tltoolkit.compiler.demonstration import script, show, show_cuda
+    from tltoolkit.compiler.outline import outline
+    from tltoolkit.stages import alloc_var as stage
+
+    @T.prim_func(s_tir=True)
+    def example(rows: T.handle, bias: T.handle, totals: T.handle) -> None:
+        Rows = T.match_buffer(rows, (64, 8), "float32")
+        Bias = T.match_buffer(bias, (64,), "float16")
+        Totals = T.match_buffer(totals, (64,), "float32")
+        for thread in T.thread_binding(32, "threadIdx.x"):
+            for trip in range(2):
+                with T.sblock("row"):
+                    row = T.axis.spatial(64, trip * 32 + thread)
+                    total = stage.alloc_var("float32", init=Bias[row])
+                    for k in range(8):
+                        total += Rows[row, k]
+                    Totals[row] = total
+
+    show("before lowering (shortened)", outline(script(example)))
+    show_cuda(lower(as_module(example), "sm_89").cuda, title="CUDA, after lowering")
+
+# %% [markdown]
+# The variable is a buffer of one element, and its initial value is an ordinary store. In the CUDA the declaration of
+# `total_ptr` has moved out of the loop over `trip`, but the store has stayed inside, so the second row starts afresh.
+#
+# ## The proof
+#
+# With `init=7`, the CUDA sets the variable to 7, and the variable stays in a register: nothing is stored to local
+# memory.
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../mre/alloc_var.py:subject"
+# expect_cuda = ["total_ptr[0] = 7;"]
+# forbid = ["st.local"]
+# ```
+#
+# In `local.var` scope, TVM declares an array, and the first thing that it stores there is a sum that reads it:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/variables.py:uninitialised_total"
+# pipeline = "s_tir"
+# expect_cuda = ["int total_ptr[1];", "total_ptr[0] = (total_ptr[0] + "]
+# ```
+#
+# TVM's own scalar is refused inside a block:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/variables.py:scalar_in_block"
+# pipeline = "s_tir"
+# rejected = "ill-formed"
+# ```
+#
+# ## The code
+#
+# The name and the signature are TileLang's, whose [pull request 1092][tilelang] gave its `alloc_var` an initial value.
+#
+# [tilelang]: https://github.com/tile-ai/tilelang/pull/1092
 
 # %%
 from typing import Any
@@ -23,14 +101,17 @@ from tvm.tirx.script.builder import frame
 from tltoolkit.errors import InputError
 
 # %% [markdown]
-# ## The initial value is a store
+# ### The initial value is a store
 #
-# It is tempting to hang the value on the allocation, as an annotation for codegen to print. Then every pass that
-# moves or merges allocations has to carry it along: storage rewriting would give two variables one slot and one
-# initial value, and an allocation hoisted out of a loop would be set once instead of on every trip.
+# That pull request attaches the value to the allocation, as an annotation for the code generator to print. Every pass
+# that moves or merges allocations then has to carry it along. A pass that [reuses storage][reuse] could otherwise give
+# two variables one slot and one initial value. And an allocation that is moved out of a loop, as in the example, would
+# be set once instead of on every trip.
 #
-# An ordinary store has none of these problems. Every pass already respects it, it runs each time control reaches it,
-# and liveness analysis sees the variable begin there. So no pass of ours is needed.
+# An ordinary store has none of these problems. Every pass already respects it, and it runs each time control reaches
+# it. So this stage needs no pass, only a function that turns `init` into a value of the right type.
+#
+# [reuse]: tvm:src/tirx/transform/storage_rewrite.cc#L1050 "FindAlloc("
 
 
 # %%
@@ -60,11 +141,14 @@ def is_scalar(dtype: str) -> bool:
 
 
 # %% [markdown]
-# ## Where it is allocated
+# ### Where it is allocated
 #
-# Inside a block, the block has to own the buffer: that keeps it out of the inferred regions, and TVM later moves the
-# allocation down to the innermost loop that uses it. Anywhere else a plain allocation in place is right. That includes
-# the inside of `T.launch_thread`, since an owner further out would be on the host.
+# Inside a block, we make the block itself own the buffer. That keeps it out of the block's lists of reads and writes,
+# and TVM [later moves the allocation][locate] to the innermost loop that holds all its uses. Anywhere else a plain
+# allocation in place is right. That includes the inside of `T.launch_thread`, which starts a kernel: a block further
+# out would be on the host.
+#
+# [locate]: tvm:python/tvm/s_tir/transform/transform.py#L69 "def PlanAndUpdateBufferAllocationLocation("
 
 
 # %%
@@ -90,48 +174,10 @@ def alloc_var(dtype: str, init: Any = 0) -> Any:
 
 
 # %% [markdown]
-# ## Before and after lowering
-#
-# Each row gets a fresh total, which starts from that row's bias.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.compiler.build import as_module, lower
-    from tltoolkit.compiler.demonstration import script, show
-
-    @T.prim_func(s_tir=True)
-    def example(rows: T.handle, bias: T.handle, totals: T.handle) -> None:
-        Rows = T.match_buffer(rows, (64, 8), "float32")
-        Bias = T.match_buffer(bias, (64,), "float16")
-        Totals = T.match_buffer(totals, (64,), "float32")
-        for thread in T.thread_binding(32, "threadIdx.x"):
-            for trip in range(2):
-                with T.sblock("row"):
-                    row = T.axis.spatial(64, trip * 32 + thread)
-                    total = alloc_var("float32", init=Bias[row])
-                    for k in range(8):
-                        total += Rows[row, k]
-                    Totals[row] = total
-
-    lowered = lower(as_module(example), "sm_89")
-    show("before", script(example))
-    show("after", script(lowered.device))
-    show("CUDA", lowered.cuda[lowered.cuda.rindex('extern "C"') :])
-
-# %% [markdown]
-# ## The proof
-#
-# ```claim
-# arch = "sm_89"
-# source = "../../mre/alloc_var.py:subject"
-# expect_cuda = ["total_ptr[0] = 7;"]
-# forbid = ["st.local"]
-# ```
-#
 # ## Limits
 #
-# A buffer, a vector or a string is not guessed at: as `init`, each is an error. So is a variable that is declared on
-# the host and used in a kernel, since it could mean one value or one per thread; our pipeline refuses it.
+# `init` must be one scalar. A buffer, a vector or a string is an error. So is a variable that is declared on the host
+# and used in a kernel, since it could mean one value or one per thread; our pipeline refuses it.
 #
-# In a vectorised loop TVM's own pipelines let all lanes share any scalar variable, this one too, and compute wrong
-# values. Ours gives each lane its own, on every target.
+# In a vectorised loop, TVM's own pipelines let all lanes share any scalar variable, this one too, and compute wrong
+# values. Ours [gives each lane its own](widen_lane_variables.md), on every target.

@@ -3,17 +3,81 @@
 # %% [markdown]
 # # Decoupling casts from memory
 #
-# A vectorised loop has one width, and a cast has two types. Sixteen lanes of int8 make one perfect 16-byte store,
-# but sixteen lanes of f32 are no CUDA type at all, and TVM stops with "Cannot convert type float32x16". Four lanes
-# compile, and store 4 bytes at a time.
+# A thread moves memory fastest 16 bytes at a time. In TVM you ask for that by marking a loop `T.vectorized`. Its
+# iterations, the *lanes*, then become one operation on a vector type such as `float4`.
 #
-# `DecoupleTypeCast` accepts any PrimFunc before vectorisation. It splits such a store into up to three loops, which
-# meet in registers: load, compute, store. Each then gets the width that suits it.
+# That breaks down when the loop converts between types of different sizes, because the whole loop has one number of
+# lanes. Take a loop that turns f32 into int8. With 16 lanes the result is one 16-byte store, but the input is a vector
+# of 16 floats, which CUDA does not have, so [TVM stops with an error][refuse]. With 4 lanes it compiles, but stores
+# only 4 bytes at a time.
 #
+# [refuse]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L652 "Cannot convert type"
+#
+# `DecoupleTypeCast` splits such a loop into up to three, which hand their values on in registers: one loads, one
+# computes and one stores. Each gets the number of lanes that suits it.
+
+# %% [markdown]
+# ## Before and after
+#
+# Each thread scales 16 floats and converts them to int8.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tvm.script import tirx as T
+
+    from tltoolkit.compiler.build import build
+    from tltoolkit.compiler.demonstration import show_change, show_ptx
+    from tltoolkit.stages import decouple_type_cast as stage
+
+    @T.prim_func(s_tir=True)
+    def example(source: T.handle, target: T.handle) -> None:
+        Source = T.match_buffer(source, (32, 16), "float32")
+        Target = T.match_buffer(target, (32, 16), "int8")
+        for thread in T.thread_binding(32, "threadIdx.x"):
+            for i in T.vectorized(16):
+                Target[thread, i] = T.cast(Source[thread, i] * T.float32(8), "int8")
+
+    show_change(example, stage.DecoupleTypeCast())
+    show_ptx(build(example, "sm_89").ptx, "ld.global", "st.global", title="PTX after the pass (loads and stores only)")
+
+# %% [markdown]
+# Look at the number in each `T.vectorized`: the loads and the cast now run 4 lanes at a time, and the store keeps its
+# 16. The two `_staged` buffers are registers. In the PTX, four 16-byte loads feed one 16-byte store.
+#
+# ## The proof
+#
+# With the pass, a thread writes its 16 bytes with a single vector store:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../mre/wide_cast.py"
+# count = { "st.global" = 1, "st.global.v4" = 1 }
 # ```
-# for i in vectorized(16):              for j in 4: for i in vectorized(4):  staged[4j + i] = int8(x[4j + i])
-#     Out[i] = int8(x[i])        ->     for i in vectorized(16):             Out[i] = staged[i]
+#
+# TVM's own pipeline refuses the same function:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../mre/wide_cast.py"
+# pipeline = "s_tir"
+# rejected = "Cannot convert type"
 # ```
+#
+# A vectorised `cp.async` with a cast in its predicate is left alone, so it is never given an address in local memory:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../mre/cp_async_cast.py:subject"
+# expect = ["cp.async.ca.shared.global"]
+# forbid = ["cvta.local"]
+# ```
+#
+# ## The code
+#
+# The pass takes its name and its idea from [TileLang's `DecoupleTypeCast`][tilelang]. It accepts any TVM function (a
+# PrimFunc), and must run before TVM turns its loops into vectors.
+#
+# [tilelang]: https://github.com/tile-ai/tilelang/pull/1644
 
 # %%
 from collections.abc import Iterator
@@ -50,15 +114,17 @@ _MOST_COMPUTE_LANES = 4
 """CUDA has conversions for vectors up to this long."""
 
 # %% [markdown]
-# ## Which loops
+# ### Which loops are split
 #
-# Only those whose body is stores, under any bindings, conditions and blocks. A loop that evaluates a call is left
-# alone, whatever casts it holds. In TileLang an int64 cast in the predicate of a `cp.async` once triggered this pass,
-# which then "staged" the two operands whose addresses the copy takes. The copy ran from local memory to local memory,
-# and the launch failed.
+# Only those whose body is stores, which may stand under variable bindings, conditions and blocks. A loop that runs a
+# call for its effect is left alone, whatever casts it holds. We learnt that from TileLang's [pull request 2869][fix].
+# There, a cast in the predicate of a `cp.async` set the pass off, which then moved to local buffers the two operands
+# whose addresses the copy takes. But `cp.async` can only copy from global to shared memory.
 #
-# For the same reason only the data counts. We follow a stored value down to its operands, and step over indices,
-# conditions and addresses.
+# [fix]: https://github.com/tile-ai/tilelang/pull/2869
+#
+# For the same reason, a cast counts only if it converts the data that is stored. We follow the stored value down to its
+# operands, and do not look into indices, conditions or addresses.
 
 
 # %%
@@ -106,15 +172,24 @@ def needs_decoupling(loop: VectorLoop, store: Any) -> bool:
 
 
 # %% [markdown]
-# ## The widths
+# ### How many lanes each loop gets
 #
-# Memory gets up to 16 bytes, as far as the addresses are consecutive and provably aligned. Compute gets up to 16
-# bytes of its widest type. CUDA converts fp8 vectors only to and from f32 and f16, so other pairs go lane by lane.
-# So do booleans, and types that the architecture lacks and TVM emulates.
+# A load or a store moves up to 16 bytes, as far as we can prove that its addresses are consecutive and aligned. The
+# computation gets up to four lanes, and no more than 16 bytes of its widest type.
 #
-# So does whatever TVM's codegen cannot print as a vector. It cannot repeat a condition across the lanes, nor an
-# 8-bit integer that is no literal, which rules out `X[i] - zero_point`. And it turns a narrow integer cast of the
-# lane's number into a ramp of that type, which may not compile. The loads and the store stay wide all the same.
+# Some computations have no vector form, and run one lane at a time. Their loads and stores stay wide all the same.
+#
+# - CUDA converts vectors of fp8 only to and from f32 and f16.
+# - Booleans take two bytes each in a vector, and one in a buffer.
+# - A type that the architecture lacks, such as bf16 before sm_80, is [emulated by TVM][emulate].
+# - To use a scalar in a vector, TVM [repeats it in every lane][repeat]. It cannot do so for a condition, nor for [an
+#   8-bit integer that is no literal][literal]. That rules out `X[i] - zero_point` in int8.
+# - TVM turns a narrow integer cast of the lane's number into [a vector of that type][ramp], which may not compile.
+#
+# [emulate]: tvm:python/tvm/s_tir/pipeline.py#L55 "BF16ComputeLegalize()"
+# [repeat]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L1762 "const BroadcastNode* op"
+# [literal]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L1768 "as_const_int(op->value)"
+# [ramp]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L1727 "const RampNode* op"
 
 
 # %%
@@ -196,12 +271,14 @@ def emit(loop: VectorLoop, guards: tuple[Any, ...], store: Any, most_lanes: int)
 
 
 # %% [markdown]
-# ## Splitting a store
+# ### Splitting a store
 #
-# All three loops keep the store's guards, so a lane that was not written stays unwritten. A load also keeps the
-# conditions of every `if_then_else` around it, so it reads nothing that it did not read before. The loads come first
-# and the store last, which keeps a read-modify-write right. If a condition or binding reads a buffer that the loop
-# writes, `read_vector_loop` has saved it in a register beforehand.
+# The three loops must touch exactly the memory that the one loop did. So each keeps the conditions that the store stood
+# under, its *guards*, and a lane that was not written stays unwritten. A load also keeps the condition of every
+# `if_then_else` around it, so it reads nothing that it did not read before.
+#
+# All loads come first and the store last, so `X[i] = f(X[i])` still reads the old values. If a condition or a binding
+# reads a buffer that the loop writes, `read_vector_loop` has saved that value in a register beforehand.
 
 
 # %%
@@ -276,10 +353,13 @@ def whole(buffer: Any) -> Any:
 
 
 # %% [markdown]
-# ## The pass
+# ### The pass
 #
-# An `if` that holds nothing but the loop moves inside with the other guards. TVM may want a barrier between a load
-# from shared memory and a store to it, and cannot place one in a branch.
+# If an `if` holds nothing but the loop, its condition becomes one more guard inside the new loops. The reason is that
+# TVM may want a barrier between a load from shared memory and a store to it, and [refuses to place one in a
+# branch][branch].
+#
+# [branch]: tvm:src/s_tir/transform/thread_storage_sync.cc#L118 "Cannot insert syncs inside condition"
 
 
 # %%
@@ -328,47 +408,16 @@ def DecoupleTypeCast() -> Any:
 
 
 # %% [markdown]
-# ## Before and after
-#
-# Each thread quantises 16 floats. Four 16-byte loads feed one 16-byte store.
-
-# %%
-if __name__ == "__main__":
-    from tvm.script import tirx as T
-
-    from tltoolkit.compiler.build import build
-    from tltoolkit.compiler.demonstration import show_pass, show_ptx
-
-    @T.prim_func(s_tir=True)
-    def example(source: T.handle, target: T.handle) -> None:
-        Source = T.match_buffer(source, (32, 16), "float32")
-        Target = T.match_buffer(target, (32, 16), "int8")
-        for thread in T.thread_binding(32, "threadIdx.x"):
-            for i in T.vectorized(16):
-                Target[thread, i] = T.cast(Source[thread, i] * T.float32(8), "int8")
-
-    show_pass(example, DecoupleTypeCast())
-    show_ptx(build(example, "sm_89").ptx, "ld.global", "st.global")
-
-# %% [markdown]
-# ## The proof
-#
-# ```claim
-# arch = "sm_89"
-# source = "../../mre/wide_cast.py"
-# count = { "st.global" = 1, "st.global.v4" = 1 }
-# ```
-#
-# ```claim
-# arch = "sm_89"
-# source = "../../mre/wide_cast.py"
-# pipeline = "s_tir"
-# rejected = "Cannot convert type"
-# ```
-#
 # ## Limits
 #
-# A loop is left as it is if it holds a call with effects, an inner loop or an allocation, if its extent is not
-# constant, or if one lane may read what another writes, or two stores may meet. Our pipeline then
-# [makes it serial](serialize_unsafe_loops.md) where TVM would get it wrong. A guard that differs between lanes makes
-# TVM issue the accesses under it one by one.
+# A loop is left as it is if:
+#
+# - it holds a call with effects, an inner loop or an allocation;
+# - its extent is not a constant;
+# - one lane may read what another writes, or two stores may write the same element.
+#
+# Our pipeline then [makes it serial](serialize_unsafe_loops.md) if TVM would get it wrong.
+#
+# Under a guard that differs between lanes, TVM [issues the accesses one by one][scalar].
+#
+# [scalar]: tvm:src/tirx/transform/vectorize_loop.cc#L931 "Scalarize("

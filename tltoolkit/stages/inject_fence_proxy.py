@@ -3,25 +3,173 @@
 # %% [markdown]
 # # Proxy fences
 #
-# Hopper's wgmma and TMA reach shared memory by another route than `st.shared` does: the asynchronous proxy.
-# A barrier orders threads, not routes. After `st.shared; bar.sync; wgmma` the Tensor Cores may still read the old
-# bytes, unless `fence.proxy.async` stands between. TVM never emits it, ptxas does not warn, and the kernel usually
-# gives the right answer all the same.
+# In CUDA you hand data to other threads through shared memory with a store, a `__syncthreads()` and a load. On Hopper
+# that is not enough when the reader is `wgmma`, the Tensor Core instruction that takes its operands straight from
+# shared memory, or TMA, the engine that copies whole tiles.
 #
-# `InjectFenceProxy` accepts any PrimFunc, in TIRx or with schedulable blocks. It does best after lowering, when
-# TVM has placed its barriers, and that is where `tltoolkit.pipeline()` runs it.
+# These two do not reach shared memory the way a thread's loads and stores do. PTX calls each way of reaching memory a
+# *proxy*. `st.shared` and `ld.shared` use the *generic proxy*, and wgmma and TMA use the *async proxy*. A write through
+# one proxy need not be visible through the other until a *proxy fence*, `fence.proxy.async`, has run between them.
 #
-# | Counts as | What |
+# Without that fence a wgmma may multiply whatever was in shared memory before the stores. TVM's pipelines do not add
+# the fence, ptxas does not warn, and the kernel usually gives the right answer all the same, so its tests pass.
+# `InjectFenceProxy` is a pass that finds where the fence is needed and adds it.
+
+# %% [markdown]
+# ## Before and after
+#
+# In this kernel 128 threads fill a tile of shared memory and meet at a barrier: `T.cuda.cta_sync()` is TVM's spelling
+# of `__syncthreads()`. Then one wgmma multiplies the tile. Look at the one line that the pass adds, marked `+`.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from typing import Any
+
+    from tvm.script import tirx as T
+
+    from tltoolkit.compiler.build import build
+    from tltoolkit.compiler.demonstration import show_change, show_ptx
+    from tltoolkit.isa.descriptors import descriptor_layout_bits
+    from tltoolkit.kernels.wgmma import descriptor
+    from tltoolkit.stages import inject_fence_proxy as stage
+
+    def square(tile: Any, sums: Any) -> Any:
+        """A wgmma whose A is the 64x16 tile, and whose B is the tile's first 8 rows."""
+        layout = T.uint64(descriptor_layout_bits(leading_bytes=1024, stride_bytes=128, swizzle_bytes=0))
+        operand = descriptor(T.cuda.cvta_generic_to_shared(tile.ptr_to([0])), layout)
+        multiply = T.ptx["wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16"]
+        return multiply(sums[0], sums[1], sums[2], sums[3], operand, operand, False, 1, 1, 0, 0)
+
+    def example(*, has_barrier: bool) -> Any:
+        @T.prim_func
+        def fill_and_multiply(out: T.handle) -> None:
+            Out = T.match_buffer(out, (128, 4), "float32")
+            T.device_entry()
+            _block = T.cta_id([1])
+            thread = T.thread_id([128])
+            tile = T.alloc_buffer((1024,), "float16", scope="shared")
+            sums = T.alloc_buffer((4,), "float32", scope="local")
+            for i in T.vectorized(8):
+                tile[thread * 8 + i] = T.float16(1)
+            if has_barrier:
+                T.cuda.cta_sync()
+            T.ptx["wgmma.fence.sync.aligned"]()
+            square(tile, sums)
+            T.ptx["wgmma.commit_group.sync.aligned"]()
+            T.ptx["wgmma.wait_group.sync.aligned"](0)
+            for i in range(4):
+                Out[thread, i] = sums[i]
+
+        return fill_and_multiply
+
+    show_change(example(has_barrier=True), stage.InjectFenceProxy())
+    fenced = build(example(has_barrier=True), "sm_90")
+    show_ptx(fenced.ptx, "st.shared", "fence", "bar", "wgmma", title="PTX after the pass (excerpt)")
+
+# %% [markdown]
+# The order to remember is **store, proxy fence, barrier, wgmma**. The `wgmma.fence` that the kernel already had is no
+# help, despite its name: it orders accesses to the accumulator's registers, not to shared memory.
+#
+# ## Why it takes both a fence and a barrier
+#
+# Suppose that thread 64 stores a value, and the wgmma that thread 0 issues reads it. The value has two gaps to cross:
+# from one thread to another, and from one proxy to another. Each instruction closes only one of them.
+#
+# - **The barrier**, `bar.sync`, promises that every thread has done its stores, and that ordinary loads by any thread
+#   will see them.
+# - **The fence**, `fence.proxy.async`, promises that the stores which are already ordered before it, such as this
+#   thread's own, will be seen through the async proxy.
+#
+# **A barrier cannot replace the fence**, because it orders threads and not proxies. In the PTX memory model, a barrier
+# puts a write before a read, but [that order makes the write visible][causality] only if both use the same proxy.
+# [Across proxies][proxies] it takes a proxy fence. This is so even within one thread: a wgmma may miss a store that its
+# own thread has just made, and no number of barriers changes that.
+#
+# **The fence cannot replace the barrier**, because it waits for no other thread. Thread 0 can store, fence and issue
+# its wgmma while thread 64 has not yet stored anything.
+#
+# Our [executor](../sim.md) runs PTX on the CPU and tracks both kinds of order. Here is what it says of the example with
+# only the barrier, with only the fence, and with both.
+#
+# [causality]: https://docs.nvidia.com/cuda/parallel-thread-execution/#causality-order
+# [proxies]: https://docs.nvidia.com/cuda/parallel-thread-execution/#proxies
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    import numpy as np
+
+    from tltoolkit.compiler.demonstration import show_findings
+
+    for title, kernel in (
+        ("only the barrier", build(example(has_barrier=True), "sm_90", tir_pipeline="tirx")),
+        ("only the fence", build(example(has_barrier=False), "sm_90")),
+        ("the fence, then the barrier", fenced),
+    ):
+        show_findings(title, kernel, np.zeros((128, 4), np.float32))
+
+# %% [markdown]
+# The other order also works: the barrier first, and then a fence in each thread that issues the wgmma. The barrier has
+# then ordered everyone's stores before that fence. What fails is a fence in only some of the writing threads, before
+# the barrier. To look for these faults in a kernel from any compiler, use [the `proxy-fence`
+# rule](../hazards/proxy_fence.md).
+#
+# ## The proof
+#
+# Our own wgmma kernel has the four instructions in the right order:
+#
+# ```claim
+# arch = "sm_90"
+# path = "wgmma"
+# order = ["st.shared", "fence.proxy.async", "bar.sync", "wgmma.mma_async"]
+# ```
+#
+# Lowered by TVM's own pipeline, such a kernel gets the barrier but no proxy fence:
+#
+# ```claim
+# arch = "sm_90a"
+# source = "../../mre/proxy_fence.py:subject"
+# pipeline = "s_tir"
+# order = ["st.shared", "bar.sync", "wgmma.mma_async"]
+# forbid = ["fence.proxy.async"]
+# ```
+#
+# A kernel that stores to shared memory and then calls a function that the pass does not know gets no needless fence:
+#
+# ```claim
+# arch = "sm_90"
+# source = "../../mre/extern_fence.py:subject"
+# expect = ["st.shared", "nanosleep"]
+# forbid = ["fence.proxy.async"]
+# ```
+#
+# ## The code
+#
+# The pass takes its name and its idea from [TileLang's `InjectFenceProxy`][tilelang]. That pass once took every unknown
+# call for an asynchronous one, and so added fences that nothing needed. TileLang's [pull request 1068][fix], which
+# fixes its [issue 1002][issue], made such calls ordinary, and we follow that rule.
+#
+# [tilelang]: https://github.com/tile-ai/tilelang/pull/977
+# [fix]: https://github.com/tile-ai/tilelang/pull/1068
+# [issue]: https://github.com/tile-ai/tilelang/issues/1002
+#
+# `InjectFenceProxy` accepts any TVM function (a PrimFunc), whether written thread by thread in TIRx or with schedulable
+# blocks. It does best after lowering, when TVM has [placed its barriers][sync], and that is where
+# `tltoolkit.pipeline()` runs it. It builds the function's control-flow graph, `Flow`, and sorts what each statement
+# does to shared memory:
+#
+# [sync]: tvm:python/tvm/s_tir/pipeline.py#L98 "ThreadSync("
+#
+# | Statement | Counts as |
 # | --- | --- |
-# | an ordinary write | a store or atomic to shared memory, `stmatrix`, a non-bulk `cp.async` once it is waited for |
-# | an asynchronous access | wgmma, dense or sparse; bulk copies and reductions; TMA |
-# | an ordinary write, if handed shared memory | any call that we do not know. It is never asynchronous |
+# | A store or an atomic to shared memory, `stmatrix`, a non-bulk `cp.async` once waited for | An ordinary write |
+# | wgmma, dense or sparse; a bulk copy or reduction; TMA | An asynchronous access |
+# | A call that we do not know | An ordinary write if it is handed shared memory. Never an asynchronous access |
+# | Inline assembly in `T.cuda.func_call` | The instructions that it holds |
 #
-# Inline assembly in `T.cuda.func_call` is read, so it counts as the instructions that it holds.
-#
-# What a pointer reaches is decided by where it came from, not by the scope that it declares. The pass follows
-# addresses through views, casts, arithmetic, selects, variables, `cvta` and `mapa`. A pointer of unknown origin, such
-# as one that is loaded from memory, returned by an extern or passed to a device function, may reach any allocation.
+# To tell which allocation a pointer reaches, the pass asks where the pointer came from, and ignores the scope that it
+# declares. It follows addresses through views, casts, arithmetic, selects, variables, `cvta` and `mapa`. A pointer of
+# unknown origin may reach any allocation: one that is loaded from memory, returned by an extern function or passed to a
+# device function.
 
 # %%
 from collections.abc import Callable, Collection, Iterator
@@ -38,16 +186,20 @@ from tltoolkit.tir.flow import Flow, FlowNode, Point
 from tltoolkit.tir.ir import may_have, target_of
 
 # %% [markdown]
-# ## When a write happens
+# ### When a write happens
 #
-# A store writes where it stands. A `cp.async` writes at the wait that completes it, so a fence right after the
-# copy would order nothing. `wait_group N` lets the newest N groups stay pending, so we walk forward from each copy
-# and count commits. A copy that signals an mbarrier is complete for whoever waits on that barrier.
+# A store writes at the place where it stands. A `cp.async` does not: it only starts a copy, and the bytes are known to
+# have arrived at the wait that completes it. A fence right after the copy would therefore order nothing, and we treat
+# the wait as the write.
+#
+# Which wait is that? Copies are committed in groups, and `wait_group N` lets the newest N groups stay pending. So we
+# walk forward from each copy and count the commits, until a wait no longer lets its group stay pending. A copy that
+# signals an mbarrier is complete for whoever waits on that barrier.
 
 
 # %%
 def completions(copy: Point, flow: Flow) -> Iterator[Point]:
-    """The waits that can be the first to find `copy` complete."""
+    """The waits at which the data of the `cp.async` at `copy` is first known to have arrived."""
     most_left = max((point.event.groups_left or 0 for point in flow.events if point.event), default=0)
     pending, seen = [(copy, 0)], set()
     while pending:
@@ -80,15 +232,17 @@ def writes(flow: Flow) -> list[tuple[Point, Allocations]]:
 
 
 # %% [markdown]
-# ## Which writes need a fence
+# ### Which writes need a fence
 #
-# Those from which an asynchronous access to the same allocation can be reached without passing one. We search
-# backwards from the accesses, along branches and loop back edges. A fence anywhere on the way will do, so the
-# other order that compilers ship (barrier first, then a fence in the issuing thread) is left alone.
+# A write needs one if some path leads from it to an asynchronous access of the same allocation without passing a fence.
+# We search backwards from the accesses, through branches and around loops, and call every point that we reach
+# *exposed*. A fence anywhere on the way ends the search, so a kernel that already has the other order (barrier first,
+# then a fence in the issuing thread) is left alone.
 #
-# In a warp-specialised kernel no control flow leads from the producer's branch to the consumer's. A barrier of
-# any kind does, so the search also steps from a wait to every signal outside its own branch. For a write to
-# another block's memory, a branch on the block's index separates the two sides just as well.
+# In a warp-specialised kernel, some warps produce tiles in one branch of an `if`, and others consume them in the other
+# branch. No control flow leads from the one to the other, but a barrier does. So the search also steps from each wait
+# to every signal outside the wait's own branch. For a write to another block's memory, a branch on the block's index
+# separates producer from consumer in the same way.
 
 
 # %%
@@ -97,7 +251,10 @@ def accesses(point: Point, memory: Allocations) -> bool:
 
 
 def can_wake(signal: Point, wait: Point, *, across_blocks: bool) -> bool:
-    """Whether `wait` may be waiting for other threads at `signal`. A block barrier that all reach wakes only itself."""
+    """Whether threads at `wait` may be waiting for other threads, in another branch, to reach `signal`.
+
+    A block barrier that every thread reaches pairs only with itself.
+    """
     here, there = (each.node.branches(across_blocks=across_blocks) for each in (wait, signal))
     return bool(here - there) and (
         bool(there - here) or not (signal.has(TirEffect.BARRIER) or wait.has(TirEffect.BARRIER))
@@ -121,12 +278,15 @@ def exposed_points(flow: Flow, memory: Allocations, added_fences: Collection[Poi
 
 
 # %% [markdown]
-# ## Where the fence goes
+# ### Where the fence goes
 #
-# Each writing thread must fence before the barrier that publishes its write. Within that bound, later is better:
-# one fence then serves a whole loop of stores. So the fence sinks from the write, out of loops and branches, until
-# the next statement holds a barrier or the access itself. It never sinks into a statement, which keeps it out of
-# any loop that the write is not in. If the barrier comes round by a back edge, the fence ends the loop's body.
+# Each writing thread must fence before the barrier that hands its write to the others, or before the asynchronous
+# access if that comes first. The code calls that point the write's *deadline*. Any place between the write and its
+# deadline is correct, and a later one is cheaper, because one fence then serves a whole loop of stores.
+#
+# So we move the fence forward from the write, out of loops and branches, until the next statement contains the
+# deadline. We never move it into a statement, which keeps it out of any loop that the write is not in. If the deadline
+# comes only in the next trip of a loop, the fence goes at the end of the loop's body.
 
 
 # %%
@@ -170,7 +330,7 @@ def missed_deadlines(write: Point, memory: Allocations, is_fence: Callable[[Poin
 
 
 def place_fences(flow: Flow) -> set[Point]:
-    """Later writes are served first, because their fences often serve the earlier ones too."""
+    """Where to add fences. We start with the last write, because its fence often covers earlier writes too."""
     exposed = cache(lambda memory: exposed_points(flow, memory))
     fences: set[Point] = set()
 
@@ -184,17 +344,19 @@ def place_fences(flow: Flow) -> set[Point]:
 
 
 # %% [markdown]
-# ## Writes to another block
+# ### Writes to another block
 #
-# `fence.proxy.async.shared::cta` covers only the memory of the block that executes it. After a write to another's,
-# the writer's fence has to say `shared::cluster`. Such a write is one through a `mapa` pointer, any `st`, `red` or
-# `atom` that says `shared::cluster`, and any in inline code that holds `mapa` or `map_shared_rank`. ptxas puts a
-# GPU-wide memory barrier in that fence, so we use it only where the receiving block passes no fence of its own between
-# the barrier and the access.
+# The blocks of a cluster can write to each other's shared memory, but `fence.proxy.async.shared::cta` covers only the
+# memory of the block that executes it. After a write to another block, the writer's fence has to say `shared::cluster`.
+# We count as such a write any that goes through a `mapa` pointer, any `st`, `red` or `atom` that says
+# `shared::cluster`, and any in inline code that holds `mapa` or `map_shared_rank`. The wider fence is costly, because
+# ptxas puts a GPU-wide memory barrier in it. So we add it only if the receiving block passes no fence of its own
+# between the barrier and the access.
 #
-# If the receiver only ever reads those bytes with ordinary loads, and gives TMA other bytes of the same allocation,
-# the pass cannot see that. Say so with `with T.attr({"tltoolkit.no_remote_async": True}):` around the stores, as our
-# split-K kernel does. They then count as writes to the block's own memory. The pass does not check that promise.
+# Sometimes the receiver reads those bytes only with ordinary loads, and gives TMA other bytes of the same allocation.
+# No fence is then needed, but the pass cannot see that. Tell it by putting `with T.attr({"tltoolkit.no_remote_async":
+# True}):` around the stores, as our split-K kernel does. They then count as writes to the block's own memory. The pass
+# does not check that promise.
 
 
 # %%
@@ -213,9 +375,10 @@ def place_cluster_fences(flow: Flow, block_fences: set[Point]) -> set[Point]:
 
 
 # %% [markdown]
-# ## The pass
+# ### The pass
 #
-# The fences that a run adds are existing fences to the next, so a second run changes nothing.
+# It skips targets that have no async proxy. It also respects the fences that are already there, its own included, so
+# running it twice changes nothing.
 
 
 # %%
@@ -241,55 +404,14 @@ def InjectFenceProxy() -> Any:
 
 
 # %% [markdown]
-# ## Before and after
-#
-# All threads fill a tile, and one hands it to a bulk copy. The fence lands after the loop of stores and before
-# the barrier, where every writer executes it.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.compiler.build import build
-    from tltoolkit.compiler.demonstration import show_pass, show_ptx
-
-    @T.prim_func
-    def example(out: T.handle) -> None:
-        Out = T.match_buffer(out, (512,), "float32")
-        T.device_entry()
-        _block = T.cta_id([1])
-        thread = T.thread_id([128])
-        tile = T.alloc_buffer((512,), "float32", scope="shared")
-        for i in range(4):
-            tile[i * 128 + thread] = T.cast(i, "float32")
-        T.cuda.cta_sync()
-        if thread == 0:
-            T.ptx["cp.async.bulk.global.shared::cta.bulk_group"](Out.ptr_to([0]), tile.ptr_to([0]), T.uint32(2048))
-            T.ptx["cp.async.bulk.commit_group"]()
-            T.ptx["cp.async.bulk.wait_group"](0)
-
-    show_pass(example, InjectFenceProxy())
-    show_ptx(build(example, "sm_90").ptx, "st.shared", "fence", "bar", "cp.async.bulk")
-
-# %% [markdown]
-# ## The proof
-#
-# ```claim
-# arch = "sm_90"
-# path = "wgmma"
-# order = ["st.shared", "fence.proxy.async", "bar.sync", "wgmma.mma_async"]
-# ```
-#
-# ```claim
-# arch = "sm_90a"
-# source = "../../mre/proxy_fence.py:subject"
-# pipeline = "s_tir"
-# expect = ["wgmma.mma_async"]
-# forbid = ["fence.proxy.async"]
-# ```
-#
 # ## Limits
 #
-# The pass errs towards a needless fence. It tells allocations apart but not ranges within one, and all dynamic
-# shared memory is one allocation. An address plus a number is taken to stay in its allocation. It does not compare
-# conditions, so a fence under `if thread == 0` does not excuse a store under another `if thread == 0`.
-# It cannot see a write or an access inside an extern function that is handed no shared memory. Before TIRx's
-# tile primitives are lowered, it knows only which buffers they touch.
+# When in doubt, the pass adds a fence that may not be needed:
+#
+# - It tells allocations apart, but not ranges within one, and all dynamic shared memory is one allocation.
+# - It does not compare conditions. A fence under `if thread == 0` does not count for a store under a second
+#   `if thread == 0`.
+# - Before TIRx's tile primitives are lowered, it knows only which buffers they touch.
+#
+# It can also miss a fence. It takes an address plus a number to stay within its allocation, and it cannot see a write
+# or an access inside an extern function that is handed no shared memory. It never adds a barrier.

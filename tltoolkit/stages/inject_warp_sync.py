@@ -3,22 +3,118 @@
 # %% [markdown]
 # # Masked warp sync
 #
-# TVM reduces across threads with shuffles when it can. For bf16, int16 and int8, and for thread counts that do not
-# divide into warps, it goes through shared memory instead. The last steps involve one warp:
+# To sum a value across threads, TVM uses warp shuffles [when it can][shuffle]. For bf16, int16 and int8, and for some
+# thread counts that do not divide into warps, it uses the classic tree in shared memory instead. In each step half the
+# threads add a partner's value to their own, and the last steps all happen within one warp:
 #
+# ```cuda
+# if (thread < 2) {
+#     sum = buffer[thread] + buffer[thread + 2];  /* sync */  buffer[thread] = sum;  /* sync */
+#     sum = buffer[thread] + buffer[thread + 1];  /* sync */  buffer[thread] = sum;  /* sync */
+# }
 # ```
-# if thread < 16:
-#     w = buffer[thread] + buffer[thread + 16];  sync("warp");  buffer[thread] = w;  sync("warp")
-#     w = buffer[thread] + buffer[thread + 8];   sync("warp");  buffer[thread] = w;  sync("warp")
+#
+# TVM [asks for a warp sync][ask] at each of those comments, but its CUDA code generator [prints nothing for
+# it][nothing]. That was enough while the threads of a warp, its *lanes*, ran in lockstep. Since Volta they need not,
+# and `volatile` orders nothing between them. Lane 0 may read `buffer[1]` before lane 1 has stored its first sum there,
+# and the total is then wrong.
+#
+# `__syncthreads()` is no cure, because the other threads never enter the branch, and its behaviour there is undefined.
+# What is needed is `__syncwarp(mask)`, with a mask that names exactly the lanes that take the branch. `InjectWarpSync`
+# computes that mask and makes each sync real.
+#
+# [shuffle]: tvm:src/s_tir/transform/lower_thread_allreduce.cc#L775 "bool IsWarpReduction("
+# [ask]: tvm:src/s_tir/transform/lower_thread_allreduce.cc#L697 "SyncThread("
+# [nothing]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L812 "DO nothing"
+
+# %% [markdown]
+# ## Before and after
+#
+# Four threads sum a row of int16. This is the part of the kernel that the pass changes, starting from what TVM's own
+# pipeline makes. `red_buf0` is the buffer in shared memory.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tvm.script import tirx as T
+
+    from tltoolkit.compiler.build import build
+    from tltoolkit.compiler.demonstration import show_change, show_ptx, stock_kernel
+    from tltoolkit.stages import inject_warp_sync as stage
+
+    @T.prim_func(s_tir=True)
+    def example(row: T.handle, total: T.handle) -> None:
+        Row = T.match_buffer(row, (4,), "int16")
+        Total = T.match_buffer(total, (1,), "int16")
+        for _block in T.thread_binding(1, "blockIdx.x"):
+            for thread in T.thread_binding(4, "threadIdx.x"):
+                with T.sblock("sum"):
+                    k = T.axis.reduce(4, thread)
+                    with T.init():
+                        Total[0] = T.int16(0)
+                    Total[0] = Total[0] + Row[k]
+
+    show_change(stock_kernel(example, "sm_89"), stage.InjectWarpSync(), context=1)
+    ptx = build(example, "sm_89").ptx
+    show_ptx(ptx, "vote", "ld.shared", "bar.warp", "st.shared", title="PTX after the pass (excerpt)")
+
+# %% [markdown]
+# Before the branch, a ballot asks every lane whether it will take it. The answer, `lanes`, is the mask of each
+# `__syncwarp` inside. In the PTX these are `vote.sync.ballot` and `bar.warp.sync`, and a sync now stands between each
+# step's loads and its store, and after the store.
+#
+# ## The proof
+#
+# With the pass, the reduction takes a ballot, and synchronises after it loads:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../mre/warp_sync.py"
+# order = ["vote.sync.ballot", "ld.shared", "bar.warp.sync"]
 # ```
 #
-# CUDA codegen prints nothing for `tvm_storage_sync("warp")`. That was enough while the lanes of a warp ran in
-# lockstep, but since Volta they need not, and `volatile` orders nothing between them. Lane 8 may store before lane 0
-# has loaded. `__syncthreads` is no cure: threads from 16 up never enter the branch, so it is undefined there.
+# From TVM's own pipeline, the same reduction has no warp sync at all:
 #
-# `InjectWarpSync` accepts a function after TVM's LowerThreadAllreduce, and turns each of these syncs into
-# `__syncwarp(mask)`, where the mask names exactly the lanes that come this way. For a `rocm` target it turns
-# them into `llvm.amdgcn.wave.barrier`.
+# ```claim
+# arch = "sm_89"
+# source = "../../mre/warp_sync.py"
+# pipeline = "s_tir"
+# forbid = ["bar.warp.sync"]
+# ```
+#
+# [On AMD's GPUs](#on-amd) the pass emits a wave barrier instead. Here it is for waves of 64 lanes:
+#
+# ```claim
+# arch = "gfx942"
+# source = "../../mre/wave_sync.py"
+# expect_llvm = ["call void @llvm.amdgcn.wave.barrier"]
+# ```
+#
+# And for waves of 32:
+#
+# ```claim
+# arch = "gfx1100"
+# source = "../../mre/wave_sync.py"
+# expect_llvm = ["call void @llvm.amdgcn.wave.barrier"]
+# ```
+#
+# TVM's own pipeline emits none there either:
+#
+# ```claim
+# arch = "gfx942"
+# source = "../../mre/wave_sync.py"
+# pipeline = "s_tir"
+# forbid_llvm = ["llvm.amdgcn.wave.barrier"]
+# ```
+#
+# ## The code
+#
+# The idea is TileLang's. Its [pull request 2865][cuda] put a masked warp sync into its own copy of TVM's reduction
+# pass, and [2872][hip] added the barrier for AMD. Ours is a separate pass, which runs after TVM's
+# [LowerThreadAllreduce][lower] has written the reduction.
+#
+# [cuda]: https://github.com/tile-ai/tilelang/pull/2865
+# [hip]: https://github.com/tile-ai/tilelang/pull/2872
+# [lower]: tvm:python/tvm/s_tir/pipeline.py#L102 "LowerThreadAllreduce()"
 
 # %%
 from collections.abc import Collection, Iterator
@@ -49,10 +145,14 @@ from tltoolkit.tir.uniformity import Uniformity
 _ALL_LANES = 0xFFFFFFFF
 
 # %% [markdown]
-# ## Which syncs
+# ### Which syncs change
 #
-# TVM also puts warp syncs around buffers in `warp` scope. Those become registers and need none, so in a function
-# that has such buffers only the syncs of reductions change.
+# TVM also [puts warp syncs around buffers in `warp` scope][warp]. Those buffers [become registers and
+# shuffles][registers], and need no sync. So in a function that has such a buffer, we change only the syncs inside
+# reductions. In any other function we change them all.
+#
+# [warp]: tvm:python/tvm/s_tir/pipeline.py#L100 "ThreadSync("
+# [registers]: tvm:src/tirx/transform/lower_warp_memory.cc#L259 "class WarpAccessRewriter"
 
 
 # %%
@@ -72,14 +172,16 @@ def syncs_to_lower(func: tirx.PrimFunc) -> set[int]:
 
 
 # %% [markdown]
-# ## The mask
+# ### The mask
 #
-# It has to be taken before the branch, by a ballot on the branch's condition. `__activemask()` inside the branch
-# would name the lanes that happen to be running together, which is the very thing that is not guaranteed.
+# The mask has to be taken before the branch, by a ballot on the branch's condition. `__activemask()` inside the branch
+# would not do. It names the lanes that happen to be running together at that moment, and that they all do is the very
+# thing that is not guaranteed.
 #
-# Each nested branch narrows the mask with a ballot among the lanes of the one before. A loop whose trip count differs
-# between lanes is a branch too, taken again on every trip. Lanes that have returned, or that a small block lacks,
-# may stay in a mask: no warp instruction waits for them.
+# A nested branch narrows the mask, by another ballot among the lanes of the outer one. If lanes may leave a loop after
+# different numbers of trips, we take a new ballot on every trip. A branch that all lanes take alike needs no ballot.
+# Lanes that have returned, or that a small block does not have, may stay in a mask, because no warp instruction waits
+# for them.
 
 
 # %%
@@ -159,17 +261,31 @@ class Masker:
 
 
 # %% [markdown]
-# ## On AMD
+# ### On AMD
 #
-# Stock TVM prints nothing for these syncs there either. The lanes of a wave do run in lockstep, so the hardware needs
-# no instruction and no mask. The compiler still needs a barrier. It reasons about one lane at a time, and sees that
-# `buffer[thread + 8]` is never the address that this lane stores to. So it may load all the partners first and store
-# once, and lockstep then faithfully runs the wrong program. In TVM's own reductions only `volatile` on the buffer
-# prevents that, and around a sync written by hand nothing does. `llvm.amdgcn.wave.barrier` stops it and emits no code.
+# AMD's warp is called a *wave*, and TVM [emits nothing for these syncs there either][amd]. The lanes of a wave do run
+# in lockstep, so the hardware needs no instruction and no mask. But the compiler still needs a barrier. It reasons
+# about one lane at a time, and sees that `buffer[thread + 1]` is never the address that this lane stores to. So it may
+# load all the partners first and store only once, which gives a wrong sum even in lockstep.
 #
-# TVM takes the size of a wave from the target's `thread_warp_size`, which is 64 unless it is given. From gfx10 on,
-# LLVM compiles for waves of 32. A reduction through shared memory survives that, because its in-wave steps use only
-# half the lanes. One that shuffles across 64 lanes does not, and we refuse it.
+# In TVM's own reductions, only `volatile` on the buffer prevents that, and around a sync written by hand nothing does.
+# `llvm.amdgcn.wave.barrier` stops the compiler from moving accesses, and emits no code. Here is the example again, for
+# gfx942:
+#
+# [amd]: tvm:src/backend/rocm/codegen/llvm/codegen_amdgpu.cc#L197 "return nullptr"
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tltoolkit.compiler.demonstration import show_llvm
+
+    show_llvm(example, "gfx942", "load volatile", "store volatile", "call void @llvm.amdgcn")
+
+# %% [markdown]
+# There is a second trap. TVM takes the size of a wave from the target's `thread_warp_size`, which is [64 unless you
+# give it][size]. But from gfx10 on, LLVM compiles for waves of 32. A reduction through shared memory survives that,
+# because its steps within a wave use only half the lanes. One that shuffles across 64 lanes does not, so we refuse it.
+#
+# [size]: tvm:src/backend/rocm/codegen/target_kind.cc#L124 "DefaultValue(64)"
 
 
 # %%
@@ -200,10 +316,10 @@ def inject_wave_barriers(func: tirx.PrimFunc, target: Any) -> tirx.PrimFunc:
 
 
 # %% [markdown]
-# ## The pass
+# ### The pass
 #
-# CUDA has no arithmetic on fp8, so a reduction in fp8 cannot compile with or without its syncs. We say so here,
-# rather than leave it to a page of C++ errors.
+# CUDA has no arithmetic on fp8, so a reduction in fp8 cannot compile, with or without its syncs. We say so here in one
+# line, rather than leave it to a page of C++ errors.
 
 
 # %%
@@ -231,78 +347,23 @@ def InjectWarpSync() -> Any:
 
 
 # %% [markdown]
-# ## Before and after
-#
-# Eight threads sum a row of int16. This is the device function as TVM's own pipeline leaves it. Last come the
-# same steps for AMD's gfx942.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.compiler.build import as_module, build, lower
-    from tltoolkit.compiler.demonstration import show_llvm, show_pass, show_ptx
-
-    @T.prim_func(s_tir=True)
-    def example(row: T.handle, total: T.handle) -> None:
-        Row = T.match_buffer(row, (8,), "int16")
-        Total = T.match_buffer(total, (1,), "int16")
-        for _block in T.thread_binding(1, "blockIdx.x"):
-            for thread in T.thread_binding(8, "threadIdx.x"):
-                with T.sblock("sum"):
-                    k = T.axis.reduce(8, thread)
-                    with T.init():
-                        Total[0] = T.int16(0)
-                    Total[0] = Total[0] + Row[k]
-
-    (stock,) = lower(as_module(example), "sm_89", "s_tir").device.functions.values()
-    show_pass(stock, InjectWarpSync())
-    show_ptx(build(example, "sm_89").ptx, "vote", "ld.shared", "bar.warp", "st.shared")
-    show_llvm(example, "gfx942", "load volatile", "store volatile", "call void @llvm.amdgcn")
-
-# %% [markdown]
-# ## The proof
-#
-# ```claim
-# arch = "sm_89"
-# source = "../../mre/warp_sync.py"
-# order = ["vote.sync.ballot", "ld.shared", "bar.warp.sync"]
-# ```
-#
-# ```claim
-# arch = "sm_89"
-# source = "../../mre/warp_sync.py"
-# pipeline = "s_tir"
-# forbid = ["bar.warp.sync"]
-# ```
-#
-# ```claim
-# arch = "gfx942"
-# source = "../../mre/wave_sync.py"
-# expect_llvm = ["call void @llvm.amdgcn.wave.barrier"]
-# ```
-#
-# ```claim
-# arch = "gfx1100"
-# source = "../../mre/wave_sync.py"
-# expect_llvm = ["call void @llvm.amdgcn.wave.barrier"]
-# ```
-#
-# ```claim
-# arch = "gfx942"
-# source = "../../mre/wave_sync.py"
-# pipeline = "s_tir"
-# forbid_llvm = ["llvm.amdgcn.wave.barrier"]
-# ```
-#
 # ## Limits
 #
-# The pass makes the syncs that TVM asks for; it does not look for missing ones. A sync in a loop that only some lanes
-# leave by `break` or `continue` is refused, because no ballot before the loop can say who is left. So is a
-# `continue` in a loop whose trip count differs between lanes.
+# The pass makes real the syncs that TVM asks for, and does not look for missing ones. [The `warp-sync`
+# rule](../hazards/warp_sync.md) does that.
+#
+# It refuses a sync in a loop that only some lanes leave by `break` or `continue`, because no ballot before the loop can
+# say which lanes are left. It also refuses a `continue` in such a loop if the number of trips differs between lanes.
 #
 # No AMD card has run this code: the evidence is the LLVM IR alone. LLVM's guide to AMDGPU says that barriers order
-# execution and not memory, so its memory model asks for a wavefront-scope `fence` on each side. TIR cannot express
-# one, and TVM's own `s.barrier` has none either. We rely on the optimiser moving no access across the intrinsic,
-# which a test holds for the LLVM that TVM ships. Without an AMD card TVM warns that it cannot detect the ROCm
-# version or the maximum number of threads. It asks the device for both, whatever the target says.
+# execution and not memory, so its memory model asks for a wavefront-scope `fence` on each side. TIR cannot express one,
+# and [TVM's own block barrier][barrier] has none either. We rely on the optimiser moving no access across the
+# intrinsic, and a test checks that for the LLVM that TVM ships.
+#
+# Without an AMD card, TVM [warns that it cannot detect the ROCm version][warn] or the maximum number of threads. It
+# asks the device for both, whatever the target says.
 #
 # Targets other than CUDA and ROCm are left unchanged.
+#
+# [barrier]: tvm:src/backend/rocm/codegen/llvm/codegen_amdgpu.cc#L201 "amdgcn_s_barrier"
+# [warn]: tvm:src/backend/rocm/codegen/target_kind.cc#L96 "Unable to detect ROCm version"

@@ -3,13 +3,79 @@
 # %% [markdown]
 # # Asynchronous copies
 #
-# TVM's InjectSoftwarePipeline moves the copies of later steps ahead, and marks them with `async_scope`. Its
-# InjectPTXAsyncCopy should then make them `cp.async`, but it runs only under an option of the PassContext, which a
-# schedule cannot set, and it pads with zeros only for floats.
+# From sm_80 on, `cp.async` copies 4, 8 or 16 bytes from global to shared memory without passing through a register, and
+# the thread runs on while it does. A matmul uses it to fetch the tiles of later steps while it multiplies the current
+# ones. That is called a *software pipeline*.
 #
-# `LowerAsyncCopy` accepts a lowered function. It touches only loops that our schedules have marked, and in them
-# only copies of 4, 8 or 16 bytes from global to shared memory. Any other store stays as it is, which is slower
-# and still right: a store has landed long before the wait that was meant for it.
+# TVM builds such a pipeline in two passes. InjectSoftwarePipeline moves the copies ahead, and [marks them with
+# `async_scope`][mark]. InjectPTXAsyncCopy should then turn them into `cp.async`, but it has two catches. It [runs only
+# if the caller of the build sets an option][option], which a schedule cannot do. And where a tile hangs over the edge
+# of the matrix, it [pads with zeros only for floats][floats].
+#
+# [mark]: tvm:src/s_tir/transform/inject_software_pipeline.cc#L955 "attr::async_scope"
+# [option]: tvm:python/tvm/s_tir/pipeline.py#L105 "tirx.use_async_copy"
+# [floats]: tvm:src/s_tir/transform/inject_ptx_async_copy.cc#L180 "FloatImmNode"
+#
+# `LowerAsyncCopy` does that second job for our schedules, with no option and for every type.
+
+# %% [markdown]
+# ## Before and after
+#
+# Each of 32 threads copies four floats to shared memory. The source is long enough for only 20 of them, so the others
+# write zeros. `T.Ramp(start, 1, 4)` is a vector of four consecutive indices, and the `T.attr` holds the two marks that
+# the pass looks for.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tvm.script import tirx as T
+
+    from tltoolkit.compiler.build import build
+    from tltoolkit.compiler.demonstration import show_change, show_ptx
+    from tltoolkit.stages import lower_async_copy as stage
+
+    @T.prim_func(s_tir=True)
+    def example(source: T.handle) -> None:
+        Source = T.match_buffer(source, (80,), "float32")
+        thread = T.launch_thread("threadIdx.x", 32)
+        tile = T.alloc_buffer((128,), "float32", scope="shared")
+        with T.attr({"async_scope": 1, "pragma_tltoolkit_cp_async": 1}):
+            tile[T.Ramp(thread * 4, 1, 4)] = T.if_then_else(
+                thread < 20, Source[T.Ramp(thread * 4, 1, 4)], T.Broadcast(T.float32(0), 4)
+            )
+
+    show_change(example, stage.LowerAsyncCopy())
+    show_ptx(build(example, "sm_80").ptx, "setp", "selp", "cp.async", title="PTX after the pass (excerpt)")
+
+# %% [markdown]
+# The load and the store have become one `cp.async`, and in the PTX the condition has become its last operand. That
+# operand says how many of the 16 bytes to read, here 16 or 0, and the hardware fills the rest with zeros.
+#
+# ## The proof
+#
+# In a GEMM with a long K, the copies are `cp.async`, and a wait and a barrier stand between them and the loads of the
+# fragments:
+#
+# ```claim
+# arch = "sm_80"
+# path = "mma"
+# shape = "32x32x1000"
+# order = ["cp.async.cg", "cp.async.wait_group", "bar.sync", "ldmatrix"]
+# ```
+#
+# So are those of an integer GEMM whose tiles need padding:
+#
+# ```claim
+# arch = "sm_80"
+# path = "mma"
+# dtype = "s8"
+# shape = "20x20x1008"
+# expect = ["cp.async.shared.global"]
+# forbid = ["ld.global"]
+# ```
+#
+# ## The code
+#
+# The pass accepts a lowered function. It touches only the copies that our schedules have marked.
 
 # %%
 from typing import Any
@@ -24,13 +90,15 @@ from tltoolkit.tir.ir import collect, is_shared
 from tltoolkit.tir.vectors import dtype_of, first_lane, zero_filled
 
 # %% [markdown]
-# ## One copy
+# ### One copy
 #
-# At the edge of a matrix the copy reads `if inside then A[...] else 0`. `cp.async` has an operand for that: the
-# number of bytes to read, with zeros for the rest. Its address is then never used.
+# At the edge of a matrix, a copy reads "if inside, the element, and otherwise zero". `zero_filled` takes that apart
+# into the load and the condition. A `cp.async` that reads 0 bytes never uses its address, so the address may lie
+# outside the matrix.
 #
-# A 16-byte copy may bypass L1 (`.cg`), where a tile that is read once is only in the way. That pays where a warp
-# writes whole lines of shared memory. Into padded rows or wgmma's strips it is up to three times slower than `.ca`.
+# A 16-byte copy may bypass the L1 cache (`.cg`), where a tile that is read once is only in the way. That pays if a warp
+# writes whole 128-byte lines of shared memory, which the value of our mark tells us. Into padded rows, or wgmma's
+# strips, it is up to three times slower than going through L1 (`.ca`).
 
 
 # %%
@@ -48,6 +116,12 @@ def as_cp_async(store: Any, whole_lines: bool) -> Any:
     if inside is not None:
         operands.append(T.Select(inside, T.uint32(size), T.uint32(0)))
     return tirx.Evaluate(T.ptx[f"cp.async.{'cg' if size == 16 and whole_lines else 'ca'}.shared.global"](*operands))
+
+
+# %% [markdown]
+# ### The pass
+#
+# A store is rewritten only if it stands under both TVM's mark and ours.
 
 
 # %%
@@ -76,29 +150,8 @@ def LowerAsyncCopy() -> Any:
 
 
 # %% [markdown]
-# ## In the PTX
+# ## Limits
 #
-# Two steps are fetched before the loop starts. Each step then fetches one more, and waits for all but the newest two.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.compiler.build import build
-    from tltoolkit.compiler.demonstration import show_ptx
-    from tltoolkit.compiler.generate import generate
-    from tltoolkit.gemm import Gemm
-    from tltoolkit.isa.archs import parse_arch
-    from tltoolkit.isa.instructions import TensorPath
-    from tltoolkit.stages.selection import plan
-
-    pipelined = generate(plan(Gemm.parse("32x32x1000"), parse_arch("sm_80"), TensorPath.MMA))
-    show_ptx(build(pipelined, "sm_80").ptx, "cp.async", "bar")
-
-# %% [markdown]
-# ## The proof
-#
-# ```claim
-# arch = "sm_80"
-# path = "mma"
-# shape = "32x32x1000"
-# order = ["cp.async.cg", "cp.async.wait_group", "bar.sync", "ldmatrix"]
-# ```
+# Only a copy of 4, 8 or 16 consecutive bytes from global to shared memory can become a `cp.async`. Any other store
+# stays as it is. That is slower but still right, because an ordinary store is complete long before the wait that was
+# meant for it.

@@ -3,11 +3,73 @@
 # %% [markdown]
 # # One pointer for each buffer
 #
-# A kernel that uses both a buffer and a view of it gets two pointer parameters from TVM, and the host passes the same
-# address for both. Each is marked `__restrict__`, so NVRTC may move a load through one above a store through the other.
+# In TVM, a *view* is a second buffer on the same memory, with another shape or type, like a cast pointer in C. If a
+# kernel uses both a buffer and a view of it, TVM [gives it a pointer parameter for each][each], and the host passes the
+# same address twice.
 #
-# `MergeAliasedArguments` accepts a module whose host and device code have been split. It keeps the first such
-# parameter, and derives the other views from it.
+# TVM also [declares every pointer parameter `__restrict__`][restrict], which promises the CUDA compiler that no two of
+# them reach the same memory. Here that promise is false. The compiler may move a load through one pointer above a store
+# through the other, and the kernel then reads a stale value.
+#
+# [each]: tvm:src/tirx/transform/split_host_device.cc#L213 "kernel_params.push_back(data_param)"
+# [restrict]: tvm:src/tirx/transform/split_host_device.cc#L255 "kNoAlias, true"
+#
+# `MergeAliasedArguments` keeps the first such parameter, and derives the other views from it.
+
+# %% [markdown]
+# ## Before and after
+#
+# `Bits` is a view of the floats in `Values` as integers. Each thread clears a value through the view, and then reads it
+# through the buffer.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tvm.script import tirx as T
+
+    from tltoolkit.compiler.demonstration import both_builds, show_cuda
+
+    @T.prim_func(s_tir=True)
+    def example(values: T.handle) -> None:
+        Values = T.match_buffer(values, (32, 2), "float32")
+        Bits = T.decl_buffer((64,), "int32", data=Values.data)
+        for thread in T.thread_binding(32, "threadIdx.x"):
+            Bits[thread * 2] = 0
+            Values[thread, 1] = Values[thread, 0]
+
+    for built, kernel in both_builds(example, "sm_89").items():
+        show_cuda(kernel.cuda, title=f"CUDA {built}")
+
+# %% [markdown]
+# Look at the parameters. From TVM alone there are two, so nothing tells the compiler that the last line reads what the
+# line before it wrote. With the pass there is one, and the floats are reached by a cast of it.
+#
+# ## The proof
+#
+# With the pass, that kernel has one parameter:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/wrong_code.py:buffer_and_view"
+# count = { "ld.param" = 1 }
+# ```
+#
+# From TVM's own pipeline it has two:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/wrong_code.py:buffer_and_view"
+# pipeline = "s_tir"
+# count = { "ld.param" = 2 }
+# ```
+#
+# ## The code
+#
+# Only the host's code shows that two arguments are one address, so the pass works on a whole module, after TVM has
+# [split it into host and device functions][split]. For each launch it traces every pointer argument back to the buffer
+# that it is a view of. It drops the repeats from the launch and from the kernel, and makes the kernel use the first in
+# their place.
+#
+# [split]: tvm:python/tvm/s_tir/pipeline.py#L112 "SplitHostDevice()"
 
 # %%
 from typing import Any
@@ -20,6 +82,7 @@ from tltoolkit.tir.ir import collect, identity, op_name, substitute
 from tltoolkit.tir.views import Views
 
 
+# %%
 def repeated_arguments(arguments: list[Any], views: Views) -> dict[int, int]:
     """For the position of each argument that repeats an earlier pointer, the position of the first."""
     origins = [views.origin(each.args[0]) if op_name(each) == "buffer_data" else None for each in arguments]
@@ -65,45 +128,7 @@ def MergeAliasedArguments() -> Any:
 
 
 # %% [markdown]
-# ## With and without
-
-# %%
-if __name__ == "__main__":
-    from tvm.script import tirx as T
-
-    from tltoolkit.compiler.build import as_module, lower
-    from tltoolkit.compiler.demonstration import show
-
-    @T.prim_func(s_tir=True)
-    def example(values: T.handle) -> None:
-        Values = T.match_buffer(values, (32, 2), "float32")
-        Bits = T.decl_buffer((64,), "int32", data=Values.data)
-        for thread in T.thread_binding(32, "threadIdx.x"):
-            Bits[thread * 2] = 0
-            Values[thread, 1] = Values[thread, 0]
-
-    for title, pipeline in (("TVM alone", "s_tir"), ("with the pass", None)):
-        cuda = lower(as_module(example), "sm_89", pipeline).cuda
-        show(title, cuda[cuda.rindex('extern "C"') :])
-
-# %% [markdown]
-# ## The proof
-#
-# A kernel that uses one buffer under two types has one parameter. From stock TVM it has two.
-#
-# ```claim
-# arch = "sm_89"
-# source = "../../docs/examples/wrong_code.py:buffer_and_view"
-# count = { "ld.param" = 1 }
-# ```
-#
-# ```claim
-# arch = "sm_89"
-# source = "../../docs/examples/wrong_code.py:buffer_and_view"
-# pipeline = "s_tir"
-# count = { "ld.param" = 2 }
-# ```
-#
 # ## Limits
 #
-# A view that the host makes from an element's address stays a parameter of its own.
+# A view that the host makes from the address of an element stays a parameter of its own. A kernel that one host
+# function launches from several places is left alone.

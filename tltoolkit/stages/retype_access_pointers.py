@@ -3,13 +3,66 @@
 # %% [markdown]
 # # Pointers into reused storage
 #
-# TVM's StorageRewrite saves shared memory by laying a new tile over one that is no longer needed. In a WMMA kernel the
-# f32 tile of C can so come to lie on the f16 tile of A. Loads and stores follow that move, but `tvm_access_ptr`, the
-# pointer that a WMMA call takes, is left asking for f32 elements of an f16 buffer. LowerIntrin then refuses the
-# function with "element type must match".
+# Shared memory is scarce, so TVM's pass StorageRewrite [lays a new buffer over one that is no longer needed][reuse],
+# even if their types differ. In a WMMA kernel, the f32 tile of C can end up on the f16 tile of A.
 #
-# `RetypeAccessPointers` accepts a lowered function. It gives each such pointer a view of the same bytes in the type
-# that it asks for.
+# Ordinary loads and stores follow that move. But a WMMA call takes a pointer, which TVM writes as
+# `tvm_access_ptr(type, buffer, offset, ...)`. After the move, that pointer asks for f32 elements of an f16 buffer, and
+# a later pass of TVM's own [refuses the mismatch][refuse]. So a correct kernel fails to compile.
+#
+# [reuse]: tvm:src/tirx/transform/storage_rewrite.cc#L1050 "FindAlloc("
+# [refuse]: tvm:src/tirx/transform/lower_intrin.cc#L104 "element type must match"
+#
+# `RetypeAccessPointers` gives each such pointer a *view*: a second buffer on the same bytes, of the type that the
+# pointer asks for.
+
+# %% [markdown]
+# ## Before and after
+#
+# Like a matmul, this kernel has two shared buffers of f16, `a` and `b`, and one of f32, `c`. It has finished with the
+# first two by the time that it passes a pointer into `c` to a function.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tvm.script import tirx as T
+
+    from tltoolkit.compiler.demonstration import show_change, show_refusal, stock_kernel
+    from tltoolkit.stages import retype_access_pointers as stage
+
+    @T.prim_func(s_tir=True)
+    def example(values: T.handle) -> None:
+        Values = T.match_buffer(values, (32,), "float16")
+        thread = T.launch_thread("threadIdx.x", 32)
+        a = T.alloc_buffer((32,), "float16", scope="shared.dyn")
+        b = T.alloc_buffer((32,), "float16", scope="shared.dyn")
+        c = T.alloc_buffer((8,), "float32", scope="shared.dyn")
+        a[thread] = Values[thread]
+        b[thread] = Values[thread]
+        Values[thread] = a[0] * b[1]
+        T.call_extern("float32", "atomicExch", c.access_ptr("w"), T.float32(1))
+
+    show_refusal(example, "sm_89")
+    show_change(stock_kernel(example, "sm_89"), stage.RetypeAccessPointers(), longest_call=200)
+
+# %% [markdown]
+# TVM has done away with `c`. In the line marked `-`, the pointer asks for `float32` but points into `a`. The pass
+# declares a view of that buffer as floats, and points there instead.
+#
+# ## The proof
+#
+# A WMMA kernel of 256x256x256, whose tile of C lies on that of A, compiles and stores its sums to shared memory:
+#
+# ```claim
+# arch = "sm_89"
+# path = "wmma"
+# shape = "256"
+# expect = ["wmma.store.shared.f32"]
+# ```
+#
+# ## The code
+#
+# The pass accepts a lowered function. It declares each view just before the statement that uses it. A view owns no
+# memory, so the kernel needs no more than it did.
 
 # %%
 from typing import Any
@@ -19,11 +72,6 @@ import tvm_ffi
 from tvm import tirx
 
 from tltoolkit.tir.ir import op_name
-
-# %% [markdown]
-# ## The pass
-#
-# The view is declared just before the statement that uses it. It owns no memory, so the kernel needs no more.
 
 
 # %%
@@ -56,38 +104,14 @@ def RetypeAccessPointers() -> Any:
 
 
 # %% [markdown]
-# ## With and without
-#
-# TVM alone refuses this kernel. With the pass, the sums leave through the storage of the operands.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.compiler.build import build
-    from tltoolkit.compiler.demonstration import show, show_ptx
-    from tltoolkit.compiler.generate import generate
-    from tltoolkit.errors import CompileError
-    from tltoolkit.gemm import Gemm
-    from tltoolkit.isa.archs import parse_arch
-    from tltoolkit.isa.instructions import TensorPath
-    from tltoolkit.stages.selection import plan
-
-    example = generate(plan(Gemm.parse("256"), parse_arch("sm_89"), TensorPath.WMMA))
-    try:
-        build(example, "sm_89", tir_pipeline="s_tir")
-    except CompileError as refusal:
-        show("with TVM's own pipeline", str(refusal).splitlines()[0])
-    show_ptx(build(example, "sm_89").ptx, "wmma.store")
-
-# %% [markdown]
-# ## The proof
-#
-# ```claim
-# arch = "sm_89"
-# path = "wmma"
-# shape = "256"
-# expect = ["wmma.store.shared.f32"]
-# ```
-#
 # ## Limits
 #
-# Only flattened buffers are mended, which after lowering is all of them.
+# The pass mends a pointer only in the form that TVM gives it when it [merges several buffers of dynamic shared
+# memory][merge] into one allocation, as it does in all our kernels. With static shared memory, or if only one shared
+# buffer is left after the reuse, the function is still refused.
+#
+# Only buffers of one dimension are mended. TVM [flattens every buffer][flatten] during lowering, so by then that is all
+# of them.
+#
+# [merge]: tvm:python/tvm/s_tir/pipeline.py#L111 "MergeSharedMemoryAllocations()"
+# [flatten]: tvm:python/tvm/s_tir/pipeline.py#L54 "FlattenBuffer()"

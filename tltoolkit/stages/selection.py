@@ -3,13 +3,84 @@
 # %% [markdown]
 # # Selection
 #
-# PTX reaches the Tensor Cores in three ways. `wmma` hides which lane holds which element. `mma.sync` exposes that,
-# which lets `ldmatrix` feed it. Hopper's `wgmma` spans four warps, reads its operands straight from shared memory
-# and runs asynchronously. TVM does not choose among them: a schedule names a tensor intrinsic, and a wrong name
-# shows only when ptxas refuses the result. This stage makes the choice first, from the table in `isa/`.
+# PTX has three families of Tensor Core instructions that we can build a matmul (a GEMM) from. We call them *paths*.
 #
-# It accepts an architecture and a `Gemm`: shape, layout, and the input, accumulator and output types.
-# It needs no TVM.
+# | Path | Issued by | Takes its operands from | On |
+# | --- | --- | --- | --- |
+# | [`wmma`](tensorize_wmma.md) | A warp | Registers, in a layout that is hidden from the kernel | sm_70 and later |
+# | [`mma`](tensorize_mma.md) (`mma.sync`) | A warp | Registers, in a documented layout | sm_70 and later |
+# | [`wgmma`](tensorize_wgmma.md) | Four warps | Shared memory, asynchronously | sm_90a only |
+#
+# Each path has several instructions, and which of them exist depends on the GPU and on the type of the numbers. When
+# you schedule a matmul in TVM, you [name the instruction's tensor intrinsic yourself][tensorize]. If the GPU lacks that
+# instruction, you find out only when the CUDA toolchain refuses the result. This stage makes the choice first, from a
+# table of the hardware, and gives a reason for every path that it does not take.
+#
+# [tensorize]: tvm:python/tvm/s_tir/schedule/schedule.py#L2964 "def tensorize("
+
+# %% [markdown]
+# ## Five examples
+#
+# The stage is given an architecture and a GEMM: its shape M x N x K, its layout and its types. It answers with an
+# instruction and one of two kinds of kernel. A *tensorized* kernel is the matmul's own loops, tiled by a TVM schedule.
+# The *pipelined* kernel is [written by hand for Hopper](../lessons/hopper.md), and fetches its tiles with TMA, Hopper's
+# copy engine.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tltoolkit.compiler.demonstration import show_wrapped
+    from tltoolkit.gemm import Gemm
+    from tltoolkit.isa.archs import parse_arch
+    from tltoolkit.stages import selection as stage
+
+    for spelling, example in (
+        ("sm_89", Gemm.parse("4096")),
+        ("sm_90", Gemm.parse("4096")),
+        ("sm_90", Gemm.parse("4096x4096x4095")),
+        ("sm_90", Gemm.parse("16")),
+        ("sm_80", Gemm.parse("4096", "e4m3")),
+    ):
+        selection, lines = stage.select(example, parse_arch(spelling)), []
+        if selection.winner:
+            chosen = stage.plan(example, parse_arch(spelling), selection.winner)
+            lines += [f"chose {chosen.opcode}", f"in a {chosen.kernel} kernel: {chosen.why}"]
+        lines += [f"not {loser}: {verdict}" for loser, verdict in selection.losers.items()]
+        show_wrapped(f"on {spelling}, {example.shape} of {example.dtype}", *lines)
+
+# %% [markdown]
+# Compare the three on sm_90. A large GEMM gets wgmma and the pipelined kernel. With K one smaller, TMA cannot fetch the
+# rows, so the instruction is still wgmma but the kernel is the tensorized one. A tiny GEMM goes back to `mma.sync`. In
+# the last example no path is left, and the reasons say which GPU would do.
+#
+# ## The proof
+#
+# `path = "auto"` asks this stage to choose. On Turing it takes the deepest `mma.sync` that Turing has:
+#
+# ```claim
+# arch = "sm_75"
+# path = "auto"
+# expect = ["mma.sync.m16n8k8"]
+# ```
+#
+# A path that the GPU lacks is refused before anything is compiled, with the target that it needs:
+#
+# ```claim
+# arch = "sm_89"
+# path = "wgmma"
+# rejected = "wgmma needs sm_90a"
+# ```
+#
+# A later GPU need not have more. Blackwell has no wgmma, so it is back on `mma.sync`:
+#
+# ```claim
+# arch = "sm_120"
+# path = "auto"
+# expect = ["mma.sync.m16n8k16"]
+# ```
+#
+# ## The code
+#
+# The hardware's facts are in `isa/`, and this module only asks questions of them. It does not import TVM.
 
 # %%
 from dataclasses import dataclass
@@ -26,11 +97,16 @@ from tltoolkit.kernels.tiles import Tiles, choose_tiles, needs_transpose
 from tltoolkit.sim.options import MOST_MULTIPROCESSORS
 
 # %% [markdown]
-# ## What rules a path out
+# ### What rules a path out
 #
-# A refusal starts with "hardware" or "tltoolkit", because the remedies differ: one needs another GPU or type,
-# the other only more code. Shape and layout never rule a path out. Ragged shapes are padded in shared memory,
-# and an operand that the instruction cannot read transposed is turned on its way there.
+# A reason starts with "hardware limit" or "tltoolkit limit", because the remedies differ. The first needs another GPU
+# or another type, and the second only code that we have not written. One of the second kind is tf32 on WMMA, for which
+# [TVM has no fragment type][types].
+#
+# [types]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L1649 "supported_wmma_input_dtype"
+#
+# Shape and layout never rule a path out. A shape that is no multiple of the tile is padded with zeros in shared memory.
+# An operand that lies the wrong way round for the instruction is transposed on its way there.
 
 
 # %%
@@ -53,13 +129,14 @@ def obstacle(gemm: Gemm, arch: Arch, path: TensorPath) -> str | None:
 
 
 # %% [markdown]
-# ## The instruction
+# ### Which instruction, and which kernel
 #
-# Within a path the deepest instruction wins, since it does the most per issue, and among equals the squarest.
-# wgmma comes in widths from 8 to 256, so there the tile decides.
+# Within a path we take the instruction with the largest K, since it does the most work each time it is issued. Among
+# equals we take the one that is closest to square. wgmma comes in widths from 8 to 256 columns, so there we choose the
+# tile first and take the instruction that is as wide.
 #
-# On the wgmma path a large GEMM gets the pipelined kernel (`kernels/hopper/kernel.py`) if TMA can fetch its operands.
-# Everything else is a tensorized schedule.
+# On the wgmma path a large GEMM gets the pipelined kernel if TMA can fetch its operands. Everything else gets a
+# tensorized kernel. The result is a `Plan`, from which the later stages build the kernel.
 
 
 # %%
@@ -72,7 +149,7 @@ class Plan:
     instruction: TensorInstruction
     tiles: Tiles | HopperTiles
     why: str
-    """Why it is this kind of kernel."""
+    """Why the kernel is tensorized or pipelined, in words that can follow "A tensorized kernel:"."""
 
     @property
     def path(self) -> TensorPath:
@@ -116,33 +193,36 @@ def plan(
 ) -> Plan:
     """Plan a kernel on a given path. Raises InputError, with the obstacle, if there is one.
 
-    The last two are for the pipelined kernel: the card's size, and whether K may be split through a workspace.
+    `multiprocessors` and `has_parts` matter only to the pipelined kernel. They say how many multiprocessors the card
+    has, and whether blocks may divide K among them and add up their parts in a workspace in global memory.
     """
     if reason := obstacle(gemm, arch, path):
         raise InputError(f"cannot build {gemm.dtype} on {arch} with {path}: {reason}")
     shapes = [each for each in find_instructions(path, gemm.dtype, gemm.acc) if each.exists_on(arch)]
     instruction = max(shapes, key=lambda each: (each.k, min(each.m, each.n)))
     if path is not TensorPath.WGMMA:
-        return Plan(gemm, arch, instruction, choose_tiles(gemm, arch, instruction), "schedule primitives can say it")
+        why = f"the matmul's loops are cut into tiles, and the innermost loops are replaced by {path} instructions"
+        return Plan(gemm, arch, instruction, choose_tiles(gemm, arch, instruction), why)
     by_width = {each.n: each for each in shapes}
-    if why := obstacle_to_pipelining(gemm) if may_pipeline else "a schedule was asked for":
+    if reason := obstacle_to_pipelining(gemm) if may_pipeline else "the caller ruled it out":
         tiles = choose_tiles(gemm, arch, instruction)
-        return Plan(gemm, arch, by_width[tiles.block.n], tiles, why)
+        return Plan(gemm, arch, by_width[tiles.block.n], tiles, f"the pipelined kernel is not used, because {reason}")
     hopper = choose_hopper_tiles(gemm, multiprocessors or MULTIPROCESSORS, has_parts=has_parts)
     width = hopper.width // 2 if gemm.dtype.is_integer and hopper.width > WIDEST_S8_IN_TVM else hopper.width
-    return Plan(gemm, arch, by_width[width], hopper, "the shape repays a pipeline and TMA can fetch both operands")
+    why = "the GEMM is large enough to gain from loading tiles ahead of the multiplies, and TMA can fetch both operands"
+    return Plan(gemm, arch, by_width[width], hopper, why)
 
 
 # %% [markdown]
-# ## The path
+# ### Which path
 #
-# The newest path that can build the GEMM wins, with one exception. A wgmma always computes 64 rows, so a GEMM
-# that is both smaller than that and too small for the pipeline wastes less on `mma.sync`.
+# The newest path that can build the GEMM wins, with one exception. A wgmma always computes 64 rows. If M is less than
+# that, and the GEMM does not get the pipelined kernel either, `mma.sync` wastes less work on padding.
 
 # %%
 _ADVANTAGE = {
-    TensorPath.WGMMA: "wgmma runs asynchronously from shared memory, and alone reaches Hopper's full rate",
-    TensorPath.MMA: "mma.sync exposes the fragment layout, so the kernel controls its own loads",
+    TensorPath.WGMMA: "it would work, but only wgmma reaches the full speed of Hopper's Tensor Cores",
+    TensorPath.MMA: "it would work, but mma.sync lets the kernel choose how operands are loaded into registers",
 }
 
 
@@ -157,7 +237,9 @@ def select(gemm: Gemm, arch: Arch) -> Selection:
     losers = {path: reason for path in TensorPath if (reason := obstacle(gemm, arch, path))}
     if not losers.keys() & {TensorPath.WGMMA, TensorPath.MMA} and obstacle_to_pipelining(gemm):
         if gemm.shape.m < (rows := find_instructions(TensorPath.WGMMA, gemm.dtype, gemm.acc)[0].m):
-            losers[TensorPath.WGMMA] = f"wgmma always computes {rows} rows, and M is only {gemm.shape.m}"
+            losers[TensorPath.WGMMA] = (
+                f"it always computes {rows} rows, which wastes work when M is only {gemm.shape.m}"
+            )
     able = [path for path in reversed(TensorPath) if path not in losers]
     for path in able[1:]:
         losers[path] = _ADVANTAGE[able[0]]
@@ -165,52 +247,9 @@ def select(gemm: Gemm, arch: Arch) -> Selection:
 
 
 # %% [markdown]
-# ## At work
-
-# %%
-if __name__ == "__main__":
-    for spelling, example in (
-        ("sm_70", Gemm.parse("16")),
-        ("sm_80", Gemm.parse("1024", "e4m3")),
-        ("sm_89", Gemm.parse("1024", "tf32")),
-        ("sm_90", Gemm.parse("16")),
-        ("sm_90", Gemm.parse("4096")),
-        ("sm_90", Gemm.parse("4096x4096x4095")),
-        ("sm_120", Gemm.parse("4096", "e4m3")),
-    ):
-        selection = select(example, parse_arch(spelling))
-        print(f"{spelling} {example.dtype} {example.shape}")
-        if selection.winner:
-            chosen = plan(example, parse_arch(spelling), selection.winner)
-            print(f"  chose {chosen.opcode}\n    in a {chosen.kernel} kernel: {chosen.why}")
-        for loser, verdict in selection.losers.items():
-            print(f"  not {loser}: {verdict}")
-
-# %% [markdown]
-# ## The proof
-#
-# ```claim
-# arch = "sm_75"
-# path = "auto"
-# expect = ["mma.sync.m16n8k8"]
-# ```
-#
-# ```claim
-# arch = "sm_89"
-# path = "wgmma"
-# rejected = "wgmma needs sm_90a"
-# ```
-#
-# A later GPU need not have more. Blackwell has no wgmma, so it is back on `mma.sync`:
-#
-# ```claim
-# arch = "sm_120"
-# path = "auto"
-# expect = ["mma.sync.m16n8k16"]
-# ```
-#
 # ## Limits
 #
-# The order of the paths is a rule, not a measurement of the GEMM at hand. Sparse, f64, 4-bit, 1-bit and unsigned
-# instructions are not in the table, nor are A and B of different types. Nor is `tcgen05`, the Tensor Core path that
-# sm_100 has in place of wgmma.
+# The order of the paths is a fixed rule, not a measurement of the GEMM at hand.
+#
+# The table has no sparse, f64, 4-bit, 1-bit or unsigned instructions, and none whose A and B differ in type. Nor does
+# it have `tcgen05`, the Tensor Core path that sm_100 has in place of wgmma.

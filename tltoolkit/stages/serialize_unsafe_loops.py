@@ -3,13 +3,73 @@
 # %% [markdown]
 # # Loops that cannot be vectorised
 #
-# `T.vectorized` is a promise that TVM does not check. It turns each statement into one statement on vectors, whatever
-# the lanes do to each other. So `Sum[0] = Sum[0] + A[i]` adds only the last lane, and nothing warns of it.
+# Marking a loop `T.vectorized` asks TVM to run its iterations, the *lanes*, at once, as operations on a vector type
+# such as `float4`. A C compiler would first check that this computes the same as the loop. [TVM does not
+# check][vectorize]. It turns each statement into one statement on vectors, whatever the lanes do to each other. So
+# `Sum[0] = Sum[0] + A[i]` adds only the last lane, and nothing warns of it.
 #
-# `SerializeUnsafeLoops` accepts any PrimFunc before lowering. A loop stays vectorised only if it then computes what the
-# serial loop computes. Any other becomes serial, which is slower and right. The pass runs after
-# [`WidenLaneVariables`](widen_lane_variables.md) and [`DecoupleTypeCast`](decouple_type_cast.md), which save the loops
-# that they can.
+# [vectorize]: tvm:src/tirx/transform/vectorize_loop.cc#L1125 "return Vectorizer("
+#
+# `SerializeUnsafeLoops` makes the check. A loop stays vectorised only if we can prove that it then computes what the
+# plain, serial loop computes. Any other becomes serial, which is slower but right.
+
+# %% [markdown]
+# ## Before and after
+#
+# In the first loop, each lane doubles its own element. The second is a running sum, in which each lane reads what the
+# lane before it wrote. We run the kernel on the CPU, with both rows of `Values` set to ones.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    import numpy as np
+    from tvm.script import tirx as T
+
+    from tltoolkit.compiler.demonstration import both_builds, show, show_change
+    from tltoolkit.stages import serialize_unsafe_loops as stage
+
+    @T.prim_func(s_tir=True)
+    def example(values: T.handle) -> None:
+        Values = T.match_buffer(values, (2, 8), "int32")
+        for _thread in T.thread_binding(1, "threadIdx.x"):
+            for i in T.vectorized(4):
+                Values[0, i] = Values[0, i] * 2
+            for j in T.vectorized(4):
+                Values[1, j + 4] = Values[1, j + 4] + Values[1, j + 3]
+
+    show_change(example, stage.SerializeUnsafeLoops())
+    for built, kernel in both_builds(example, "sm_89").items():
+        show(f"the second row, {built}", str(kernel.simulate(np.ones((2, 8), np.int32)).buffers[0][1]))
+
+# %% [markdown]
+# The pass leaves the first loop alone, and makes the second a plain `range`. As a vector, all four lanes read the old
+# ones before any lane writes, so each gets 2. The serial loop counts up, as the source says.
+#
+# ## The proof
+#
+# Another unsafe loop stores four floats at an address that is 4 bytes past a multiple of 16. With the pass they are
+# four separate stores:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/wrong_code.py:unaligned_store"
+# count = { "st.global" = 4 }
+# forbid = ["st.global.v4"]
+# ```
+#
+# TVM's own pipeline stores them as one vector, which needs an aligned address:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/wrong_code.py:unaligned_store"
+# pipeline = "s_tir"
+# expect = ["st.global.v4"]
+# ```
+#
+# ## The code
+#
+# The pass accepts any TVM function (a PrimFunc) before lowering. It runs after
+# [`WidenLaneVariables`](widen_lane_variables.md) and [`DecoupleTypeCast`](decouple_type_cast.md), which rewrite some
+# unsafe loops so that they can stay vectorised.
 
 # %%
 from collections import Counter
@@ -30,14 +90,24 @@ _MOST_INDEX_LANES = 4
 _MOST_STRIDED_LANES = 8
 
 # %% [markdown]
-# ## On every target
+# ### What is unsafe on every target
 #
 # No lane may touch what another writes, through any view of that memory. `lanes_are_independent` in `tir/lanes.py`
-# tries to prove it, and fails on a call with effects, or an update at an index that is loaded.
+# tries to prove that. It gives up on a call with effects, and on an update at an index that is itself loaded from
+# memory.
 #
-# Two more faults are TVM's own. It gives all lanes one copy of a buffer that is allocated in the loop. That includes a
-# buffer which a block further out owns and only the loop uses, since lowering moves it into the loop and shrinks it to
-# one lane's part. And where it has to run a statement lane by lane, that statement loses the variables bound before it.
+# Even a loop with independent lanes can go wrong, through two faults of TVM's vectoriser.
+#
+# - It [leaves an allocation in the loop as it is][allocation], so all lanes share one copy of that buffer. The same
+#   happens to a buffer that a block further out owns, if only the loop uses it: lowering [moves it into the
+#   loop][locate], and [shrinks it to one lane's part][compact].
+# - A statement that has no vector form, such as an `if` on the lane's number, is [put in a serial loop of its
+#   own][scalar]. There it loses the variables that the vectorised loop bound before it.
+#
+# [allocation]: tvm:src/tirx/transform/vectorize_loop.cc#L975 "const AllocBufferNode* op"
+# [locate]: tvm:python/tvm/s_tir/transform/transform.py#L69 "def PlanAndUpdateBufferAllocationLocation("
+# [compact]: tvm:python/tvm/s_tir/transform/transform.py#L106 "def CompactBufferAllocation("
+# [scalar]: tvm:src/tirx/transform/vectorize_loop.cc#L978 "Stmt Scalarize("
 
 
 # %%
@@ -72,11 +142,18 @@ def loses_a_binding(loop: Any) -> bool:
 
 
 # %% [markdown]
-# ## On CUDA
+# ### What is unsafe on CUDA
 #
-# TVM's codegen checks the alignment of a vector load, but not that of a store, which then traps. It also has vectors
-# of only some types and lengths. That holds for indices too, which it keeps in a vector unless the lanes are
-# consecutive and aligned. So it can gather or scatter only four lanes, or store eight at a fixed stride.
+# A vector access must be aligned to its size, or the kernel traps. TVM's code generator [checks that for a load][load],
+# but [not for a store][store].
+#
+# CUDA also has vectors of only some types and lengths. That matters for indices too, because unless the lanes'
+# addresses are consecutive and aligned, TVM [keeps their indices in a vector][indices]. So it can gather or scatter
+# only four lanes, or store eight at a fixed stride.
+#
+# [load]: tvm:src/target/source/codegen_c.cc#L982 "modular_set(ramp->base)"
+# [store]: tvm:src/target/source/codegen_c.cc#L1047 "PrintVecStore("
+# [indices]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L1727 "const RampNode* op"
 
 
 # %%
@@ -123,7 +200,9 @@ def suits_cuda(loop: Any, views: Views) -> bool:
 
 
 # %% [markdown]
-# ## The pass
+# ### The pass
+#
+# It changes nothing but the kind of each loop that fails a check.
 
 
 # %%
@@ -154,47 +233,9 @@ def SerializeUnsafeLoops() -> Any:
 
 
 # %% [markdown]
-# ## Before and after
-#
-# The lanes of the first loop keep to their own elements. In the second, each reads what the one before it wrote.
-
-# %%
-if __name__ == "__main__":
-    from tvm.script import tirx as T
-
-    from tltoolkit.compiler.demonstration import show_pass
-
-    @T.prim_func
-    def example(values: T.handle) -> None:
-        Values = T.match_buffer(values, (8,), "int32")
-        for i in T.vectorized(4):
-            Values[i] = Values[i] * 2
-        for j in T.vectorized(4):
-            Values[j + 1] = Values[j + 1] + Values[j]
-
-    show_pass(example, SerializeUnsafeLoops())
-
-# %% [markdown]
-# ## The proof
-#
-# Four floats go to an address that is 4 bytes past a multiple of 16. Stock TVM stores them as one vector.
-#
-# ```claim
-# arch = "sm_89"
-# source = "../../docs/examples/wrong_code.py:unaligned_store"
-# count = { "st.global" = 4 }
-# forbid = ["st.global.v4"]
-# ```
-#
-# ```claim
-# arch = "sm_89"
-# source = "../../docs/examples/wrong_code.py:unaligned_store"
-# pipeline = "s_tir"
-# expect = ["st.global.v4"]
-# ```
-#
 # ## Limits
 #
-# Two parameters count as different memory, even if the caller passes one array for both. An index whose range is
-# unknown is taken to stay within its axis. Alignment is judged by a buffer's declared shape, before lowering trims it
-# to the part that is used. A loop becomes serial with no warning; `tltoolkit trace` shows it as this pass's diff.
+# - Two parameters count as different memory, even if the caller passes one array for both.
+# - An index whose range is unknown is taken to stay within its axis.
+# - Alignment is judged by a buffer's declared shape, before lowering trims it to the part that is used.
+# - A loop becomes serial with no warning. [`tltoolkit trace`](../trace.md) shows it as a change made by this pass.

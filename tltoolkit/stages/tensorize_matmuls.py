@@ -3,17 +3,94 @@
 # %% [markdown]
 # # A whole model
 #
-# After Relax has legalised and fused a model, no function in it is three plain loops. A linear layer has a batch and
-# a sequence length that is known only at run time. A bias, an activation and a residual follow it in the same function.
-# A convolution is a matmul only if one reads its input as a matrix that is never stored.
+# The other stages start from a plain matmul: three loops, with fixed sizes. A real model has none of those. TVM holds a
+# model as a graph in its language Relax, [turns each operator into loops][legalize], and [fuses neighbouring operators
+# into one function][fuse]. A linear layer then has a bias and an activation in the same function, and a number of
+# tokens that is known only at run time. A convolution is a matmul only if you read its input as a matrix that is never
+# stored.
 #
-# `TensorizeMatmuls(arch)` replaces each such function by one that launches our kernels. It has no list of layers or
-# activations. It finds the one sum of products, and carries whatever is computed before and after it into the kernel.
+# [legalize]: tvm:python/tvm/relax/backend/cuda/pipeline.py#L36 "LegalizeOps()"
+# [fuse]: tvm:python/tvm/relax/backend/cuda/pipeline.py#L40 "FuseTIR()"
 #
-# ## What it takes
+# `TensorizeMatmuls(arch)` replaces each such function by one that launches our Tensor Core kernels. It has no list of
+# layers or activations. It finds the function's one sum of products, builds a kernel for that, and moves whatever is
+# computed before and after the sum into the same kernel.
+
+# %% [markdown]
+# ## Before and after
 #
-# A function with one sum of products, one result, and elementwise work around them. `tir/matching.py` inlines that
-# work, and sorts the sum's loops by where their variables appear:
+# This module has two functions: a linear layer with a bias and a ReLU, for any number of tokens, and a softmax. The
+# first listing shows only the assignments of the layer, without the loops around them.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from typing import Any
+
+    import tvm
+    from tvm import te, topi
+
+    from tltoolkit.compiler.demonstration import script, show
+    from tltoolkit.isa.archs import parse_arch
+    from tltoolkit.stages import tensorize_matmuls as stage
+    from tltoolkit.tir.ir import one_line
+
+    x = te.placeholder((te.var("tokens"), 4096), "float16", "x")
+    weight, bias = te.placeholder((4096, 4096), "float16", "weight"), te.placeholder((4096,), "float16", "bias")
+    functions = {
+        "linear": te.create_prim_func([x, weight, bias, topi.nn.relu(topi.nn.dense(x, weight, bias))]),
+        "softmax": te.create_prim_func([x, topi.nn.softmax(x)]),
+    }
+    model = tvm.IRModule({name: func.with_attr("global_symbol", name) for name, func in functions.items()})
+    assignments = [line.strip() for line in script(model["linear"]).splitlines() if "] = " in line]
+    show("before: what linear computes (excerpt)", "\n".join(assignments))
+    for spelling in ("sm_89", "sm_90"):
+        rows = [
+            f"{' and '.join(map(one_line, each.conditions)) or 'otherwise'}: {each.plan.kernel}, {each.plan.opcode}"
+            for each in stage.planned(model["linear"], stage.Wishes(parse_arch(spelling)))
+        ]
+        show(f"the kernels that replace it on {spelling}", "\n".join(rows))
+    tensorize_matmuls: Any = stage.TensorizeMatmuls("sm_89")
+    for name, reason in tensorize_matmuls.reasons(model).items():
+        show(f"why {name} is left alone", reason)
+
+# %% [markdown]
+# Before, the layer is a sum followed by separate loops for the bias and the ReLU. Afterwards it is an `if` on the host,
+# which launches one kernel that does all of that. There are several to choose from, with tiles of different sizes,
+# because a few tokens and many need different ones. On sm_90 you can see that in the width of the wgmma.
+#
+# ## The proof
+#
+# `docs/examples/layers.py` has three functions, each after this pass. On Hopper, a linear layer fetches its tiles with
+# TMA, multiplies with wgmma, and computes the exponential of its activation in the same module:
+#
+# ```claim
+# arch = "sm_90"
+# source = "../../docs/examples/layers.py:linear_for_hopper"
+# expect = ["cp.async.bulk.tensor", "wgmma.mma_async", "ex2.approx"]
+# expect_sass = ["HGMMA"]
+# ```
+#
+# On Ada, a convolution becomes `mma.sync`:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/layers.py:convolution_for_ada"
+# expect = ["mma.sync.m16n8k16", "ldmatrix"]
+# ```
+#
+# So does a matmul whose weights have 4 bits, and are unpacked on their way to shared memory:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/layers.py:four_bits_for_ada"
+# expect = ["mma.sync.m16n8k16", "ldmatrix"]
+# ```
+#
+# ## The code
+#
+# The pass takes a function with one sum of products, one result, and elementwise work around them. `tir/matching.py`
+# first folds that work into the two factors and the result. It then sorts the sum's loops into four *sides*, by where
+# each loop's variable appears:
 #
 # | Side | In the result | In A | In B | In a convolution |
 # | --- | --- | --- | --- | --- |
@@ -22,8 +99,8 @@
 # | N | yes | no | yes | images, rows and columns |
 # | K | no | yes | yes | input channels and the window |
 #
-# The loops of a side become one axis. What remains is a `Matmul`: four extents, an expression each for A and B, and a
-# store that finishes an element from its sum.
+# The loops of each side are merged into one axis. What remains is a `Matmul`: four extents, an expression for an
+# element of A and one for B, and a store that turns a finished sum into an element of the result.
 
 # %%
 import textwrap
@@ -58,14 +135,16 @@ from tltoolkit.tir.matching import match_matmul
 from tltoolkit.tir.matmul import TYPICAL_SIZE, Matmul
 
 # %% [markdown]
-# ## One kernel for one shape
+# ### One kernel for one shape
 #
-# [Selection](selection.md) picks the path and the tiles, as it does for a plain GEMM. On Hopper that is the pipelined
-# kernel wherever TMA can fetch A and B.
+# [Selection](selection.md) picks the path and the tiles, as it does for a plain GEMM. On Hopper that is [the pipelined
+# kernel](../lessons/hopper.md) if the GEMM is large and TMA can fetch A and B.
 #
-# A sum is at least as precise as the function asks. Relax sums f16 in f16 unless told otherwise, and GeForce cards run
-# that twice as fast, so the tensorized kernels keep it. The pipelined kernel loses nothing by summing in f32, and does.
-# No instruction sums in bf16.
+# We sum at least as precisely as the function asks. Relax [sums f16 in f16 unless told otherwise][dtype]. GeForce cards
+# run that twice as fast as sums in f32, so the tensorized kernels keep it. The pipelined kernel loses no speed by
+# summing in f32, so it always does. Sums of bf16 are always in f32, because no instruction sums in bf16.
+#
+# [dtype]: tvm:src/relax/op/tensor/linear_algebra.cc#L79 "InferBinaryArithOpOutDtype("
 
 # %%
 TENSORIZERS = {TensorPath.WMMA: tensorize_wmma, TensorPath.MMA: tensorize_mma, TensorPath.WGMMA: tensorize_wgmma}
@@ -73,7 +152,7 @@ TENSORIZERS = {TensorPath.WMMA: tensorize_wmma, TensorPath.MMA: tensorize_mma, T
 
 @dataclass(frozen=True)
 class Wishes:
-    """What the caller has decided."""
+    """The caller's choices: the architecture, and any limits on the kernels that may be planned."""
 
     arch: Arch
     path: TensorPath | None = None
@@ -82,7 +161,7 @@ class Wishes:
 
 
 def plan_at(matmul: Matmul, wishes: Wishes, size: int = 1, *, has_parts: bool = True) -> Plan:
-    """The best kernel if the leading symbolic side, if there is one, is about `size`."""
+    """The best kernel for `matmul`. If a side is known only at run time, plan for it to be about `size`."""
     wide = matmul.gemm(S32 if matmul.sums.is_integer else F32, size)
     path = wishes.path or select(wide, wishes.arch).winner or _no_path(wide, wishes.arch)
     options: Any = {"multiprocessors": wishes.multiprocessors, "has_parts": has_parts}
@@ -108,15 +187,16 @@ def launch_of(matmul: Matmul, chosen: Plan) -> KernelCall:
 
 
 # %% [markdown]
-# ## A few kernels for a symbolic shape
+# ### A few kernels for a size that is not known
 #
-# Every kernel is right for every size, but none is fast for all: one token wants narrow tiles that keep the whole card
-# reading weights, and 4,096 tokens want the largest. So we plan for a ladder of sizes, keep the few kernels that cover
-# it best (`kernels/ranges.py`), and let the host choose among them by an `if`.
+# Every kernel gives right results at every size, but none is fast at all of them. One token wants narrow tiles, so that
+# there are enough blocks to keep the whole card reading weights. 4,096 tokens want the largest tiles. So we plan a
+# kernel for each of a series of sample sizes, keep the few that together serve all the samples best
+# (`kernels/ranges.py`), and let the host choose among them.
 #
-# A symbolic size can also be the length of a row, as in attention's scores. Wide loads and TMA need rows of whole
-# 16 bytes. Such a function gets its usual kernels for the sizes that give that, and one more for all others.
-
+# The unknown size can also be the length of a row, as in attention's scores. Wide loads and TMA need each row to be a
+# multiple of 16 bytes. Such a function gets its usual kernels for the sizes at which that holds, and one more kernel
+# for all other sizes.
 
 # %%
 _CALL_CYCLES = 8000
@@ -146,7 +226,7 @@ def over_sizes(matmul: Matmul, wishes: Wishes) -> list[Variant]:
 
 
 def _slowdown(sample: Plan, chosen: Plan) -> float:
-    """Of one plan's kernel on another's GEMM, as a multiple of that of the GEMM's own kernel."""
+    """How many times longer `chosen`'s kernel would take on `sample`'s GEMM than `sample`'s own kernel does."""
     if isinstance(sample.tiles, HopperTiles) and isinstance(chosen.tiles, HopperTiles):
         own, other = (max(estimated_cycles(sample.gemm, each), _CALL_CYCLES) for each in (sample.tiles, chosen.tiles))
         return other / own
@@ -182,7 +262,7 @@ def variants_of(matmul: Matmul, wishes: Wishes) -> list[Variant]:
 
 
 def planned(func: tirx.PrimFunc, wishes: Wishes) -> list[Variant]:
-    """Raises InputError, saying what could not be matched or honoured."""
+    """The kernels that would replace `func`. Raises InputError if it is no matmul, or a wish cannot be met."""
     variants = variants_of(match_matmul(func), wishes)
     # Lowering goes by the target that a function is bound to, and would leave out the fences that wgmma needs.
     bound = func.attrs.get("target") if func.attrs else None
@@ -193,7 +273,7 @@ def planned(func: tirx.PrimFunc, wishes: Wishes) -> list[Variant]:
 
 
 def main_plan(variants: list[Variant]) -> Plan:
-    """The one for the largest sizes."""
+    """The plan of the variant that serves the largest sizes."""
     return max((each.plan for each in variants), key=lambda each: each.gemm.products)
 
 
@@ -206,10 +286,13 @@ def replacement(func: tirx.PrimFunc, variants: list[Variant]) -> tirx.PrimFunc:
 
 
 # %% [markdown]
-# ## The pass
+# ### The pass
 #
 # It leaves alone what it does not understand, what is already scheduled, and float32, which the Tensor Cores would
-# truncate to tf32. `reasons` says why, and `tltoolkit trace` prints that for a module.
+# truncate to tf32. Such a function can still go to [dlight][dlight], TVM's own set of ready-made schedules. `reasons`
+# says why each was left, and [`tltoolkit trace`](../trace.md) prints that for a module.
+#
+# [dlight]: tvm:python/tvm/relax/backend/cuda/pipeline.py#L42 "dl.gpu.Matmul()"
 
 # %%
 INSTRUCTION = "tltoolkit.instruction"
@@ -217,7 +300,11 @@ _LEAST_GEMV_PRODUCTS = 2**20
 
 
 def is_better_as_gemv(variants: list[Variant]) -> bool:
-    """One row of a large matrix is bound by memory. Only the pipelined kernel splits K, and so keeps the card busy."""
+    """Whether this is one row times a large matrix, for which we have only a tensorized kernel.
+
+    Such a product is limited by memory. It keeps the card busy only if K is split, which the tensorized kernel
+    cannot do.
+    """
     chosen, has_one_row = main_plan(variants), provably_equal(variants[0].matmul.extents.m, 1)
     return has_one_row and chosen.kernel == "tensorized" and chosen.gemm.products >= _LEAST_GEMV_PRODUCTS
 
@@ -284,62 +371,8 @@ class TensorizeMatmuls:
 
 
 # %% [markdown]
-# ## At work
-#
-# A linear layer with a bias and an activation, for any number of tokens, beside a softmax that is no matmul.
-
-# %%
-if __name__ == "__main__":
-    from tvm import te, topi
-
-    from tltoolkit.compiler.demonstration import script, show
-    from tltoolkit.tir.ir import one_line
-
-    x = te.placeholder((te.var("tokens"), 4096), "float16", "x")
-    weight, bias = te.placeholder((4096, 4096), "float16", "weight"), te.placeholder((4096,), "float16", "bias")
-    functions = {
-        "linear": te.create_prim_func([x, weight, bias, topi.nn.relu(topi.nn.dense(x, weight, bias))]),
-        "softmax": te.create_prim_func([x, topi.nn.softmax(x)]),
-    }
-    model = tvm.IRModule({name: func.with_attr("global_symbol", name) for name, func in functions.items()})
-    show("before", script(model["linear"]))
-    tensorize_matmuls: Any = TensorizeMatmuls("sm_89")
-    for name, reason in tensorize_matmuls.reasons(model).items():
-        show(f"{name} is left alone", reason)
-    for spelling in ("sm_89", "sm_90"):
-        rows = [
-            f"{' and '.join(map(one_line, each.conditions)) or 'otherwise'}: {each.plan.kernel}, {each.plan.opcode}"
-            for each in planned(model["linear"], Wishes(parse_arch(spelling)))
-        ]
-        show(f"the kernels of linear on {spelling}", "\n".join(rows))
-    show(INSTRUCTION, tensorize_matmuls(model)["linear"].attrs[INSTRUCTION])
-
-# %% [markdown]
-# ## The proof
-#
-# `docs/examples/layers.py` has such a layer, a convolution and a 4-bit matmul, each after the pass.
-#
-# ```claim
-# arch = "sm_90"
-# source = "../../docs/examples/layers.py:linear_for_hopper"
-# expect = ["cp.async.bulk.tensor", "wgmma.mma_async", "ex2.approx"]
-# expect_sass = ["HGMMA"]
-# ```
-#
-# ```claim
-# arch = "sm_89"
-# source = "../../docs/examples/layers.py:convolution_for_ada"
-# expect = ["mma.sync.m16n8k16", "ldmatrix"]
-# ```
-#
-# ```claim
-# arch = "sm_89"
-# source = "../../docs/examples/layers.py:four_bits_for_ada"
-# expect = ["mma.sync.m16n8k16", "ldmatrix"]
-# ```
-#
 # ## Limits
 #
-# [For TVM users](../for-tvm.md#what-is-taken) lists what is taken and what is not. A function with two sums is not
-# split, so `compile` takes Relax's attention apart before it becomes one. Grouped and depthwise convolutions and
-# products with a vector stay with dlight.
+# [For TVM users](../for-tvm.md#what-is-taken) lists what is taken and what is not. The pass does not split a function
+# that has two sums. Attention has two, so `tltoolkit.compile` takes Relax's attention operator apart before it becomes
+# one function. Grouped and depthwise convolutions, and products with a vector, are left to dlight.

@@ -3,13 +3,94 @@
 # %% [markdown]
 # # Tensorize: MMA
 #
-# `mma.sync` takes plain registers, and PTX says which lane must hold which element. The kernel has to put them
-# there. TVM ships intrinsics for one generation only (`m16n8k16`, which ptxas refuses below sm_80), and importing
-# them takes over 20 seconds. Ours are generated from the fragment layouts in `isa/`, so one definition serves
-# every shape from Volta's `m8n8k4` to Ada's fp8 `m16n8k32`.
+# `mma.sync` is the PTX instruction with which a warp multiplies two small matrices on a Tensor Core. In its `m16n8k16`
+# form it multiplies a 16x16 tile of A by a 16x8 tile of B, and adds the product to a 16x8 tile of sums.
 #
-# This stage accepts a plan on the MMA path, with any input type, layout and shape. It starts from the tiled
-# schedule that all paths share (`kernels/schedule.py`).
+# Its operands are plain registers. Each of the warp's 32 threads, or *lanes*, passes four registers of A, two of B and
+# four of sums, and PTX fixes which element of the matrix each of them must hold. A matrix spread over a warp in this
+# way is a *fragment*, and [Fragments](../fragments.md) draws every layout. Unlike [WMMA](tensorize_wmma.md), the kernel
+# has to put each element in its place itself. The instruction `ldmatrix` does that from shared memory, for a whole
+# fragment at once. In return the kernel decides how its tiles lie in shared memory, and knows which sums each thread
+# holds.
+#
+# TVM gets from loops to this instruction by [`tensorize`][tensorize], a step of a schedule. It takes a *tensor
+# intrinsic*: a *description* in scalar loops, which it must find in the program, and an *implementation*, which it puts
+# in their place. This stage defines such an intrinsic for every generation of `mma.sync`, and applies it.
+#
+# [tensorize]: tvm:python/tvm/s_tir/schedule/schedule.py#L2964 "def tensorize("
+
+# %% [markdown]
+# ## Before and after
+#
+# This is the intrinsic for a 16x16x16 multiply of f16 on sm_89, and the PTX that comes of it. In the description,
+# `T.grid` is a nest of three loops, and `"SSR"` says that the last of them is summed over. In the implementation,
+# `T.ptx.mma(...)` is one line of inline PTX, whose strings are the parts of the opcode.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tltoolkit.compiler.demonstration import show_ptx, show_tensorize
+
+    kernel = show_tensorize("sm_89", "mma")
+    show_ptx(kernel.ptx, "ldmatrix", "mma", title="PTX (only the fragment loads and the multiplies)")
+
+# %% [markdown]
+# Three things are worth a look.
+#
+# - **The point of view changes.** The description is about whole matrices, and its C is 16x16. The implementation is
+#   the code of one lane, and its C has 8 values: that lane's share of the 256 sums.
+# - **There are two multiplies.** No `mma.sync` has the shape 16x16x16, so one `m16n8k16` computes the left eight
+#   columns of C and another the right eight.
+# - **Registers are reused.** In the PTX the first `ldmatrix` loads the four registers of A, and both multiplies read
+#   them. The second loads four registers of B, and each multiply reads two.
+#
+# [The walk-through](../lessons/walkthrough.md) writes out a whole schedule for this multiply by hand, and follows one
+# lane through these instructions with real numbers.
+#
+# ## The proof
+#
+# A 16x16x16 multiply is exactly two `m16n8k16`. If B is stored with N contiguous, `ldmatrix` transposes it as it loads:
+#
+# ```claim
+# arch = "sm_80"
+# path = "mma"
+# layout = "row.row"
+# expect = ["ldmatrix.x4.trans"]
+# count = { "mma.sync.m16n8k16" = 2 }
+# ```
+#
+# The same code serves Volta, which has a smaller instruction and no `ldmatrix`:
+#
+# ```claim
+# arch = "sm_70"
+# path = "mma"
+# expect = ["mma.sync.m8n8k4"]
+# forbid = ["ldmatrix"]
+# ```
+#
+# It also serves Ada's 8-bit floats, whose instruction is twice as deep:
+#
+# ```claim
+# arch = "sm_89"
+# path = "mma"
+# dtype = "e4m3"
+# expect = ["mma.sync.m16n8k32.e4m3", "ldmatrix"]
+# ```
+#
+# ## The code
+#
+# TVM ships intrinsics of its own, for [`m16n8k16`][k16] and [`m16n8k32`][k32], which need sm_80, and [`m16n8k8`][k8]
+# for f16. It has none for Volta or for tf32, and it [builds all of them on import][import], which takes many seconds.
+# Ours are generated when they are first needed, from the table of fragment layouts in `isa/`, so one definition serves
+# every shape and type.
+#
+# [k16]: tvm:python/tvm/s_tir/tensor_intrin/cuda.py#L306 "m16n8k16"
+# [k32]: tvm:python/tvm/s_tir/tensor_intrin/cuda.py#L309 "m16n8k32"
+# [k8]: tvm:python/tvm/s_tir/tensor_intrin/cuda.py#L1744 "mma_sync_m16n8k8_f16f16f32"
+# [import]: tvm:python/tvm/s_tir/tensor_intrin/cuda.py#L227 "TensorIntrin.register("
+#
+# The stage takes a GEMM of any input type, layout and shape, with the tiles that [selection](selection.md) chose. It
+# starts from `tile_matmul` in `kernels/schedule.py`, which all three paths share. That gives each block a tile of C and
+# each warp a part of it, and copies A and B to shared memory. A warp's part is usually many instructions large.
 
 # %%
 from dataclasses import dataclass
@@ -32,17 +113,23 @@ from tltoolkit.tir.compat import decorators
 from tltoolkit.tir.matmul import SizedGemm
 
 # %% [markdown]
-# ## From shared memory to fragments
+# ### From shared memory to fragments
 #
-# From Turing on, each operand register is a core matrix: 8 rows of 16 bytes, four lanes to a row. `ldmatrix`
-# loads up to four of them at once, and each lane supplies the address of one row. It moves bytes, so it serves
-# 8-bit and 32-bit types too. `.trans` reads a core matrix that lies the other way round, for 16-bit types only.
+# From Turing on, one register of an operand, taken across the warp, holds a *core matrix*: 8 rows of 16 bytes, with
+# four lanes to a row. `ldmatrix.x4` loads four core matrices. Lanes 0 to 7 supply the addresses of the first one's
+# rows, lanes 8 to 15 those of the second, and so on. The instruction only moves bytes, so it serves 8-bit and 32-bit
+# types too. With `.trans` it transposes each core matrix, but that works for 16-bit types only.
 #
-# Volta has no `ldmatrix`. There each lane's four halves are neighbours in memory, and it loads them itself.
+# Volta has no `ldmatrix`. There the four f16 values that a lane needs are neighbours in memory, so each lane loads its
+# own.
 #
-# The eight rows of a core matrix must lie in different banks. Padding each row achieves that, but slows `cp.async`,
-# whose rows then straddle two lines. So a pipelined 16-bit kernel swizzles instead: TVM's InjectPermutedLayout
-# permutes the 16-byte chunks of each row that the copy writes, and the loader applies the same permutation.
+# The eight rows of a core matrix are read together, so they should lie in different banks of shared memory. Padding
+# each row of the tile achieves that. But it slows `cp.async`, whose rows then straddle two 128-byte lines. So a 16-bit
+# kernel that copies with `cp.async` *swizzles* instead: each row keeps its 16-byte chunks in a different order. TVM's
+# pass InjectPermutedLayout [reorders them in the copy that writes the tile][permute], and `stored_at` applies the same
+# order to the loads.
+#
+# [permute]: tvm:src/s_tir/transform/inject_permuted_layout.cc#L83 "PermuteIndices("
 
 # %%
 _BANK_ROW_BYTES = 128
@@ -50,7 +137,7 @@ _BANK_ROW_BYTES = 128
 
 @dataclass(frozen=True)
 class OperandLoader:
-    """Loads one instruction's depth of a warp's rows of A, or columns of B."""
+    """Loads the fragments that cover a warp's `rows` of A, or columns of B, for one instruction's extent in K."""
 
     instruction: TensorInstruction
     operand: Operand
@@ -58,7 +145,7 @@ class OperandLoader:
 
     @property
     def one(self) -> Fragment:
-        """What a single instruction takes."""
+        """The fragment of this operand that a single instruction takes."""
         return self.instruction.fragment(self.operand.name, self.operand.k_major)
 
     @property
@@ -107,10 +194,14 @@ class OperandLoader:
 
 
 # %% [markdown]
-# ## The intrinsic
+# ### The intrinsic
 #
-# One intrinsic covers a warp's whole tile for one step of K. Each fragment of A is loaded once and meets every
-# fragment of B. The accumulator is an argument in `local` scope, so it stays in registers across all steps.
+# One intrinsic covers a warp's whole tile for one step along K, loads included. That lets it load each fragment of A
+# once and multiply it by every fragment of B. The sums are an argument in `local` scope, which is a thread's own
+# storage, so they stay in registers from one step to the next.
+#
+# `tensorize_mma` then replaces the three innermost loops of the multiply by it. Two smaller intrinsics, which wgmma
+# shares, zero the sums before the first step and store them after the last.
 
 
 # %%
@@ -165,36 +256,9 @@ def tensorize_mma(gemm: SizedGemm, instruction: TensorInstruction, tiles: Tiles)
 
 
 # %% [markdown]
-# ## Before and after
-#
-# There is no `mma.sync.m16n16k16`: a 16x16x16 product is two `m16n8k16`.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.compiler.demonstration import show_tensorize
-
-    show_tensorize("sm_80", "mma")
-
-# %% [markdown]
-# ## The proof
-#
-# ```claim
-# arch = "sm_80"
-# path = "mma"
-# layout = "row.row"
-# expect = ["ldmatrix.x4.trans"]
-# count = { "mma.sync.m16n8k16" = 2 }
-# ```
-#
-# ```claim
-# arch = "sm_70"
-# path = "mma"
-# expect = ["mma.sync.m8n8k4"]
-# forbid = ["ldmatrix"]
-# ```
-#
 # ## Limits
 #
 # tf32 operands are f32 in memory, and the instruction ignores their low 13 bits: they are truncated, not rounded.
-# An 8-bit or 32-bit operand without K contiguous is transposed element by element on its way to shared memory,
-# which is right but slow.
+#
+# `ldmatrix` cannot transpose 8-bit or 32-bit elements. Such an operand, unless K is its contiguous axis, is transposed
+# element by element on its way to shared memory. That gives right results, but slowly.

@@ -3,12 +3,106 @@
 # %% [markdown]
 # # Tensorize: WGMMA
 #
-# A `wgmma` is issued by a warpgroup, four warps together. It reads both operands from shared memory through
-# 64-bit descriptors and accumulates in registers, asynchronously. TVM can print the instruction but has no tensor
-# intrinsic for it, so no stock schedule reaches it. This stage defines one.
+# `wgmma` is Hopper's Tensor Core instruction, and the only way to its full speed. It multiplies a 64x16 tile of f16 by
+# a tile of up to 256 columns. It differs from [`mma.sync`](tensorize_mma.md) in three ways, and each makes a demand on
+# the kernel.
 #
-# It accepts a plan on the WGMMA path, with any input type, layout and shape, and starts from the tiled schedule
-# that all paths share (`kernels/schedule.py`). The result must be compiled for `sm_90a`.
+# | wgmma | So the kernel must |
+# | --- | --- |
+# | is issued by a *warpgroup*: four warps, or 128 threads | work in tiles of 64 rows |
+# | reads its operands straight from shared memory | lay them out its way, and give it a 64-bit *descriptor* of each |
+# | is asynchronous: the threads run on while it works | fence before it starts, and wait before they use its sums |
+#
+# TVM gets from loops to an instruction by [`tensorize`][tensorize], a step of a schedule. It takes a *tensor
+# intrinsic*: a *description* in scalar loops, which it must find in the program, and an *implementation*, which it puts
+# in their place. TVM [can print wgmma][print], but [its intrinsics for CUDA][intrinsics] have none for it, so no
+# schedule reaches it. This stage defines one.
+#
+# [tensorize]: tvm:python/tvm/s_tir/schedule/schedule.py#L2964 "def tensorize("
+# [print]: tvm:python/tvm/backend/cuda/ptx/table.py#L10908 "wgmma"
+# [intrinsics]: tvm:python/tvm/s_tir/tensor_intrin/cuda.py#L290 "def get_mma_intrin("
+
+# %% [markdown]
+# ## Before and after
+#
+# This is the intrinsic for a 16x16x16 multiply of f16, and the PTX that comes of it. A wgmma always has 64 rows, so A
+# is padded with 48 rows of zeros. In the description, `T.grid` is a nest of three loops, and `"SSR"` says that the last
+# is summed over. In the implementation, each `T.ptx.wgmma(...)` is one line of inline PTX.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tltoolkit.compiler.demonstration import show_ptx, show_tensorize
+
+    kernel = show_tensorize("sm_90", "wgmma")
+    show_ptx(
+        kernel.ptx,
+        "st.shared",
+        "fence",
+        "bar",
+        "wgmma",
+        until="wgmma.wait_group",
+        title="PTX (excerpt, up to the wait)",
+    )
+
+# %% [markdown]
+# There is no `ldmatrix`, and no register of A or B. The multiply names eight registers, which are one thread's share of
+# the 64x16 sums, and two 64-bit registers, which are the descriptors. Read the PTX from the top:
+#
+# | Instruction | Job | Comes from |
+# | --- | --- | --- |
+# | `st.shared` | The threads copy A and B to shared memory | The schedule |
+# | `wgmma.fence` | Orders earlier writes to the registers of the sums before the multiply | The intrinsic |
+# | `fence.proxy.async` | Makes this thread's stores visible to wgmma | [Our pass](inject_fence_proxy.md) |
+# | `bar.sync` | Waits until every thread has stored and fenced | TVM's pass [ThreadSync][sync] |
+# | `wgmma.mma_async` | Starts the multiply | The intrinsic |
+# | `wgmma.commit_group`, `wait_group 0` | Closes a group of multiplies, and waits for it | The intrinsic |
+#
+# [sync]: tvm:python/tvm/s_tir/pipeline.py#L99 "ThreadSync("
+#
+# The proxy fence is needed because wgmma reads shared memory by another route than the one that `st.shared` writes by,
+# and a barrier does not order the two. The calls of `tltoolkit_pin_float` emit no instruction. They keep the C++
+# compiler, which does not know that wgmma goes on writing its registers, from moving a use of the sums to before the
+# wait.
+#
+# ### How the operands lie in shared memory
+#
+# In the description, A has the odd shape `(2, 64, 8)` and the index `[vk // 8, vi, vk % 8]`. The reason is that wgmma
+# reads shared memory in *core matrices* of 8 rows by 16 bytes, and without a swizzle each must be 128 contiguous bytes.
+# In a row-major tile it is not. So we cut the tile into strips that are 16 bytes wide, here two strips of 64 rows by 8
+# values, and store one strip after the other.
+#
+# The descriptor tells wgmma where the first core matrix starts, and how far it is to the next one in each direction.
+# PTX calls the distance along K the *leading* byte offset, and the one along M or N the *stride* byte offset. For this
+# A they are a whole strip, 1,024 bytes, and one core matrix, 128 bytes.
+#
+# ## The proof
+#
+# The intrinsic's four instructions stand in order, and the multiply assembles to Hopper's Tensor Core instruction,
+# HGMMA:
+#
+# ```claim
+# arch = "sm_90"
+# path = "wgmma"
+# order = ["wgmma.fence", "wgmma.mma_async.m64n16k16", "wgmma.commit_group", "wgmma.wait_group"]
+# expect_sass = ["HGMMA"]
+# ```
+#
+# The operands go from the threads' stores to the multiply by way of a proxy fence and a barrier, and never through
+# `ldmatrix`:
+#
+# ```claim
+# arch = "sm_90"
+# path = "wgmma"
+# order = ["st.shared", "fence.proxy.async", "bar.sync", "wgmma.mma_async"]
+# forbid = ["ldmatrix"]
+# ```
+#
+# ## The code
+#
+# The stage takes a GEMM of any input type, layout and shape, with the tiles that [selection](selection.md) chose. It
+# starts from `tile_matmul` in `kernels/schedule.py`, which all three paths share. That gives each block a tile of C and
+# each warpgroup a part of it, and copies A and B to shared memory. [The walk-through](../lessons/walkthrough.md) writes
+# out such a schedule by hand. The result must be compiled for `sm_90a`, because plain `sm_90` has no wgmma.
 
 # %%
 from functools import partial
@@ -29,11 +123,11 @@ from tltoolkit.tir.compat import decorators
 from tltoolkit.tir.matmul import SizedGemm
 
 # %% [markdown]
-# ## The layout in shared memory
+# ### Strips and descriptors
 #
-# Without a swizzle, wgmma wants each core matrix (8 rows of 16 bytes) in 128 contiguous bytes, so a row-major tile
-# will not do. We cut the tile into strips 16 bytes wide and store one strip after another. The descriptor then
-# gives two distances: to the next core matrix along K ("leading"), and to the next along M or N ("stride").
+# `in_strips` maps an element's position in a tile to its strip, its row and its place in that row. The schedule uses it
+# to lay out the tile, and the description to index it, so the two always match. If K is not an operand's contiguous
+# axis, the strips run the other way and the descriptor's two distances swap. `operand.orient` does that swap.
 
 
 # %%
@@ -61,14 +155,14 @@ def operand_descriptor(dtype: DType, operand: Operand, strips: Any, k: Any) -> A
 
 
 # %% [markdown]
-# ## The intrinsic
+# ### The intrinsic
 #
-# `wgmma.fence` orders earlier writes to the accumulator before the multiplies. They are then committed as a group
-# and waited for, because the schedule may overwrite the operands next.
+# One intrinsic covers a warpgroup's tile for one step along K, which may take several multiplies. It commits them as
+# one group and waits for it at once, because the next thing that the schedule does may be to overwrite the operands.
 #
-# One more fence is needed, and it is not here. Threads write the operands with ordinary stores or `cp.async`, and
-# wgmma reads them through the asynchronous proxy. That fence belongs to the writers, before their barrier, which
-# the intrinsic cannot see. `InjectFenceProxy` adds it during lowering.
+# The proxy fence is not here. It belongs to the threads that write the operands, by ordinary stores or `cp.async`, and
+# must come before their barrier. The intrinsic can see neither, so [`InjectFenceProxy`](inject_fence_proxy.md) adds the
+# fence during lowering.
 
 
 # %%
@@ -128,27 +222,8 @@ def tensorize_wgmma(gemm: SizedGemm, instruction: TensorInstruction, tiles: Tile
 
 
 # %% [markdown]
-# ## Before and after
-#
-# A wgmma always has 64 rows, so at 16x16x16 three quarters of A's tile are zeros.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.compiler.demonstration import show_tensorize
-
-    show_tensorize("sm_90", "wgmma")
-
-# %% [markdown]
-# ## The proof
-#
-# ```claim
-# arch = "sm_90"
-# path = "wgmma"
-# order = ["wgmma.fence", "wgmma.mma_async.m64n16k16", "wgmma.commit_group", "wgmma.wait_group"]
-# expect_sass = ["HGMMA"]
-# ```
-#
 # ## Limits
 #
-# Every thread both copies and multiplies, and waits for each step's multiplies to finish. Large shapes therefore
-# go to the pipelined kernel in `kernels/hopper/kernel.py` whenever TMA can fetch their operands.
+# This kernel gains little from wgmma being asynchronous: every thread both copies and multiplies, and waits for each
+# step's multiplies to finish. Large shapes therefore go to [the pipelined kernel](../lessons/hopper.md) whenever TMA
+# can fetch their operands. There, one thread fetches tiles while whole warpgroups do nothing but multiply.

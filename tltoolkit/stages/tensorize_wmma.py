@@ -3,12 +3,81 @@
 # %% [markdown]
 # # Tensorize: WMMA
 #
-# WMMA keeps its fragments opaque. A warp loads a 16x16 tile into a fragment, multiplies fragments and stores one,
-# and never learns which lane holds what. TVM models this with three buffer scopes (`wmma.matrix_a`,
-# `wmma.matrix_b`, `wmma.accumulator`) and four calls that its CUDA codegen prints as `nvcuda::wmma::...`.
+# WMMA is the Tensor Core interface that you may know from CUDA C++ as `nvcuda::wmma`. All 32 threads of a warp call it
+# together. They load a 16x16 tile of A and one of B into *fragments*, multiply them into a third fragment, the
+# accumulator, and store that. A fragment is a tile spread over the registers of the warp, and WMMA never tells you
+# which thread holds which element.
 #
-# This stage accepts a plan on the WMMA path: f16, bf16 or s8, in any layout and shape. It starts from the
-# tiled schedule that all paths share (`kernels/schedule.py`), which pads in shared memory: WMMA cannot mask.
+# That makes WMMA the simplest of the three paths, and also limits it. A load always reads a whole tile, with no mask
+# for the edge of a matrix, and the distance between its rows must be a multiple of 16 bytes. So our kernel first copies
+# its tiles to shared memory, and pads them there with zeros.
+#
+# In TVM a matmul starts as three plain loops. You reshape them with a *schedule*, a list of steps such as "split this
+# loop" and "cache this buffer in shared memory". The step that brings in the Tensor Cores is [`tensorize`][tensorize].
+# It takes a *tensor intrinsic*, which is a pair of small functions: a *description*, the scalar loops that an
+# instruction computes, and an *implementation*, the calls that issue it. `tensorize` [checks that your loops match the
+# description][compare], and puts the implementation in their place. This stage defines the intrinsics for WMMA and
+# applies them.
+#
+# [tensorize]: tvm:python/tvm/s_tir/schedule/schedule.py#L2964 "def tensorize("
+# [compare]: tvm:src/s_tir/schedule/primitive/blockize_tensorize.cc#L790 "TensorizeComparator comparator"
+
+# %% [markdown]
+# ## Before and after
+#
+# Here are the two halves of the intrinsic that multiplies, and then what a 16x16x16 GEMM built with it compiles to.
+# `T.grid` is a nest of loops. `T.sblock` names the statement inside so that a schedule can refer to it, and `"SSR"`
+# says that `i` and `j` index the result while `k` is summed over.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tltoolkit.compiler.demonstration import show_cuda, show_ptx, show_tensorize
+
+    kernel = show_tensorize("sm_89", "wmma")
+    show_cuda(kernel.cuda, "nvcuda::wmma", title="CUDA (only the lines that use WMMA)")
+    show_ptx(kernel.ptx, "wmma", title="PTX (only the wmma instructions)")
+
+# %% [markdown]
+# Three loops, with 4,096 multiply-adds, became the single call `T.tvm_mma_sync`. Look also at the `scope` of each
+# buffer, which says where it lives. TVM [declares a buffer in a `wmma.*` scope as a C++ fragment][declare], and [prints
+# the call as `nvcuda::wmma::mma_sync`][print]. Three more intrinsics of the same form give the other lines: one fills
+# the accumulator with zeros, one loads and one stores.
+#
+# The PTX instruction is `wmma.mma.sync`. It is not the `mma.sync` of [the next path](tensorize_mma.md), although ptxas
+# turns both into the same machine instruction, HMMA. [The walk-through](../lessons/walkthrough.md) writes out a whole
+# schedule step by step.
+#
+# [declare]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L1663 "PrintWmmaScope(scope, dtype, buffer, stream)"
+# [print]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L1100 "nvcuda::wmma::mma_sync("
+#
+# ## The proof
+#
+# The kernel loads, multiplies and stores with `wmma` instructions, has none of the `mma.sync` path's, and runs on the
+# Tensor Cores:
+#
+# ```claim
+# arch = "sm_80"
+# path = "wmma"
+# expect = ["wmma.load.a", "wmma.mma.sync.m16n16k16", "wmma.store"]
+# forbid = ["mma", "ldmatrix"]
+# expect_sass = ["HMMA"]
+# ```
+#
+# A shape that is no multiple of 16 uses the same instruction, on padded tiles:
+#
+# ```claim
+# arch = "sm_80"
+# path = "wmma"
+# shape = "17x33x65"
+# expect = ["wmma.mma.sync.m16n16k16"]
+# ```
+#
+# ## The code
+#
+# The stage takes a GEMM of f16, bf16 or s8, in any layout and shape, with the tiles that [selection](selection.md)
+# chose. It starts from `tile_matmul` in `kernels/schedule.py`, which all three paths share. That gives each block a
+# tile of C and each warp a part of it, and copies A and B to shared memory. It leaves three nests of scalar loops for
+# us to replace: `fill`, `update` and `store`.
 
 # %%
 from functools import partial
@@ -32,10 +101,15 @@ from tltoolkit.tir.compat import decorators
 from tltoolkit.tir.matmul import SizedGemm
 
 # %% [markdown]
-# ## Fragments
+# ### Naming a fragment
 #
-# In the schedule a fragment buffer is still a matrix. Codegen declares it as an array of C++ fragments, so each
-# call names the buffer and the position of its 16x16 tile in that array.
+# A warp usually holds several fragments of each matrix. To the schedule they are one matrix, say 32x64, but in the CUDA
+# they are [an array of C++ fragments][array], here eight. So each call names the buffer and an index into that array,
+# which we compute from where the 16x16 tile starts in the matrix. The calls that fill, load and store also pass m, n
+# and k, from which TVM's pass [InferFragment][infer] works out the fragment's C++ type.
+#
+# [array]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L1694 "GetWmmaFragmentSize(scope, buffer, constant_size)"
+# [infer]: tvm:src/s_tir/transform/tensorcore_infer_fragment.cc#L56 "class FragmentGetter"
 
 # %%
 _SIDE = 16
@@ -43,13 +117,13 @@ _ACCUMULATOR = "wmma.accumulator"
 
 
 def fragment(tile: Any) -> tuple[Any, Any]:
-    """The buffer that `tile` is a window on, and which of its fragments the window covers."""
+    """The buffer that `tile` is a part of, and the tile's index among that buffer's fragments."""
     row, col = tile.elem_offset // tile.strides[0], tile.elem_offset % tile.strides[0]
     return tile.data, row // _SIDE * (tile.strides[0] // _SIDE) + col // _SIDE
 
 
 def shaped_fragment(tile: Any) -> tuple[Any, ...]:
-    """The same with m, n and k, from which TVM's InferFragment works out the C++ type."""
+    """The buffer, m, n, k and the index: the first arguments of a fill, a load or a store."""
     data, index = fragment(tile)
     return data, _SIDE, _SIDE, _SIDE, index
 
@@ -63,10 +137,14 @@ def accumulator_tile(instruction: TensorInstruction) -> Tile:
 
 
 # %% [markdown]
-# ## Four intrinsics
+# ### The four intrinsics
 #
-# Fill, load, multiply, store. The layout belongs to the type of an operand fragment, so a transposed operand
-# changes one word of its load.
+# Each function returns a description and an implementation. The descriptions are the same on every path, so they come
+# from `kernels/intrinsics.py`. `T.reads` and `T.writes` tell TVM which memory a call touches, since it cannot see
+# inside the call.
+#
+# WMMA can load a tile that is stored either way round, so a transposed operand needs no extra copy. Its load only says
+# `col_major` in place of `row_major`, or the reverse.
 
 
 # %%
@@ -132,10 +210,12 @@ def define_store(instruction: TensorInstruction) -> Definition:
 
 
 # %% [markdown]
-# ## The schedule
+# ### The schedule
 #
-# Cut every loop into 16s and hand the innermost ones to `tensorize`. The loops over fragments are unrolled,
-# because an array of fragments stays in registers only if every index is a constant.
+# `tensorize` needs loops of exactly the description's size. So we split every loop by 16, move the inner parts
+# together, and hand those over. `cache_read` adds the copies from shared memory to fragments, which become the loads.
+# The outer loops, over fragments, are unrolled, because an array stays in registers only if every index into it is a
+# constant.
 
 
 # %%
@@ -169,27 +249,10 @@ def tensorize_wmma(gemm: SizedGemm, instruction: TensorInstruction, tiles: Tiles
 
 
 # %% [markdown]
-# ## Before and after
-#
-# The PTX is `wmma.mma.sync`, not `mma.sync`: the two are different instructions, even though both end as HMMA.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.compiler.demonstration import show_tensorize
-
-    show_tensorize("sm_80", "wmma")
-
-# %% [markdown]
-# ## The proof
-#
-# ```claim
-# arch = "sm_80"
-# path = "wmma"
-# expect = ["wmma.load.a", "wmma.mma.sync.m16n16k16", "wmma.store"]
-# forbid = ["mma", "ldmatrix"]
-# expect_sass = ["HMMA"]
-# ```
-#
 # ## Limits
 #
-# Only the 16x16x16 shape is used. tf32 needs the fragment type `precision::tf32`, which TVM's codegen cannot print.
+# Only the 16x16x16 shape is used, though WMMA also has 32x8x16 and 8x32x16. The hardware takes tf32, but that needs the
+# fragment type `precision::tf32`, and TVM's code generator [accepts no 32-bit operand fragment][types]. tf32 goes by
+# [`mma.sync`](tensorize_mma.md) instead.
+#
+# [types]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L1649 "supported_wmma_input_dtype"

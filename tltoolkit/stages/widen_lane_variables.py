@@ -3,12 +3,73 @@
 # %% [markdown]
 # # Variables in vectorised loops
 #
-# TVM's vectoriser turns each statement of a loop into one statement on vectors. A variable of the loop's body is not
-# widened with them, so all lanes share it and the last one wins: `v = A[i]; B[i] = v` fills B with A's last element.
-# Nothing warns of it.
+# Marking a loop `T.vectorized` asks TVM to run its iterations, the *lanes*, at once, as operations on a vector type
+# such as `int4`. A variable that is declared in the loop's body should then become a vector too, with one value for
+# each lane. TVM [leaves it as it is][allocation]. All lanes write the one variable, and the last of them wins. So
+# `value = A[i]; B[i] = value` fills B with the last element of A, and nothing warns of it.
 #
-# `WidenLaneVariables` accepts any PrimFunc before lowering. It gives such a variable, a scalar or a small local array,
-# one more axis, with an element for each lane.
+# [allocation]: tvm:src/tirx/transform/vectorize_loop.cc#L975 "const AllocBufferNode* op"
+#
+# `WidenLaneVariables` gives such a variable, a scalar or a small local array, one more axis with an element for each
+# lane.
+
+# %% [markdown]
+# ## Before and after
+#
+# One thread copies four integers by way of a variable. We run the kernel on the CPU, with 10, 20, 30 and 40 as its
+# input.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    import numpy as np
+    from tvm.script import tirx as T
+
+    from tltoolkit.compiler.demonstration import both_builds, show, show_change
+    from tltoolkit.stages import widen_lane_variables as stage
+
+    @T.prim_func(s_tir=True)
+    def example(source: T.handle, target: T.handle) -> None:
+        Source = T.match_buffer(source, (4,), "int32")
+        Target = T.match_buffer(target, (4,), "int32")
+        _thread = T.launch_thread("threadIdx.x", 1)
+        for i in T.vectorized(4):
+            value: T.int32 = Source[i]
+            Target[i] = value
+
+    show_change(example, stage.WidenLaneVariables())
+    for built, kernel in both_builds(example, "sm_89").items():
+        run = kernel.simulate(np.array([10, 20, 30, 40], np.int32), np.zeros(4, np.int32))
+        show(f"the copy, {built}", str(run.buffers[1]))
+
+# %% [markdown]
+# `value` is now an array of four, declared before the loop and indexed by the lane. The loop is still vectorised, and
+# now copies all four numbers.
+#
+# ## The proof
+#
+# With the pass, such a copy loads all four elements, as one vector:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/variables.py:copy_through_variable"
+# count = { "ld.global" = 1, "ld.global.v4" = 1, "st.global.v4" = 1 }
+# ```
+#
+# From TVM's own pipeline it stores four elements, but loads only one:
+#
+# ```claim
+# arch = "sm_89"
+# source = "../../docs/examples/variables.py:copy_through_variable"
+# pipeline = "s_tir"
+# count = { "ld.global" = 1, "st.global.v4" = 1 }
+# forbid = ["ld.global.v4"]
+# ```
+#
+# ## The code
+#
+# The pass accepts any TVM function (a PrimFunc) before lowering. To TVM a scalar variable is a buffer of one element.
+# So the pass finds each buffer that is allocated anywhere in the loop's body, allocates a wider one before the loop,
+# and adds the lane's number to the indices of every load and store.
 
 # %%
 from math import prod
@@ -21,14 +82,7 @@ from tvm import s_tir, tirx
 from tltoolkit.tir.ir import bodies_of, collect, identity, op_name, sequence, statements, with_bodies
 
 _MOST_ELEMENTS = 16
-"""Of one lane's array. Every lane's copy is live at once, and has to fit in registers."""
-
-# %% [markdown]
-# ## The pass
-#
-# A variable can be widened if it is declared anywhere in the loop's body, the loop takes no address and holds no block,
-# and the number of lanes is a constant. Otherwise [the loop becomes serial](serialize_unsafe_loops.md). So does a loop
-# whose lanes share a variable that is declared outside it.
+"""The largest array that we widen. Every lane's copy is live at once, and all have to fit in registers."""
 
 
 # %%
@@ -87,20 +141,8 @@ def WidenLaneVariables() -> Any:
 
 
 # %% [markdown]
-# ## Before and after
-
-# %%
-if __name__ == "__main__":
-    from tvm.script import tirx as T
-
-    from tltoolkit.compiler.demonstration import show_pass
-
-    @T.prim_func
-    def example(source: T.handle, target: T.handle) -> None:
-        Source = T.match_buffer(source, (4,), "int32")
-        Target = T.match_buffer(target, (4,), "int32")
-        for i in T.vectorized(4):
-            value: T.int32 = Source[i]
-            Target[i] = value
-
-    show_pass(example, WidenLaneVariables())
+# ## Limits
+#
+# A loop's variables are widened only if the number of lanes is a constant, each variable has at most 16 elements, and
+# the loop takes no address and holds no schedulable block. Otherwise [the loop becomes
+# serial](serialize_unsafe_loops.md). So does a loop whose lanes share a variable that is declared outside it.

@@ -3,12 +3,66 @@
 # %% [markdown]
 # # Zeros in vectors of bytes
 #
-# A copy of a ragged tile pads with zeros, and TVM's CUDA codegen has two faults with 8-bit ones. It cannot print
-# more than four lanes of them. And it makes fp8 zeros by converting floats at run time: assembled by ptxas 12.9 for
-# sm_90, that code left NaNs in the padding of our kernels, though the driver's JIT got the sm_89 PTX right.
+# Where a tile hangs over the edge of a matrix, the copy to shared memory pads it with zeros. The copy moves 16 bytes at
+# a time, so for int8 or fp8 it needs a vector of 16 zeros. TVM's CUDA code generator has two faults there.
 #
-# Zero is all zero bits in every type. `ZeroFillAsWords` accepts a lowered function, and lets each such store go
-# through views of its buffers as unsigned words.
+# - It cannot print more than four 8-bit zeros in a vector, whether [of int8][int8] or [of fp8][fp8].
+# - It makes fp8 zeros by [converting floats at run time][convert]. Assembled by ptxas 12.9 for sm_90, that code left
+#   NaNs in the padding of our kernels, though the driver's own compiler got the sm_89 PTX right.
+#
+# [int8]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L1766 "lanes == 4"
+# [fp8]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L1819 "lanes == 1 || lanes == 2 || lanes == 4"
+# [convert]: tvm:src/backend/cuda/codegen/codegen_cuda.cc#L1823 "make_float"
+#
+# Zero is all zero bits in every one of these types, so the type does not matter. `ZeroFillAsWords` makes such a copy
+# move unsigned words instead, much as you would cast the pointers to `uint4*` in CUDA.
+
+# %% [markdown]
+# ## Before and after
+#
+# Twenty rows of 16 fp8 values are padded to 32 rows, with one thread to a row. In the listing, `T.Ramp(start, 1, 16)`
+# is a vector of 16 consecutive indices, and `T.Broadcast(x, 16)` is 16 copies of `x`.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tvm.script import tirx as T
+
+    from tltoolkit.compiler.build import build
+    from tltoolkit.compiler.demonstration import show_change, show_ptx, show_refusal, stock_kernel
+    from tltoolkit.stages import zero_fill_as_words as stage
+
+    @T.prim_func(s_tir=True)
+    def example(source: T.handle, target: T.handle) -> None:
+        Source = T.match_buffer(source, (20, 16), "float8_e4m3fn")
+        Target = T.match_buffer(target, (32, 16), "float8_e4m3fn")
+        for thread in T.thread_binding(32, "threadIdx.x"):
+            for i in T.vectorized(16):
+                Target[thread, i] = T.if_then_else(thread < 20, Source[thread, i], T.float8_e4m3fn(0))
+
+    show_refusal(example, "sm_89")
+    show_change(stock_kernel(example, "sm_89"), stage.ZeroFillAsWords(), context=2)
+    show_ptx(build(example, "sm_89").ptx, "ld.global", "st.global", title="PTX after the pass (loads and stores only)")
+
+# %% [markdown]
+# The two `_words` buffers are *views*: the same memory, seen as groups of four 32-bit words. The 16 fp8 zeros have
+# become four integer zeros, and each row is one load and one store.
+#
+# ## The proof
+#
+# A padded fp8 GEMM writes its tiles with vector stores, and converts nothing to fp8:
+#
+# ```claim
+# arch = "sm_89"
+# path = "mma"
+# dtype = "e5m2"
+# expect = ["st.shared.v4"]
+# forbid = ["cvt.e5m2x2"]
+# ```
+#
+# ## The code
+#
+# The pass accepts a lowered function. It rewrites a store of 2, 4, 8 or 16 consecutive bytes if its value is zero, or a
+# load padded with zero. A word must be aligned, so it first proves that each address is a multiple of the store's size.
 
 # %%
 from typing import Any
@@ -21,12 +75,6 @@ from tltoolkit.tir.ir import collect, identity, may_be_cuda
 from tltoolkit.tir.vectors import dtype_of, first_lane, is_zero, known_divisor, zero_filled
 
 _WORDS = {2: "uint16", 4: "uint32", 8: "uint32x2", 16: "uint32x4"}
-
-# %% [markdown]
-# ## Which stores change
-#
-# Those of 2 to 16 consecutive bytes whose value is zero, or a load padded with zero, and whose addresses are
-# provably multiples of that size.
 
 
 # %%
@@ -80,34 +128,7 @@ def ZeroFillAsWords() -> Any:
 
 
 # %% [markdown]
-# ## In the PTX
+# ## Limits
 #
-# Twenty rows of fp8 are padded to 32. TVM alone refuses it; with the pass each row is one store.
-
-# %%
-if __name__ == "__main__":
-    from tvm.script import tirx as T
-
-    from tltoolkit.compiler.build import build
-    from tltoolkit.compiler.demonstration import show_ptx
-
-    @T.prim_func(s_tir=True)
-    def example(source: T.handle, target: T.handle) -> None:
-        Source = T.match_buffer(source, (20, 16), "float8_e4m3fn")
-        Target = T.match_buffer(target, (32, 16), "float8_e4m3fn")
-        for thread in T.thread_binding(32, "threadIdx.x"):
-            for i in T.vectorized(16):
-                Target[thread, i] = T.if_then_else(thread < 20, Source[thread, i], T.float8_e4m3fn(0))
-
-    show_ptx(build(example, "sm_89").ptx, "ld.global", "st.global")
-
-# %% [markdown]
-# ## The proof
-#
-# ```claim
-# arch = "sm_89"
-# path = "mma"
-# dtype = "e5m2"
-# expect = ["st.shared.v4"]
-# forbid = ["cvt.e5m2x2"]
-# ```
+# A store whose alignment we cannot prove is left as it is, and so is padding with any value but zero. Targets other
+# than CUDA are left unchanged.
