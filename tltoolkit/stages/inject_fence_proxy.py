@@ -11,6 +11,8 @@
 # *proxy*. `st.shared` and `ld.shared` use the *generic proxy*, and wgmma and TMA use the *async proxy*. A write through
 # one proxy need not be visible through the other until a *proxy fence*, `fence.proxy.async`, has run between them.
 #
+# <!-- generated: figure: two routes -->
+#
 # Without that fence a wgmma may multiply whatever was in shared memory before the stores. TVM's pipelines do not add
 # the fence, ptxas does not warn, and the kernel usually gives the right answer all the same, so its tests pass.
 # `InjectFenceProxy` is a pass that finds where the fence is needed and adds it.
@@ -87,6 +89,8 @@ if __name__ == "__main__":
 #
 # **The fence cannot replace the barrier**, because it waits for no other thread. Thread 0 can store, fence and issue
 # its wgmma while thread 64 has not yet stored anything.
+#
+# <!-- generated: figure: fence timeline -->
 #
 # Our [executor](../sim.md) runs PTX on the CPU and tracks both kinds of order. Here is what it says of the example with
 # only the barrier, with only the fence, and with both.

@@ -17,6 +17,8 @@
 # table of the hardware, and gives a reason for every path that it does not take.
 #
 # [tensorize]: tvm:python/tvm/s_tir/schedule/schedule.py#L2964 "def tensorize("
+#
+# <!-- generated: figure: decision tree -->
 
 # %% [markdown]
 # ## Five examples

@@ -13,6 +13,8 @@
 # fragment at once. In return the kernel decides how its tiles lie in shared memory, and knows which sums each thread
 # holds.
 #
+# <!-- generated: figure: way to registers, mma -->
+#
 # TVM gets from loops to this instruction by [`tensorize`][tensorize], a step of a schedule. It takes a *tensor
 # intrinsic*: a *description* in scalar loops, which it must find in the program, and an *implementation*, which it puts
 # in their place. This stage defines such an intrinsic for every generation of `mma.sync`, and applies it.
@@ -91,6 +93,8 @@ if __name__ == "__main__":
 # The stage takes a GEMM of any input type, layout and shape, with the tiles that [selection](selection.md) chose. It
 # starts from `tile_matmul` in `kernels/schedule.py`, which all three paths share. That gives each block a tile of C and
 # each warp a part of it, and copies A and B to shared memory. A warp's part is usually many instructions large.
+#
+# <!-- generated: figure: tiles -->
 
 # %%
 from dataclasses import dataclass

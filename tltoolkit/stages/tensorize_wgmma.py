@@ -13,6 +13,8 @@
 # | reads its operands straight from shared memory | lay them out its way, and give it a 64-bit *descriptor* of each |
 # | is asynchronous: the threads run on while it works | fence before it starts, and wait before they use its sums |
 #
+# <!-- generated: figure: way to registers, wgmma -->
+#
 # TVM gets from loops to an instruction by [`tensorize`][tensorize], a step of a schedule. It takes a *tensor
 # intrinsic*: a *description* in scalar loops, which it must find in the program, and an *implementation*, which it puts
 # in their place. TVM [can print wgmma][print], but [its intrinsics for CUDA][intrinsics] have none for it, so no
@@ -71,9 +73,13 @@ if __name__ == "__main__":
 # In a row-major tile it is not. So we cut the tile into strips that are 16 bytes wide, here two strips of 64 rows by 8
 # values, and store one strip after the other.
 #
+# <!-- generated: figure: core matrices -->
+#
 # The descriptor tells wgmma where the first core matrix starts, and how far it is to the next one in each direction.
 # PTX calls the distance along K the *leading* byte offset, and the one along M or N the *stride* byte offset. For this
 # A they are a whole strip, 1,024 bytes, and one core matrix, 128 bytes.
+#
+# <!-- generated: figure: descriptor -->
 #
 # ## The proof
 #

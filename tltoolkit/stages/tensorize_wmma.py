@@ -12,6 +12,8 @@
 # for the edge of a matrix, and the distance between its rows must be a multiple of 16 bytes. So our kernel first copies
 # its tiles to shared memory, and pads them there with zeros.
 #
+# <!-- generated: figure: way to registers, wmma -->
+#
 # In TVM a matmul starts as three plain loops. You reshape them with a *schedule*, a list of steps such as "split this
 # loop" and "cache this buffer in shared memory". The step that brings in the Tensor Cores is [`tensorize`][tensorize].
 # It takes a *tensor intrinsic*, which is a pair of small functions: a *description*, the scalar loops that an
