@@ -20,7 +20,8 @@ STEPS = {
     "loops": Step("Plain loops, in TensorIR", "Three loops around a scalar multiply-add", "lessons/walkthrough", _CODE),
     "tensorize": Step(
         "A schedule calls tensorize",
-        "That swaps the inner loops for a call. The schedule may be your own, or come from dlight, MetaSchedule or tltoolkit.",
+        "That swaps the inner loops for a call. The schedule may be your own, or come from dlight,"
+        " MetaSchedule or tltoolkit.",
         "stages/tensorize_mma",
         _WAY_IN,
     ),

@@ -32,8 +32,8 @@ def tiles_figure() -> str:
         (
             "A warp tile",
             Tone.ORANGE,
-            f"One warp keeps these sums in its registers. It takes {multiplies} `mma.sync` to move them"
-            f" {instruction.k} further along K.",
+            f"One warp keeps these sums in its registers. It takes {multiplies} `mma.sync` to add the products of"
+            f" {instruction.k} more elements along K.",
         ),
         (
             "An instruction tile",
