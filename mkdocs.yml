@@ -16,6 +16,7 @@ theme:
       primary: teal
       toggle: { icon: material/weather-sunny, name: Switch to light }
 plugins: [search, offline]
+hooks: [tltoolkit/site/glossary.py]
 extra:
   polyfills: [assets/iframe-worker.js]
 extra_css: [assets/tltoolkit.css, assets/figures.css]
@@ -34,6 +35,8 @@ validation:
 not_in_nav: /evidence/*
 nav:
   - Home: index.md
+  - lessons/walkthrough.md
+  - glossary.md
   - Guide:
       - pipeline.md
       - choosing.md
@@ -110,6 +113,6 @@ nav:
       - commands.md
       - claims.md
       - result-folders.md
-      - API: api/index.html
+      - api/index.md
       - development.md
       - executor.md

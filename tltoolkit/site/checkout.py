@@ -41,6 +41,10 @@ class Checkout:
         return [each for each in modules if "\n# %% [markdown]\n" in each.read_text(encoding="utf-8")]
 
     @property
+    def figure_styles(self) -> str:
+        return (self.docs / "assets" / "figures.css").read_text(encoding="utf-8")
+
+    @property
     def generated(self) -> Path:
         """The plain Markdown that MkDocs reads. `mkdocs.yml` names it as `docs_dir`."""
         return self.root / "build" / "docs"

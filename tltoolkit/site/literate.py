@@ -2,8 +2,7 @@
 
 import ast
 import re
-import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,9 @@ from nbconvert.preprocessors import ExecutePreprocessor
 
 from tltoolkit.errors import ToolkitError
 from tltoolkit.hazards.demonstration import EXAMPLE_FILE
-from tltoolkit.site import markup
+from tltoolkit.site import markup, portable
 from tltoolkit.site.blocks import blocks_in
+from tltoolkit.site.checkout import Checkout
 from tltoolkit.site.judging import Judgement
 from tltoolkit.site.verdicts import render
 
@@ -33,7 +33,7 @@ _OUTPUT_LANGUAGES = {
 }
 """By the first word of an output's title."""
 _MOST_OPEN_LINES = 45
-_GUARD = 'if __name__ == "__main__":\n'
+_GUARD = 'if __name__ == "__main__":'
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def execute(module: Path) -> Any:
     notebook = jupytext.reads(module.read_text(encoding="utf-8"), fmt="py:percent")
     del notebook.cells[0]  # the docstring, which the title repeats
     for cell in (each for each in notebook.cells if each.cell_type == "code"):
-        cell.source = _without_guard(cell.source)
+        cell.source = _without_guards(cell.source)
     notebook.metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
     # With no folders to search, the only kernel is the native one, whatever the user has installed as python3.
     manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
@@ -65,44 +65,50 @@ def execute(module: Path) -> Any:
 
 
 def present(
-    module: Path, notebook: Any, judgements: Sequence[Judgement], root: Path, expand: Callable[[str], str]
+    module: Path, notebook: Any, judgements: Sequence[Judgement], checkout: Checkout, expand: Callable[[str], str]
 ) -> LiteratePage:
     """`judgements` are those of the module's claims, in order. `expand` fills in the generated parts of its prose."""
-    verdicts, parts = iter(judgements), []
+    verdicts, parts = (render(each, checkout.root) for each in judgements), []
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            printed = "".join(each.text for each in cell.outputs if each.get("name") == "stdout")
-            if "fold" in cell.metadata.get("tags", ()):
-                script = markup.nested('??? quote "The code that prints this"', markup.fence(cell.source, "python"))
-                parts += [*_outputs(printed), script]
-            else:
-                parts += [_code(cell.source), *_outputs(printed)]
-            continue
-        lines, position, prose = cell.source.split("\n"), 0, []
-        for block in blocks_in(module, lines):
-            prose += ["\n".join(lines[position : block.line - 1]), render(next(verdicts), root)]
-            position = block.last_line
-        parts.append(expand(markup.paragraphs(*prose, "\n".join(lines[position:]))))
-    link = (
-        f"Run this page with `python -m tltoolkit.{module.parent.name}.{module.stem}`, "
-        f"or [download it as a notebook]({module.stem}.ipynb){{ download }}."
-    )
-    return LiteratePage(markup.paragraphs(parts[0], link, *parts[1:]), nbformat.writes(notebook))
+            parts.append(_code_cell(cell))
+        else:
+            parts.append(expand(_with_verdicts(module, cell.source, verdicts)))
+            cell.source = portable.markdown(parts[-1], checkout.figure_styles)
+    file = nbformat.writes(notebook)
+    download = markup.download("download it as a notebook", f"{module.stem}.ipynb", file, "application/x-ipynb+json")
+    invitation = f"Run this page with `python -m tltoolkit.{module.parent.name}.{module.stem}`, or {download}."
+    heading, _, introduction = parts[0].partition("\n")
+    return LiteratePage(markup.paragraphs(heading, f"{invitation}\n{{ .aside }}", introduction, *parts[1:]), file)
 
 
-def _without_guard(source: str) -> str:
-    """A notebook is always the main program, so a cell that is one `if __name__` block loses that line."""
-    statements = ast.parse(source).body
-    if len(statements) == 1 and source.startswith(_GUARD):
-        return textwrap.dedent(source.removeprefix(_GUARD))
-    return source
+def _with_verdicts(module: Path, prose: str, verdicts: Iterator[str]) -> str:
+    lines, position, parts = prose.split("\n"), 0, []
+    for block in blocks_in(module, lines):
+        parts += ["\n".join(lines[position : block.line - 1]), next(verdicts)]
+        position = block.last_line
+    return markup.paragraphs(*parts, "\n".join(lines[position:]))
 
 
-def _code(source: str) -> str:
-    listing = markup.fence(source, "python")
-    statements = ast.parse(source).body
-    has_only_imports = all(isinstance(each, ast.Import | ast.ImportFrom) for each in statements)
-    return markup.nested('??? quote "Imports"', listing) if has_only_imports else listing
+def _without_guards(source: str) -> str:
+    """A notebook is always the main program, so the body of each `if __name__` block stands by itself."""
+    lines = source.split("\n")
+    for block in reversed(ast.parse(source).body):
+        if isinstance(block, ast.If) and lines[block.lineno - 1] == _GUARD and not block.orelse:
+            body = lines[block.lineno : block.end_lineno]
+            lines[block.lineno - 1 : block.end_lineno] = [line.removeprefix("    ") for line in body]
+    return "\n".join(lines)
+
+
+def _code_cell(cell: Any) -> str:
+    """The code and then what it printed. A cell that is tagged `fold` shows what it printed, and folds its code."""
+    outputs = _outputs("".join(each.text for each in cell.outputs if each.get("name") == "stdout"))
+    listing = markup.fence(cell.source, "python")
+    if "fold" in cell.metadata.get("tags", ()):
+        return markup.paragraphs(*outputs, markup.nested('??? quote "The code that prints this"', listing))
+    if all(isinstance(each, ast.Import | ast.ImportFrom) for each in ast.parse(cell.source).body):
+        return markup.nested('??? quote "Imports"', listing)
+    return markup.paragraphs(listing, *outputs)
 
 
 def _outputs(printed: str) -> list[str]:
@@ -118,5 +124,5 @@ def _outputs(printed: str) -> list[str]:
                 markup.fence(body, _OUTPUT_LANGUAGES.get(re.split(r"\W", title)[0], "text")),
                 title[0].upper() + title[1:],
             )
-        parts.append(markup.nested(f'{marker} example "{title}"', listing))
+        parts.append(markup.nested(f'{marker} example "{markup.text(title)}"', listing))
     return parts

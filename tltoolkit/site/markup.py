@@ -1,5 +1,6 @@
 """Write Markdown in which names and source text stay text."""
 
+import base64
 import html
 import re
 import textwrap
@@ -48,6 +49,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def nested(opening: str, *parts: str) -> str:
     """An admonition, a collapsed block or a tab."""
     return f"{opening}\n\n{textwrap.indent(paragraphs(*parts), '    ')}"
+
+
+def data_url(content: str, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content.encode()).decode()}"
+
+
+def download(label: str, file_name: str, content: str, media_type: str) -> str:
+    """A link that holds the file itself. From `file://`, a browser would show a file of the site, not save it."""
+    return f'<a download="{html.escape(file_name)}" href="{data_url(content, media_type)}">{text(label)}</a>'
 
 
 def paragraphs(*parts: str) -> str:

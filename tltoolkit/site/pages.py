@@ -5,11 +5,11 @@ import re
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from tltoolkit.files import read_text, write_atomically
-from tltoolkit.site import literate, rules
+from tltoolkit.site import literate, markup, portable, rules
 from tltoolkit.site.citations import link_citations
 from tltoolkit.site.judging import Judgement
 from tltoolkit.site.material import Material
@@ -18,13 +18,18 @@ from tltoolkit.site.rule_examples import show_examples
 from tltoolkit.site.verdicts import replace_claims
 
 _LINK_FROM_ROOT = re.compile(r'(\]\(|\bhref=")/(?=\w)')
+_DOWNLOAD = "<!-- download: markdown -->"
+_MERMAID = ", as mermaid"
 
 
 class PageWriter:
     def __init__(self, material: Material, judgements: Sequence[Judgement], out: Path) -> None:
         """Starts `out` afresh. `judgements` are those of the claims on the pages that will be written."""
         self._material, self._judgements, self._out = material, judgements, out
-        self._checkout, self._parts = material.checkout, all_parts(material)
+        self._checkout = material.checkout
+        self._parts: markup.Parts = {name: cache(part) for name, part in all_parts(material).items()}
+        self.markdown_downloads: dict[Path, str] = {}
+        """The pages that can be saved as Markdown, by their path in the site."""
         shutil.rmtree(out, ignore_errors=True)
         shutil.copytree(self._checkout.docs / "assets", out / "assets")
 
@@ -36,13 +41,8 @@ class PageWriter:
         self._material.tell("Running the literate modules as notebooks")
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             for module, notebook in zip(modules, pool.map(literate.execute, modules), strict=True):
-                page = literate.present(
-                    module,
-                    notebook,
-                    self._claims_of(module),
-                    self._checkout.root,
-                    partial(self._expand, file=module),
-                )
+                expand = partial(self._expand, file=module)
+                page = literate.present(module, notebook, self._claims_of(module), self._checkout, expand)
                 self._write(Path(module.parent.name, f"{module.stem}.md"), page.markdown)
                 write_atomically(self._out / module.parent.name / f"{module.stem}.ipynb", page.notebook)
 
@@ -53,7 +53,18 @@ class PageWriter:
             text = replace_claims(read_text(file).split("\n"), self._claims_of(file), self._checkout.root)
             if file in rule_pages:
                 text = show_examples(text, rule_pages[file], file.parent, self._material.command_line)
-            self._write(file.relative_to(self._checkout.docs), self._expand(text, file))
+            page = file.relative_to(self._checkout.docs)
+            if _DOWNLOAD in text:
+                text = text.replace(_DOWNLOAD, self._offer_as_markdown(text.replace(_DOWNLOAD, ""), file, page))
+            self._write(page, self._expand(text, file))
+
+    def _offer_as_markdown(self, text: str, file: Path, page: Path) -> str:
+        """The link that saves a page. A figure that can also be drawn by Mermaid is, since that is text."""
+        in_mermaid = {name.removesuffix(_MERMAID): part for name, part in self._parts.items() if _MERMAID in name}
+        expanded = link_citations(fill_in(text, self._parts | in_mermaid, file), file, self._checkout.docs)
+        self.markdown_downloads[page] = saved = portable.markdown(expanded, self._checkout.figure_styles)
+        link = markup.download("Download this page as Markdown", f"tltoolkit-{page.name}", saved, "text/markdown")
+        return f"{link}, or print it.\n{{ .aside }}"
 
     def _claims_of(self, file: Path) -> list[Judgement]:
         return [each for each in self._judgements if each.claim.block.file == file]
