@@ -1,14 +1,18 @@
 """Ask the installed TVM what the docs report: its pass order, and its tensor intrinsics beside ours."""
 
-from dataclasses import dataclass
+import importlib
+import sys
+from unittest import mock
 
 import tvm
 from tvm import s_tir
 
 from tltoolkit.compiler.build import as_module, lower
 from tltoolkit.compiler.generate import generate
+from tltoolkit.errors import ToolkitError
 from tltoolkit.kernels.matmul import plain_matmul
 from tltoolkit.kernels.tiles import Tiles
+from tltoolkit.site.intrinsic_records import Intrinsic, Operand
 from tltoolkit.stages.selection import Plan
 from tltoolkit.stages.tensorize_matmuls import TENSORIZERS
 from tltoolkit.tir.events import ptx_opcodes
@@ -16,6 +20,8 @@ from tltoolkit.tir.ir import collect, op_name
 from tltoolkit.tir.matching import match_matmul
 from tltoolkit.tir.recorder import PassRun, Recorder
 from tltoolkit.tir.tensor_cores import is_tensor_core_call
+
+_STOCK_MODULE = "tvm.s_tir.tensor_intrin.cuda"
 
 
 def recorded_passes(plan: Plan) -> list[tuple[str, bool]]:
@@ -27,27 +33,20 @@ def recorded_passes(plan: Plan) -> list[tuple[str, bool]]:
     return [(run.name, run.changed) for run in runs]
 
 
-@dataclass(frozen=True)
-class IntrinsicSummary:
-    name: str
-    operands: tuple[str, ...]
-    """Each as `dtype[shape] in scope`."""
-    calls: tuple[str, ...]
-    """The TIR calls of its implementation. For `T.ptx`, the opcode follows."""
-
-
-def summarise(name: str) -> IntrinsicSummary:
+def summarise(name: str) -> Intrinsic:
     intrinsic = s_tir.TensorIntrin.get(name)
-    operands = [f"{each.dtype}[{', '.join(map(str, each.shape))}] in {each.scope()}" for each in intrinsic.desc.params]
+    operands = [
+        Operand(str(each.dtype), tuple(map(int, each.shape)), str(each.scope())) for each in intrinsic.desc.params
+    ]
     calls = [
-        f"T.ptx {ptx_opcodes(call)[0]}" if op_name(call).startswith("ptx.") else f"T.{op_name(call)}"
+        f"T.ptx.{ptx_opcodes(call)[0].partition('.')[0]}" if op_name(call).startswith("ptx.") else f"T.{op_name(call)}"
         for call in collect(intrinsic.impl.body, tvm.ir.Call)
         if is_tensor_core_call(call)
     ]
-    return IntrinsicSummary(name, tuple(operands), tuple(dict.fromkeys(calls)))
+    return Intrinsic(name, tuple(operands), tuple(dict.fromkeys(calls)))
 
 
-def our_intrinsics(plan: Plan) -> list[IntrinsicSummary]:
+def our_intrinsics(plan: Plan) -> list[Intrinsic]:
     """Those that the plan's schedule passes to `tensorize`, read from its trace."""
     assert isinstance(plan.tiles, Tiles)
     gemm = match_matmul(plain_matmul(plan.gemm)).sized(plan.gemm)
@@ -55,9 +54,20 @@ def our_intrinsics(plan: Plan) -> list[IntrinsicSummary]:
     return [summarise(str(step.attrs[0])) for step in trace.insts if step.kind.name == "Tensorize"]
 
 
-def stock_intrinsics() -> list[IntrinsicSummary]:
-    """All that TVM registers for CUDA. The import takes over 20 seconds, so only the docs build asks."""
-    from tvm.s_tir.tensor_intrin import cuda
+def stock_intrinsics() -> list[Intrinsic]:
+    """All that TVM registers for CUDA, in its order. Call it once, in a worker.
 
-    names = dict.fromkeys(value for key, value in vars(cuda).items() if key.endswith("_INTRIN"))
+    TVM's table of intrinsics cannot be listed, so this watches the import that fills it.
+    """
+    if _STOCK_MODULE in sys.modules:
+        raise ToolkitError(f"{_STOCK_MODULE} is imported already, so its registrations cannot be watched")
+    names, register = [], s_tir.TensorIntrin.register
+
+    def watched(name: str, *arguments: object, **options: object) -> None:
+        if sys._getframe(1).f_globals["__name__"] == _STOCK_MODULE:  # its package imports those of other targets too
+            names.append(name)
+        register(name, *arguments, **options)
+
+    with mock.patch.object(s_tir.TensorIntrin, "register", watched):
+        importlib.import_module(_STOCK_MODULE)
     return [summarise(name) for name in names]

@@ -1,10 +1,9 @@
-"""Tables of what TVM did in a real run, and of the instructions that it was aimed at."""
+"""The parts that come from the installed TVM, and the tables of the instructions that it was aimed at."""
 
 import os
-import tomllib
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tltoolkit.errors import ToolkitError
@@ -14,7 +13,7 @@ from tltoolkit.isa.dtypes import INPUT_TYPES
 from tltoolkit.isa.instructions import INSTRUCTIONS, TensorPath
 from tltoolkit.mre.cases import Case, expand
 from tltoolkit.mre.runner import BUILD_TIMEOUT_SECONDS
-from tltoolkit.site import markup
+from tltoolkit.site import mapping_tables, markup, pass_tables
 from tltoolkit.site.evidence_pages import Catalogue
 from tltoolkit.stages.selection import select
 from tltoolkit.tir.compat.parsing_speed import speed_up_tvmscript
@@ -23,88 +22,46 @@ from tltoolkit.workers import run_isolated
 if TYPE_CHECKING:
     from tltoolkit.site.material import Material
 
-(SCHEDULED_EXAMPLE,) = expand(["90"], ["1024x1024x1026"], path="wgmma")
-(TIRX_EXAMPLE,) = expand(["90"], ["4096"], path="wgmma")
-_MAPPED = expand(["90"], ["16"])
+
+def _passes_of(case: Case) -> pass_tables.Runs:
+    from tltoolkit.site.survey import recorded_passes
+
+    return recorded_passes(case.plan())
 
 
-@dataclass(frozen=True)
-class Survey:
-    stock_intrinsics: list[Any]
-    our_intrinsics: dict[Case, list[Any]]
-    passes: dict[Case, list[tuple[str, bool]]]
+def _intrinsics_of(case: Case | None) -> mapping_tables.Findings:
+    """Ours for that kernel, or TVM's own for None."""
+    from tltoolkit.site import intrinsic_routes, survey
+
+    if case:
+        return mapping_tables.Findings(survey.our_intrinsics(case.plan()), [intrinsic_routes.our_route(case.plan())])
+    registered = survey.stock_intrinsics()
+    return mapping_tables.Findings(registered, intrinsic_routes.stock_routes(registered))
 
 
-def _ask(question: str) -> Any:
-    from tltoolkit.site import survey
-
-    if question == "stock":
-        return survey.stock_intrinsics()
-    passes = {case: survey.recorded_passes(case.plan()) for case in (SCHEDULED_EXAMPLE, TIRX_EXAMPLE)}
-    return {case: survey.our_intrinsics(case.plan()) for case in _MAPPED}, passes
-
-
-def take_survey() -> Survey:
-    answers: dict[int, Any] = dict(
-        run_isolated(_ask, ["stock", "ours"], len(os.sched_getaffinity(0)), BUILD_TIMEOUT_SECONDS, speed_up_tvmscript)
-    )
+def _ask(question: Callable[[Any], Any], subjects: Sequence[Any]) -> dict[Any, Any]:
+    workers = len(os.sched_getaffinity(0))
+    answers = dict(run_isolated(question, subjects, workers, BUILD_TIMEOUT_SECONDS, speed_up_tvmscript))
     for answer in answers.values():
         if isinstance(answer, ToolkitError):
             raise answer
-    return Survey(answers[0], *answers[1])
+    return {subject: answers[index] for index, subject in enumerate(subjects)}
 
 
-def pass_tables(survey: Survey, notes_file: Path) -> str:
-    """The passes of two real builds. A note about a pass that no longer runs is an error."""
-    notes = tomllib.loads(notes_file.read_text(encoding="utf-8"))
-    if stale := notes.keys() - {name.rpartition(".")[2] for passes in survey.passes.values() for name, _ in passes}:
-        raise ToolkitError(f"{notes_file}: expected a run to include {', '.join(sorted(stale))}, found no such pass")
-    tabs = []
-    for title, case in (("A tensorized schedule", SCHEDULED_EXAMPLE), ("The TIRx kernel", TIRX_EXAMPLE)):
-        rows = [
-            (number, markup.code(name), "changed" if changed else "", notes.get(name.rpartition(".")[2], ""))
-            for number, (name, changed) in enumerate(survey.passes[case], 1)
-        ]
-        listing = markup.table(("", "Pass", "The IR", "What it means for Tensor Core code"), rows)
-        tabs.append(markup.nested(f'=== "{title}"', markup.fence(case.command, "sh"), listing))
-    return markup.paragraphs(*tabs)
+class Survey:
+    """Each question goes to TVM, in worker processes, when a page first needs its answer."""
+
+    @cached_property
+    def passes(self) -> dict[Case, pass_tables.Runs]:
+        return _ask(_passes_of, list(pass_tables.BUILDS.values()))
+
+    @cached_property
+    def intrinsics(self) -> dict[Case | None, mapping_tables.Findings]:
+        return _ask(_intrinsics_of, [None, *mapping_tables.OUR_BUILDS])
 
 
-def _printed_as(call: str) -> str:
-    if call.startswith("T.tvm_"):
-        return markup.code(f"nvcuda::wmma::{call.removeprefix('T.tvm_')}")
-    return "inline PTX" if call.startswith("T.ptx") else "a plain loop"
-
-
-def _intrinsic_table(summaries: list[Any]) -> str:
-    rows = [
-        (
-            markup.code(each.name.removeprefix("tltoolkit.")),
-            "<br>".join(markup.text(operand).replace(" ", "&nbsp;") for operand in each.operands),
-            "<br>".join(map(markup.code, each.calls)) or "stores",
-            "<br>".join(dict.fromkeys(map(_printed_as, each.calls or [""]))),
-        )
-        for each in summaries
-    ]
-    return markup.table(("Intrinsic", "Operands and scopes", "TIR", "In CUDA"), rows)
-
-
-def our_intrinsic_tables(survey: Survey) -> str:
-    tabs = (markup.nested(f'=== "{case.path}"', _intrinsic_table(each)) for case, each in survey.our_intrinsics.items())
-    return markup.paragraphs(*tabs)
-
-
-def stock_intrinsic_tables(survey: Survey) -> str:
-    def family(summary: Any) -> str:
-        return "WMMA" if summary.name.startswith("wmma") else "MMA"
-
-    groups = [(name, list(group)) for name, group in groupby(sorted(survey.stock_intrinsics, key=family), family)]
-    return markup.paragraphs(
-        *(
-            markup.nested(f'??? abstract "{name}: {len(group)} intrinsics"', _intrinsic_table(group))
-            for name, group in groups
-        )
-    )
+def take_survey() -> Survey:
+    return Survey()
 
 
 def ptx_to_sass_table(catalogue: Catalogue) -> str:
@@ -143,10 +100,15 @@ def choice_table() -> str:
 
 
 def parts(material: "Material") -> markup.Parts:
+    def notes() -> dict[str, str]:
+        return pass_tables.read_notes(material.checkout.docs / "passes.toml", material.survey.passes)
+
     return {
-        "passes": lambda: pass_tables(material.survey, material.checkout.docs / "passes.toml"),
-        "our intrinsics": lambda: our_intrinsic_tables(material.survey),
-        "stock intrinsics": lambda: stock_intrinsic_tables(material.survey),
+        "passes": lambda: pass_tables.tabs(material.survey.passes, notes()),
+        "passes: sm_89 mma": lambda: pass_tables.changes(material.survey.passes[pass_tables.WALKED], notes()),
+        "passes: idle": lambda: pass_tables.idle(material.survey.passes, notes()),
+        "mapping table": lambda: mapping_tables.mapping_table(material.survey.intrinsics),
+        "all intrinsics": lambda: mapping_tables.all_intrinsics(material.survey.intrinsics),
         "ptx to sass": lambda: ptx_to_sass_table(material.catalogue),
         "instructions": instruction_table,
         "choices": choice_table,
