@@ -100,13 +100,16 @@ def choice_table() -> str:
 
 
 def parts(material: "Material") -> markup.Parts:
+    docs, root = material.checkout.docs, material.checkout.root
+
     def notes() -> dict[str, str]:
-        return pass_tables.read_notes(material.checkout.docs / "passes.toml", material.survey.passes)
+        return pass_tables.read_notes(docs / "passes.toml", material.survey.passes)
 
     return {
         "passes": lambda: pass_tables.tabs(material.survey.passes, notes()),
         "passes: sm_89 mma": lambda: pass_tables.changes(material.survey.passes[pass_tables.WALKED], notes()),
         "passes: idle": lambda: pass_tables.idle(material.survey.passes, notes()),
+        "printing a pass": lambda: pass_tables.script_with_output(docs / "examples" / "print_passes.py", root),
         "mapping table": lambda: mapping_tables.mapping_table(material.survey.intrinsics),
         "all intrinsics": lambda: mapping_tables.all_intrinsics(material.survey.intrinsics),
         "ptx to sass": lambda: ptx_to_sass_table(material.catalogue),
