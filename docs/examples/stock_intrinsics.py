@@ -66,13 +66,6 @@ def mma_on_sm_70():
     return mma_without_cse("sm_70")
 
 
-def wgmma():
-    names = [value for key, value in vars(cuda).items() if key.endswith("_INTRIN")]
-    if names and not any("wgmma" in s_tir.TensorIntrin.get(name).impl.script() for name in names):
-        raise LookupError("none of TVM's intrinsics uses wgmma")
-    return mma()
-
-
 def wrong_layout():
     return one_warp(matmul(16, 16, 16), WMMA_SCOPES, wmma_intrinsics(trans_b=True))
 

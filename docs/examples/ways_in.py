@@ -23,6 +23,8 @@ def meta_schedule_candidate():
         rand_state=1,
         num_threads=1,
     )
-    context.pre_tuning(max_trials=1, num_trials_per_iter=1, design_spaces=context.generate_design_space())
+    outlines = context.generate_design_space()
+    assert all("wmma_sync" in each.mod.script() for each in outlines)
+    context.pre_tuning(max_trials=1, num_trials_per_iter=1, design_spaces=outlines)
     (candidate,) = context.generate_measure_candidates()  # tuning would now time it on a GPU
     return candidate.sch

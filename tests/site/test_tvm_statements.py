@@ -25,8 +25,8 @@ def test_of_the_rumoured_switches_only_two_exist():
     assert names_in(TVM.rglob("*.py"), *real, *rumoured) == real
 
 
-def test_no_tensor_intrinsic_uses_wgmma():
-    assert names_in(TVM.glob("s_tir/tensor_intrin/*.py"), "wgmma", "tvm_mma_sync") == {"tvm_mma_sync"}
+def test_no_tensor_intrinsic_uses_wgmma_or_voltas_shape():
+    assert names_in(TVM.glob("s_tir/tensor_intrin/*.py"), "wgmma", "m8n8k4", "m16n8k8") == {"m16n8k8"}
 
 
 def test_each_gemm_primitive_has_one_implementation():

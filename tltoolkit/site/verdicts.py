@@ -91,7 +91,7 @@ def summary(claim: Claim) -> str:
         if count
     ]
     counted_out = [pattern for pattern, count in claim.count.items() if not count]
-    sentences += _contents("scheduled TIR", _codes(claim.expect_tir), ())
+    sentences += _contents("TIR", _codes(claim.expect_tir), ())
     sentences += _contents("generated CUDA C++", _codes(claim.expect_cuda), ())
     sentences += _contents("LLVM IR", _codes(claim.expect_llvm), claim.forbid_llvm)
     sentences += _contents("PTX", [*_codes(claim.expect), *counted], [*claim.forbid, *counted_out])
