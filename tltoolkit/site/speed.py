@@ -1,10 +1,10 @@
-"""The page on speed: the ladder of techniques, the benchmarks and the time to evidence, from their records."""
+"""The page on speed: the benchmarks and the time to evidence, from their records.
 
-import html
+In each table the ratio comes right after the name, since a phone shows only the first columns.
+"""
+
 import json
-import re
 from functools import partial
-from itertools import groupby
 from statistics import geometric_mean
 
 from tltoolkit.gemm import Shape
@@ -14,59 +14,6 @@ from tltoolkit.site.gpu_records import GpuRecords, Record, provenance
 
 SUITE_SHAPES = ("1024", "2048", "4096", "8192", "4096x14336x4096", "128x8192x8192")
 SUITE_TYPES = ("f16", "bf16")
-_LABEL_WIDTH, _UNIT_WIDTH, _ROW_HEIGHT = 265, 340, 24
-_LONG_VECTOR = re.compile(r"\{(%\w+),(?:\s*%\w+,){4,}\s*(%\w+)\}")
-
-
-def _ladders(records: GpuRecords) -> tuple[Record, list[list[Record]]]:
-    header, entries = records.lines("ladder.jsonl")
-    return header, [list(rungs) for _, rungs in groupby(entries, lambda each: each["shape"])]
-
-
-def _plot(rungs: list[Record]) -> str:
-    height, cublas = (len(rungs) + 1) * _ROW_HEIGHT, _LABEL_WIDTH + _UNIT_WIDTH
-    parts = [
-        f'<line x1="{cublas}" x2="{cublas}" y1="{_ROW_HEIGHT - 4}" y2="{height}"/>',
-        f'<text x="{cublas}" y="14" text-anchor="middle">cuBLAS</text>',
-    ]
-    for row, rung in enumerate(rungs, 1):
-        top, length = row * _ROW_HEIGHT, round(rung["ratio"] * _UNIT_WIDTH)
-        parts += [
-            f'<text x="{_LABEL_WIDTH - 8}" y="{top + 14}" text-anchor="end">{html.escape(rung["title"])}</text>',
-            f'<rect x="{_LABEL_WIDTH}" y="{top}" width="{length}" height="{_ROW_HEIGHT - 5}"/>',
-            f'<text x="{_LABEL_WIDTH + length + 6}" y="{top + 14}">{rung["ratio"]:.3f}</text>',
-        ]
-    width = _LABEL_WIDTH + round(max(1, *(rung["ratio"] for rung in rungs)) * _UNIT_WIDTH) + 50
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" role="img"'
-    return f'<div class="ladder">{opening} aria-label="Each rung\'s ratio to cuBLAS">{"".join(parts)}</svg></div>'
-
-
-def _rung(rung: Record, below: Record | None) -> str:
-    """What it measured, and which options and instructions the rung below did not have."""
-    options, opcodes = (below["options"], below["ptx"]) if below else ({}, {})
-    changed = [markup.code(f"{key}={value!r}") for key, value in rung["options"].items() if options.get(key) != value]
-    added = [_LONG_VECTOR.sub(r"{\1, ..., \2}", line) for opcode, line in rung["ptx"].items() if opcode not in opcodes]
-    speed = f"{rung['microseconds']:.1f} microseconds, {rung['tflops']:.0f} TFLOP/s"
-    before = f", from {below['ratio']:.3f}x" if below else ""
-    return markup.paragraphs(
-        f"**{rung['ratio']:.3f}x** cuBLAS at {rung['shape']}{before}: {speed}.",
-        f"Options: {', '.join(changed)}." if changed else "",
-        markup.fence("\n".join(added), "nvptx") if added else "It needs no new kind of instruction.",
-    )
-
-
-def ladder_plot(records: GpuRecords) -> str:
-    header, (main, *_) = _ladders(records)
-    return markup.paragraphs(_plot(main), provenance(header))
-
-
-def rung_sections(records: GpuRecords) -> dict[str, str]:
-    """By the rung's title."""
-    return {
-        rung["title"]: _rung(rung, below)
-        for ladder in _ladders(records)[1]
-        for below, rung in zip([None, *ladder], ladder, strict=False)
-    }
 
 
 def _in_suite(record: Record) -> bool:
@@ -77,17 +24,26 @@ def _in_suite(record: Record) -> bool:
 
 def _table(results: list[Record]) -> str:
     rows = [
-        (spec["path"], f"{spec['dtype']} to {spec['out_dtype']}", Shape(*spec["shape"]), *figures)
+        (
+            Shape(*spec["shape"]),
+            f"**{each['ratio']:.2f}**",
+            f"{spec['dtype']}&nbsp;to&nbsp;{spec['out_dtype']}",
+            spec["path"],
+            each["microseconds"],
+            round(each["tflops"]),
+        )
         for each in sorted(results, key=lambda each: [each["spec"][key] for key in ("path", "dtype", "shape")])
-        for spec, figures in [(each["spec"], (each["microseconds"], round(each["tflops"]), f"{each['ratio']:.2f}"))]
+        for spec in [each["spec"]]
     ]
-    return markup.table(("Path", "Types", "Shape", "Microseconds", "TFLOP/s", "Ratio to cuBLAS"), rows)
+    return markup.table(("Shape", "Ratio", "Types", "Path", "µs", "TFLOP/s"), rows)
 
 
 def suite_table(records: GpuRecords) -> str:
     results = list(filter(_in_suite, records.benchmarks()))
     ratios = [each["ratio"] for each in results]
-    summary = f"The geometric mean is **{geometric_mean(ratios):.3f}**, and the least {min(ratios):.3f}."
+    summary = (
+        f"The geometric mean of the ratios is **{geometric_mean(ratios):.3f}**, and the lowest is {min(ratios):.3f}."
+    )
     return markup.paragraphs(
         _table(results), f"{summary} {provenance(results[0])} cuBLAS {markup.text(results[0]['cublas'])}."
     )
@@ -104,12 +60,14 @@ def baseline_summary(records: GpuRecords) -> str:
     return f"On the suite the baseline is {spread}, {geometric_mean(ratios):.2f} in the mean. {provenance(header)}"
 
 
+_LAYER_ARCHS = ("sm_90", "sm_89")
+_LAYER_COLUMNS = tuple(f"Built for {arch}" for arch in _LAYER_ARCHS)
 _LAYER_GROUPS = {
     ("plain", False): "Linear layers",
-    ("gated", False): "`silu(x @ w.T + b) * u`, beside the bare product",
+    ("gated", False): "Linear, with bias, SiLU and gate",
     ("scores", False): "Attention, Q times K",
     ("values", False): "Attention, scores times V",
-    ("plain", True): "One build for any M",
+    ("plain", True): "Linear, one build for any M",
     ("scores", True): "Attention for any length, Q times K",
     ("values", True): "Attention for any length, scores times V",
     ("q4", False): "4-bit weights, unpacked in the kernel",
@@ -119,44 +77,52 @@ _LAYER_GROUPS = {
 
 def _spread(sides: list[Record]) -> str:
     ratios = [each["ratio"] for each in sides]
-    least = f", least {min(ratios):.2f}" if len(ratios) > 1 else ""
+    least = f", lowest {min(ratios):.2f}" if len(ratios) > 1 else ""
     return f"**{geometric_mean(ratios):.2f}x** {sides[0]['against']}{least}"
+
+
+def _layer_groups(entries: list[Record]) -> dict[str, list[Record]]:
+    return {
+        title: [each for each in entries if (each["kind"], each["symbolic"]) == key]
+        for key, title in _LAYER_GROUPS.items()
+    }
 
 
 def layers_summary(records: GpuRecords) -> str:
     header, entries = records.lines("layers.jsonl")
     rows = [
-        (title, len(group), *(_spread([each[arch] for each in group]) for arch in ("sm_90", "sm_89")))
-        for key, title in _LAYER_GROUPS.items()
-        for group in [[each for each in entries if (each["kind"], each["symbolic"]) == key]]
+        (title, *(_spread([each[arch] for each in group]) for arch in _LAYER_ARCHS), len(group))
+        for title, group in _layer_groups(entries).items()
     ]
     right = sum(each["status"] == "pass" for each in entries)
     return markup.paragraphs(
-        markup.table(("Layer", "Shapes", "Built for sm_90", "Built for sm_89"), rows),
-        f"Geometric means. {right} of {len(entries)} layers have the right values. {provenance(header)}",
+        markup.table(("Layer", *_LAYER_COLUMNS, "Shapes"), rows),
+        f"Each ratio is the geometric mean over the row's shapes. {right} of the {len(entries)} layers give the right "
+        f"values. {provenance(header)}",
     )
 
 
-def layers_table(records: GpuRecords) -> str:
-    rows = [
-        (
-            _LAYER_GROUPS[each["kind"], each["symbolic"]].partition(", beside")[0],
-            "x".join(map(str, each["sizes"])),
-            *(f"{each[arch]['microseconds']:.1f} ({each[arch]['ratio']:.2f}x)" for arch in ("sm_90", "sm_89")),
+def layers_tables(records: GpuRecords) -> str:
+    def row(layer: Record) -> tuple[str, ...]:
+        sides = (f"**{layer[arch]['ratio']:.2f}x**<br>{layer[arch]['microseconds']:.1f} µs" for arch in _LAYER_ARCHS)
+        return "x".join(map(str, layer["sizes"])), *sides
+
+    return markup.paragraphs(
+        *(
+            markup.nested(f'??? abstract "{title}"', markup.table(("Sizes", *_LAYER_COLUMNS), map(row, group)))
+            for title, group in _layer_groups(records.lines("layers.jsonl")[1]).items()
         )
-        for each in records.lines("layers.jsonl")[1]
-    ]
-    return markup.table(("Layer", "Sizes", "Microseconds for sm_90", "For sm_89"), rows)
+    )
 
 
 def cost_model_table(records: GpuRecords) -> str:
     fit = json.loads(CONSTANTS_FILE.read_bytes())
     rows = [
-        (title, each["shapes"], each["timings"], *(f"{each[f'{kind}_slowdown'] - 1:.1%}" for kind in ("mean", "worst")))
+        (title, *(f"{each[f'{kind}_slowdown'] - 1:.1%}" for kind in ("mean", "worst")), each["shapes"], each["timings"])
         for title, each in (("In the fit", fit["fitted"]), ("Held out", fit["held_out"]))
     ]
     return markup.paragraphs(
-        markup.table(("", "Shapes", "Timings", "The model's choice is slower than the best by", "At worst"), rows),
+        markup.table(("", "Mean loss", "Worst loss", "Shapes", "Timings"), rows),
         provenance(records.lines("tiles.jsonl")[0]),
     )
 
@@ -166,30 +132,28 @@ def time_to_evidence_table(records: GpuRecords) -> str:
     rows = [
         (
             markup.text(each["case"]),
-            each.get("rounds", header["rounds"]),
+            f"**{each['ratio']:.2f}** of {markup.text(each['against'])}" if "ratio" in each else "",
             f"{each['seconds']:.2f}",
-            f"{each['their_seconds']:.2f} ({markup.text(each['against'])})" if "ratio" in each else "",
-            f"{each['ratio']:.2f}" if "ratio" in each else "",
-            f"{each['limit']}{'' if 'ratio' in each else ' s'}: {'holds' if each['holds'] else 'missed'}",
+            f"{each['their_seconds']:.2f}" if "ratio" in each else "",
+            f"{each['limit']}{'' if 'ratio' in each else ' s'}: {'met' if each['holds'] else 'missed'}",
+            each.get("rounds", header["rounds"]),
         )
         for each in entries
     ]
     peers = " and ".join(f"{name} {version}" for name, version in header["peers"].items())
     return markup.paragraphs(
-        markup.table(("Case", "Rounds", "Seconds", "Beside", "Ratio", "Target"), rows),
+        markup.table(("Case", "Ratio", "Our seconds", "Theirs", "Target", "Rounds"), rows),
         markup.text(f"Medians on {header['machine']} on {header['date']}, with {peers}."),
     )
 
 
 def parts(records: GpuRecords) -> markup.Parts:
     return {
-        "ladder": records.section("ladder.jsonl", partial(ladder_plot, records)),
-        **{f"rung {title}": partial(str, text) for title, text in rung_sections(records).items()},
         "suite": records.section("bench.json", partial(suite_table, records)),
         "other benchmarks": records.section("bench.json", partial(other_benchmarks_table, records)),
         "baseline": records.section("baseline.jsonl", partial(baseline_summary, records)),
         "layers": records.section("layers.jsonl", partial(layers_summary, records)),
-        "each layer": records.section("layers.jsonl", partial(layers_table, records)),
+        "each layer": records.section("layers.jsonl", partial(layers_tables, records)),
         "cost model": records.section("tiles.jsonl", partial(cost_model_table, records)),
         "time to evidence": records.section("time-to-evidence.jsonl", partial(time_to_evidence_table, records)),
     }
