@@ -37,10 +37,11 @@ from tltoolkit.stages.selection import plan
 # %% [markdown]
 # ## Why the scheduled kernel is slow
 #
-# Our problem is `C = A B`, with f16 matrices of 4096 by 4096, sums in f32 and results in f16. The kernel of
-# [Tensorize: WGMMA](../stages/tensorize_wgmma.md) gives each block of 256 threads a *tile* of C, 128 by 128. The block
-# walks along K in *steps* of 64. In each step it copies a 128x64 piece of A and a 128x64 piece of B into shared memory,
-# and multiplies them. This is one step, without its address arithmetic:
+# Our problem is `C = A B`, with f16 matrices of 4096 by 4096, sums in f32 and results in f16. B is stored transposed,
+# so the rows of both A and B run along K in memory. The kernel of [Tensorize: WGMMA](../stages/tensorize_wgmma.md)
+# gives each block of 256 threads a *tile* of C, 128 by 128. The block walks along K in *steps* of 64. In each step it
+# copies a 128x64 piece of A and a 128x64 piece of B into shared memory, and multiplies them. This is one step, without
+# its address arithmetic:
 
 # %% tags=["fold"]
 if __name__ == "__main__":
@@ -297,17 +298,17 @@ if __name__ == "__main__":
 #
 # ## Tiles of 128x256
 #
-# A step fetches a row of A for each row of the tile, and a row of B for each column. A tile of 128x128 thus fetches 256
-# rows for 16,384 sums. One of 128x256 fetches 384 rows for 32,768 sums, which is a quarter less for each sum. It is
-# also the limit, since no `wgmma` is wider than 256. The sums now take 128 registers of each consumer thread, and fewer
-# of the larger stages fit in shared memory.
+# A step fetches 64 values of A for each row of the tile, and 64 of B for each column. A tile of 128x128 thus fetches
+# 256 such runs for 16,384 sums. One of 128x256 fetches 384 for 32,768 sums, which is a quarter less for each sum. No
+# `wgmma` is wider than that. The sums now take 128 registers of each consumer thread, and fewer of the larger stages
+# fit in shared memory.
 
 # %%
 if __name__ == "__main__":
     tiles = with_most_stages(replace(tiles, n=256))
     wide = build_with(small, tiles)
-    show_opcode_changes(first.module, wide.module, "wgmma")
     print(f"{tiles.stages} stages of {tiles.stage_bytes // 1024} KiB")
+    show_opcode_changes(first.module, wide.module, "wgmma")
 
 # %% [markdown]
 # <!-- generated: gain Tiles of 128x256 -->
@@ -330,8 +331,8 @@ if __name__ == "__main__":
 # The cure is to put the results in order in shared memory, and let TMA write whole rows. A warp has 16 rows of the
 # tile. It sends them in *panels* of 64 columns, which is 128 bytes of each row:
 #
-# 1. It waits until TMA has read the panel that was in this place before. Each warp has two places of its own, so it can
-#    fill one while TMA reads the other, and never waits for another warp.
+# 1. It waits for a free *slot*, a place for one panel in shared memory. Each warp has two slots of its own, so it can
+#    fill one while TMA still reads the other, and never waits for another warp.
 # 2. It rounds its sums to f16 and writes them with `stmatrix`. That is the reverse of `ldmatrix`: it takes 8x8 blocks
 #    in the layout of the registers, and stores their rows.
 # 3. One lane starts a TMA copy from shared memory to C. TMA writes nothing beyond the edge of C, so no thread has to
@@ -348,7 +349,7 @@ if __name__ == "__main__":
 # The PTX has a `fence.proxy.async` that the source does not. `stmatrix` and TMA reach shared memory by different
 # routes, and a barrier between threads does not order one route after the other. Our pass
 # [InjectFenceProxy](../stages/inject_fence_proxy.md) saw that and added the fence. Without it, TMA may send what the
-# panel held before:
+# slot held before:
 
 # %%
 if __name__ == "__main__":
@@ -424,9 +425,9 @@ if __name__ == "__main__":
 #
 # ## Tile order
 #
-# Tiles in one row of C read the same rows of A, and tiles in one column read the same rows of B. When such tiles are in
-# the same wave, what one block fetches is in the L2 cache for the others. So a wave should cover a square of C, which
-# needs the least of A and B, and not a wide strip.
+# Tiles in one row of C read the same rows of A, and tiles in one column read the same columns of B. When such tiles are
+# in the same wave, what one block fetches is in the L2 cache for the others. So a wave should cover a square of C,
+# which needs the least of A and B, and not a wide strip.
 #
 # The option `raster_rows` cuts C into bands of that many rows of tiles, and numbers the tiles of a band column by
 # column. Below is C at 4096x4096, with the wave that computes each tile, as the kernel's own `tile_origin` places them.
@@ -451,8 +452,9 @@ if __name__ == "__main__":
 #
 # ## The whole kernel
 #
-# We have now arrived at the options that [the tuner](../kernels.md#the-tuner) chooses for our problem, apart from
-# [an early start](#an-early-start). With all of them on, the kernel still gives NumPy's values, with no race:
+# We have now arrived at the options that [the tuner](../kernels.md#the-tuner) chooses for our problem, apart from [an
+# early start](#an-early-start), which all the measured pipelined kernels above had too. With all of them on, the kernel
+# still gives NumPy's values, with no race:
 
 # %%
 if __name__ == "__main__":
