@@ -26,7 +26,7 @@ SHOWN = {
     "wrap_narrow_integers": "with our passes ---\n-56",
     "merge_aliased_arguments": "example_kernel(int* __restrict__ Bits_ptr) {",
     "retype_access_pointers": "+        a_view = ",
-    "keep_loads_ahead": "with our passes ---\n6 LDG, ",
+    "keep_loads_ahead": "with our passes ---\nhalf* A_ptr",
 }
 
 

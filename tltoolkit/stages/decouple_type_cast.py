@@ -117,7 +117,7 @@ _MOST_COMPUTE_LANES = 4
 # ### Which loops are split
 #
 # Only those whose body is stores, which may stand under variable bindings, conditions and blocks. A loop that runs a
-# call for its effect is left alone, whatever casts it holds. We learnt that from TileLang's [pull request 2869][fix].
+# call for its effect is left alone, whatever casts it holds. That rule comes from TileLang's [pull request 2869][fix].
 # There, a cast in the predicate of a `cp.async` set the pass off, which then moved to local buffers the two operands
 # whose addresses the copy takes. But `cp.async` can only copy from global to shared memory.
 #

@@ -93,7 +93,7 @@ if __name__ == "__main__":
 # <!-- generated: figure: fence timeline -->
 #
 # Our [executor](../sim.md) runs PTX on the CPU and tracks both kinds of order. Here is what it says of the example with
-# only the barrier, with only the fence, and with both.
+# only the barrier, with only the fence, and with both. The line numbers are those of the whole PTX.
 #
 # [causality]: https://docs.nvidia.com/cuda/parallel-thread-execution/#causality-order
 # [proxies]: https://docs.nvidia.com/cuda/parallel-thread-execution/#proxies

@@ -12,21 +12,23 @@
 # | [`wgmma`](tensorize_wgmma.md) | Four warps | Shared memory, asynchronously | sm_90a only |
 #
 # Each path has several instructions, and which of them exist depends on the GPU and on the type of the numbers. When
-# you schedule a matmul in TVM, you [name the instruction's tensor intrinsic yourself][tensorize]. If the GPU lacks that
-# instruction, you find out only when the CUDA toolchain refuses the result. This stage makes the choice first, from a
-# table of the hardware, and gives a reason for every path that it does not take.
+# you write a *schedule* in TVM, the steps that reshape a matmul's loops for the GPU, you [name the instruction
+# yourself][tensorize]. If the GPU lacks it, you find out only when [ptxas refuses the result](../statements.md). This
+# stage makes the choice first, from a table of the hardware, and gives a reason for every path that it does not take.
 #
 # [tensorize]: tvm:python/tvm/s_tir/schedule/schedule.py#L2964 "def tensorize("
+#
+# The stage is given an architecture and a GEMM: its shape M x N x K, its layout and its types. It answers with an
+# instruction and one of two kinds of kernel. A *tensorized* kernel is the matmul's own loops, tiled by a TVM schedule.
+# The *pipelined* kernel is [written for Hopper alone](../lessons/hopper.md), and fetches its tiles with TMA, Hopper's
+# copy engine.
 #
 # <!-- generated: figure: decision tree -->
 
 # %% [markdown]
 # ## Five examples
 #
-# The stage is given an architecture and a GEMM: its shape M x N x K, its layout and its types. It answers with an
-# instruction and one of two kinds of kernel. A *tensorized* kernel is the matmul's own loops, tiled by a TVM schedule.
-# The *pipelined* kernel is [written by hand for Hopper](../lessons/hopper.md), and fetches its tiles with TMA, Hopper's
-# copy engine.
+# Each example shows what the stage chose, why it is that kind of kernel, and why each other path lost.
 
 # %% tags=["fold"]
 if __name__ == "__main__":

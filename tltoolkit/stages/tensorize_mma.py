@@ -15,9 +15,10 @@
 #
 # <!-- generated: figure: way to registers, mma -->
 #
-# TVM gets from loops to this instruction by [`tensorize`][tensorize], a step of a schedule. It takes a *tensor
-# intrinsic*: a *description* in scalar loops, which it must find in the program, and an *implementation*, which it puts
-# in their place. This stage defines such an intrinsic for every generation of `mma.sync`, and applies it.
+# TVM gets from loops to this instruction by a *schedule*, a list of steps that reshape the loops. Its step
+# [`tensorize`][tensorize] takes a *tensor intrinsic*: a *description* in scalar loops, which it must find in the
+# program, and an *implementation*, which it puts in their place. This stage defines such an intrinsic for every
+# generation of `mma.sync`, and applies it.
 #
 # [tensorize]: tvm:python/tvm/s_tir/schedule/schedule.py#L2964 "def tensorize("
 
@@ -25,7 +26,8 @@
 # ## Before and after
 #
 # This is the intrinsic for a 16x16x16 multiply of f16 on sm_89, and the PTX that comes of it. In the description,
-# `T.grid` is a nest of three loops, and `"SSR"` says that the last of them is summed over. In the implementation,
+# `T.grid` is a nest of three loops, and `"SSR"` says that the last of them is summed over. The scope `shared.dyn` is
+# dynamic shared memory. In the implementation, `T.thread_binding` makes `lane` the thread's `threadIdx.x`, and
 # `T.ptx.mma(...)` is one line of inline PTX, whose strings are the parts of the opcode.
 
 # %% tags=["fold"]
@@ -81,9 +83,9 @@ if __name__ == "__main__":
 # ## The code
 #
 # TVM ships intrinsics of its own, for [`m16n8k16`][k16] and [`m16n8k32`][k32], which need sm_80, and [`m16n8k8`][k8]
-# for f16. It has none for Volta or for tf32, and it [builds all of them on import][import], which takes many seconds.
-# Ours are generated when they are first needed, from the table of fragment layouts in `isa/`, so one definition serves
-# every shape and type.
+# for f16. It has none for Volta's `mma.sync` or for tf32, and it [builds all of them on import][import], which takes
+# many seconds. Ours are generated when they are first needed, from the table of fragment layouts in `isa/`, so one
+# definition serves every shape and type.
 #
 # [k16]: tvm:python/tvm/s_tir/tensor_intrin/cuda.py#L306 "m16n8k16"
 # [k32]: tvm:python/tvm/s_tir/tensor_intrin/cuda.py#L309 "m16n8k32"

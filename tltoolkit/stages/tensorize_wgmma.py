@@ -15,14 +15,13 @@
 #
 # <!-- generated: figure: way to registers, wgmma -->
 #
-# TVM gets from loops to an instruction by [`tensorize`][tensorize], a step of a schedule. It takes a *tensor
-# intrinsic*: a *description* in scalar loops, which it must find in the program, and an *implementation*, which it puts
-# in their place. TVM [can print wgmma][print], but [its intrinsics for CUDA][intrinsics] have none for it, so no
-# schedule reaches it. This stage defines one.
+# TVM gets from loops to an instruction by a *schedule*, a list of steps that reshape the loops. Its step
+# [`tensorize`][tensorize] takes a *tensor intrinsic*: a *description* in scalar loops, which it must find in the
+# program, and an *implementation*, which it puts in their place. TVM [can print wgmma][print], but [none of its
+# intrinsics uses it](../statements.md), so no stock schedule reaches it. This stage defines one.
 #
 # [tensorize]: tvm:python/tvm/s_tir/schedule/schedule.py#L2964 "def tensorize("
 # [print]: tvm:python/tvm/backend/cuda/ptx/table.py#L10908 "wgmma"
-# [intrinsics]: tvm:python/tvm/s_tir/tensor_intrin/cuda.py#L290 "def get_mma_intrin("
 
 # %% [markdown]
 # ## Before and after
@@ -61,10 +60,11 @@ if __name__ == "__main__":
 #
 # [sync]: tvm:python/tvm/s_tir/pipeline.py#L99 "ThreadSync("
 #
-# The proxy fence is needed because wgmma reads shared memory by another route than the one that `st.shared` writes by,
-# and a barrier does not order the two. The calls of `tltoolkit_pin_float` emit no instruction. They keep the C++
-# compiler, which does not know that wgmma goes on writing its registers, from moving a use of the sums to before the
-# wait.
+# The proxy fence is needed because wgmma and `st.shared` reach shared memory by different routes, and a barrier does
+# not order one route against the other.
+#
+# In the implementation, the calls of `tltoolkit_pin_float` emit no instruction. They keep the C++ compiler, which does
+# not know that wgmma goes on writing its registers, from moving a use of the sums to before the wait.
 #
 # ### How the operands lie in shared memory
 #
@@ -77,7 +77,7 @@ if __name__ == "__main__":
 #
 # The descriptor tells wgmma where the first core matrix starts, and how far it is to the next one in each direction.
 # PTX calls the distance along K the *leading* byte offset, and the one along M or N the *stride* byte offset. For this
-# A they are a whole strip, 1,024 bytes, and one core matrix, 128 bytes.
+# A the first is a whole strip with its padding, and the second is one core matrix.
 #
 # <!-- generated: figure: descriptor -->
 #
@@ -233,3 +233,5 @@ def tensorize_wgmma(gemm: SizedGemm, instruction: TensorInstruction, tiles: Tile
 # This kernel gains little from wgmma being asynchronous: every thread both copies and multiplies, and waits for each
 # step's multiplies to finish. Large shapes therefore go to [the pipelined kernel](../lessons/hopper.md) whenever TMA
 # can fetch their operands. There, one thread fetches tiles while whole warpgroups do nothing but multiply.
+#
+# wgmma can also take A from registers. This stage does not use that form.
