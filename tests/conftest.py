@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from support import tltoolkit_cli
@@ -24,3 +25,15 @@ def small_folder(tmp_path):
     done = tltoolkit_cli("mre", "--arch", "sm_89", "--path", "mma", "--shape", "16", "--out", tmp_path / "evidence")
     assert done.returncode == 0, done.stderr
     return tmp_path / "evidence" / "sm_89-mma-f16-f32-f32-row.col-16x16x16"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium. It does not outlive a module, because Playwright keeps an event loop running in this thread."""
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])

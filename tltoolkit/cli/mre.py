@@ -11,7 +11,7 @@ from tltoolkit.cli import output
 from tltoolkit.errors import InputError
 from tltoolkit.evidence.gpu_coverage import never_run
 from tltoolkit.evidence.record import Verdict
-from tltoolkit.evidence.report import REPORT
+from tltoolkit.evidence.report import REPORT, passed_unchecked
 from tltoolkit.gemm.epilogue import NO_STEPS, EpilogueStep
 from tltoolkit.isa.archs import ARCHS
 from tltoolkit.kernels.hopper.tiles import MULTIPROCESSORS
@@ -140,6 +140,8 @@ def _print(results: list[Result], out: Path, notes: list[str]) -> None:
         console.print(sentence, style="yellow", soft_wrap=True)
     counts = Counter(result.status for result in results)
     tally = f"{counts['pass']} passed, {counts['fail']} failed, {counts['unsupported']} unsupported"
+    if any(passed_unchecked(result.folder.evidence) for result in results if result.folder):
+        tally += ", but no value was checked (--no-sim)"
     console.print(f"\n{tally}. Report: {output.printable(str(out / REPORT))}", soft_wrap=True)
 
 

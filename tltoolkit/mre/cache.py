@@ -26,13 +26,13 @@ def _code_hash() -> str:
     return sha256(b"\0".join(str(path.relative_to(package)).encode() + b"\0" + path.read_bytes() for path in sources))
 
 
+def build_environment() -> list[object]:
+    """All that a build depends on besides its case. A disassembler on PATH can make a skipped SASS check a real one."""
+    return [_code_hash(), tool_versions(), disassemblers_on_path()]
+
+
 def _entry(case: Case, simulates: bool) -> Path:
-    # A disassembler on PATH can turn a skipped SASS check into a real one.
-    return (
-        cache_root()
-        / "mre"
-        / sha256(json.dumps([case.name, simulates, _code_hash(), tool_versions(), disassemblers_on_path()]))
-    )
+    return cache_root() / "mre" / sha256(json.dumps([case.name, simulates, *build_environment()]))
 
 
 def load(case: Case, simulates: bool = True) -> Built | None:

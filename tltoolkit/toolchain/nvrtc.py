@@ -16,6 +16,8 @@ from tltoolkit.errors import CompileError
 from tltoolkit.toolchain.signals import SignalKeeper
 from tltoolkit.toolchain.wheels import find_in_wheel
 
+SOURCE_NAME = "kernel.cu"
+"""What NVRTC calls the source, in its messages and in line information."""
 _KEEPING_SIGNALS = SignalKeeper()
 _HEADER_WHEELS = {"cuda_runtime": "cuda_headers", "cuda_nvcc": "ptxas", "cuda_cccl": "cccl"}
 # NVRTC declares printf, assert and the maths functions itself. Each header also goes by its C++ name.
@@ -66,7 +68,7 @@ def compile_cuda(source: str, target: str, options: Sequence[str] = ()) -> str:
     includes = [f"-I{find_in_wheel(f'{folder}/include', tool)}" for folder, tool in _HEADER_WHEELS.items()]
     flags = [f"--gpu-architecture={target.replace('sm_', 'compute_')}", "-std=c++17", "-w", *options, *includes]
     program = ctypes.c_void_p()
-    status = library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None)
+    status = library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), SOURCE_NAME.encode(), 0, None, None)
     if status:
         raise CompileError(f"NVRTC failed: {library.nvrtcGetErrorString(status).decode()}")
     try:

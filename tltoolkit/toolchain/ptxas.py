@@ -3,6 +3,7 @@
 import re
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,11 +31,11 @@ class Assembly:
     """Warnings and performance notes, such as wgmma having been serialised."""
 
 
-def assemble(ptx: str, target: str) -> Assembly:
+def assemble(ptx: str, target: str, options: Sequence[str] = ()) -> Assembly:
     ptxas = find_in_wheel("cuda_nvcc/bin/ptxas", "ptxas")
     with tempfile.TemporaryDirectory(prefix="tltoolkit-") as folder:
         Path(folder, "kernel.ptx").write_text(ptx, encoding="utf-8")
-        command = [str(ptxas), "--verbose", f"--gpu-name={target}", "kernel.ptx", "-o", "kernel.cubin"]
+        command = [str(ptxas), "--verbose", f"--gpu-name={target}", *options, "kernel.ptx", "-o", "kernel.cubin"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
         log = done.stdout + done.stderr
         if done.returncode:

@@ -1,17 +1,13 @@
 """A trace as one self-contained page."""
 
-import re
 from pathlib import Path
-from typing import Any
 
 import jinja2
 from markupsafe import Markup, escape
-from pygments.lexers import get_lexer_by_name
-from pygments.token import Comment, Keyword, Name
 
 from tltoolkit.errors import InputError
 from tltoolkit.files import has_signature, write_atomically
-from tltoolkit.ptx.lexers import PtxLexer, SassLexer
+from tltoolkit.listings import Pane, link_lines, linked_listings, script_and_style, single_listing
 from tltoolkit.tracing.record import Level, Listing, Trace
 
 DEFAULT_PAGE = Path("trace.html")
@@ -38,8 +34,8 @@ def write_page(trace: Trace, path: Path) -> None:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(diff=_diff, listing=_listing)
-    page = environment.get_template("page.html.j2").render(trace=trace)
+    environment.filters.update(diff=_diff)
+    page = environment.get_template("page.html.j2").render(trace=trace, **_listings(trace))
     try:
         write_atomically(path, page.encode(errors="replace"))
     except OSError as error:
@@ -63,23 +59,20 @@ def _diff(diff: str) -> Markup:
     return Markup("\n").join(_tagged(_DIFF_TAGS.get(line[:1]), line) for line in text.split("\n")) + note
 
 
-def _listing(listing: Listing) -> Markup:
-    """Keywords and comments are set apart with the shortest tags there are: a span per token would triple the page."""
-    text = re.sub(r"(?m)^ +|(?<= )  +", "", listing.text) if listing.level is Level.SASS else listing.text
-    text, note = _shortened(text, MAX_LISTING_CHARACTERS)
-    ours = {Level.PTX: PtxLexer, Level.SASS: SassLexer}
-    lexer: Any
-    if listing.level in ours:
-        lexer = ours[listing.level](stripnl=False)
-    else:
-        lexer = get_lexer_by_name("python" if listing.level is Level.TIR else "cuda", stripnl=False)
-    lines: list[list[Markup]] = [[]]
-    for kind, value in lexer.get_tokens(text):
-        is_opcode = kind in Name.Function and listing.level in ours
-        first, *rest = value.split("\n")
-        tag = "i" if kind in Comment else "b" if kind in Keyword or is_opcode else None
-        lines[-1].append(_tagged(tag, first))
-        lines += [[_tagged(tag, part)] for part in rest]
-    joined = (Markup("".join(parts).replace("</b><b>", "")) for parts in lines)
-    marked = set(listing.lines)
-    return Markup("\n").join(_tagged("mark" if n in marked else None, line) for n, line in enumerate(joined, 1)) + note
+def _pane(listing: Listing) -> Pane:
+    return Pane(listing.level, listing.level.upper(), listing.text, listing.lines)
+
+
+def _listings(trace: Trace) -> dict[str, Markup]:
+    """The input by itself, and what the compilers made of it, linked line by line."""
+    source = trace.listings.get(Level.TIR)
+    products = [each for each in trace.listings.values() if each is not source]
+    cuda, ptx, sass = (
+        each.text if each else None for each in map(trace.listings.get, (Level.CUDA, Level.PTX, Level.SASS))
+    )
+    links, panes = link_lines(cuda, ptx, sass, trace.target), list(map(_pane, products))
+    return {
+        "script_and_style": Markup(script_and_style()),
+        "source": Markup(single_listing(_pane(source), MAX_LISTING_CHARACTERS) if source else ""),
+        "products": Markup(linked_listings(panes, links, MAX_LISTING_CHARACTERS) if panes else ""),
+    }
