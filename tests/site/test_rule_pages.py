@@ -9,7 +9,7 @@ from tltoolkit.cli.reference import transcript
 from tltoolkit.errors import ToolkitError
 from tltoolkit.findings import Rule
 from tltoolkit.site import rules
-from tltoolkit.site.rule_examples import show_examples
+from tltoolkit.site.rule_examples import show_example, show_examples
 
 DOCS = ROOT / "docs"
 PAGES = rules.example_pages(DOCS)
@@ -41,6 +41,15 @@ def test_the_examples_break_their_rule_and_are_clean_once_fixed(page):
     assert "hl_lines=" in text, "the finding names no line of the listing"
     assert "/tltoolkit-" not in text
     assert str(ROOT) not in text
+
+
+def test_another_page_can_show_one_example_by_its_name():
+    page, arguments = (DOCS / "rules" / "bad_mask.md").read_text(), (Rule.BAD_MASK, DOCS / "rules", transcript)
+    text = show_example(page, "short_sum", *arguments)
+    assert "error [bad-mask] in short_sum" in text
+    assert "half_sums" not in text
+    with pytest.raises(ToolkitError, match="no example called long_sum"):
+        show_example(page, "long_sum", *arguments)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ _PLACEHOLDER = re.compile(r"^<!-- generated: (.+?) -->$", re.MULTILINE)
 
 
 def all_parts(material: Material) -> Parts:
-    docs, data, records = material.checkout.docs, material.checkout.root / "tests" / "data", material.records
+    data, records = material.checkout.root / "tests" / "data", material.records
     return {
         **evidence_pages.parts(material),
         **tvm_tables.parts(material),
@@ -40,8 +40,7 @@ def all_parts(material: Material) -> Parts:
         "gpu matrix": records.section("matrix.jsonl", records.matrix_summary),
         "gpu passes": records.section("passes.jsonl", records.passes_table),
         "tensor pipe": records.section("tensor-pipe.jsonl", records.tensor_pipe_table),
-        "rules": partial(rules.rule_table, docs),
-        "example macros": partial(rules.macro_listing, docs),
+        **rules.parts(material),
         "executor instructions": executor.instruction_tables,
         "executor probes": partial(executor.probe_summary, data / "hopper_outputs.json.xz"),
         "command help": partial(_command_help, material.commands),

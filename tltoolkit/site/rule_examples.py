@@ -62,6 +62,14 @@ def show_examples(text: str, rule: Rule, headers: Path, command_line: CommandLin
     return EXAMPLE.sub(lambda match: _show(RuleExample(**match.groupdict()), rule, headers, command_line), text)
 
 
+def show_example(text: str, kernel: str, rule: Rule, headers: Path, command_line: CommandLine) -> str:
+    """One example of the page `text`, by the name of its file, for use on another page."""
+    for example in (RuleExample(**match.groupdict()) for match in EXAMPLE.finditer(text)):
+        if example.ptx_file.stem == kernel:
+            return _show(example, rule, headers, command_line)
+    raise ToolkitError(f"the page of {rule} has no example called {kernel}, which another page shows")
+
+
 def _show(example: RuleExample, rule: Rule, headers: Path, command_line: CommandLine) -> str:
     faulty, fixed = example.source(is_fixed=False), example.source(is_fixed=True)
     name = f"{example.cuda_file}, on the page of {rule},"

@@ -1,14 +1,33 @@
-"""The table of rules, and where each rule's pages are."""
+"""The table of rules, where each rule's pages are, and what other pages take from them."""
 
+from functools import partial
 from pathlib import Path
 
 from tltoolkit import hazards
 from tltoolkit.errors import ToolkitError
 from tltoolkit.files import read_text
 from tltoolkit.findings import Rule
+from tltoolkit.hazards.demonstration import PRELUDE
 from tltoolkit.site import markup
+from tltoolkit.site.material import Material
+from tltoolkit.site.rule_examples import show_example
 
 _FOLDER = "rules"
+_BORROWED = {"mirror_rows": Rule.SHARED_RACE, "transpose": Rule.BANK_CONFLICT}
+"""The examples that also open the page of a command, each with the rule on whose page it stands."""
+
+
+def parts(material: Material) -> markup.Parts:
+    docs = material.checkout.docs
+
+    def borrowed(kernel: str, rule: Rule) -> str:
+        return show_example(read_text(docs / page_of(rule)), kernel, rule, docs / _FOLDER, material.command_line)
+
+    return {
+        "rules": partial(rule_table, docs),
+        "example macros": partial(macro_listing, docs),
+        **{f"example: {kernel}": partial(borrowed, kernel, rule) for kernel, rule in _BORROWED.items()},
+    }
 
 
 def page_of(rule: Rule) -> str:
@@ -38,4 +57,10 @@ def rule_table(docs: Path) -> str:
 
 
 def macro_listing(docs: Path) -> str:
-    return markup.nested('??? quote "macros.cuh"', markup.fence(read_text(docs / _FOLDER / "macros.cuh"), "cuda"))
+    listings = {
+        "The macros of the static rules": PRELUDE.strip(),
+        "macros.cuh": read_text(docs / _FOLDER / "macros.cuh"),
+    }
+    return markup.paragraphs(
+        *(markup.nested(f'??? quote "{title}"', markup.fence(source, "cuda")) for title, source in listings.items())
+    )
