@@ -3,19 +3,57 @@
 # %% [markdown]
 # # address-space
 #
-# `cp.async` copies from global to shared memory and nowhere else. Its operands are plain integers, so ptxas does not
-# complain if a compiler lowers a copy into a thread's own array to `cp.async`. The kernel then traps, or writes to
-# whatever shared address the number happens to be.
+# **`cp.async` copies from global memory to shared memory, and nowhere else.** This rule finds a copy whose address
+# points into another kind of memory.
+#
+# PTX calls the kinds of memory *state spaces*: global, shared, local (a thread's own), and so on. An address in one of
+# them is a plain integer, and only the instruction says which space is meant. So ptxas does not complain if a compiler
+# turns a copy into a thread's own array into a `cp.async`. The kernel then traps, or writes to whatever shared address
+# that number happens to be.
 #
 # ```
 # mov.u32 to, own_array;                            // declared .local
 # cp.async.cg.shared.global [to], [source], 16;     // taken as a shared address
 # ```
 #
+# A pointer in CUDA C++ is a *generic* address, which can point into any space. It is a different number from the
+# address within the space, and `cvta` converts between the two. To give `cp.async` a generic pointer unconverted is the
+# same fault.
+
+# %% [markdown]
+# ## An example
+#
+# The kernel is compiled twice. With `FIXED = 0` the copy goes to the thread's own variable `own`, and with `FIXED = 1`
+# to shared memory. `COPY16` is a [macro](../rules.md#the-macros) for a `cp.async` of 16 bytes.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tltoolkit.hazards.demonstration import show_rule
+
+    example = """
+    __global__ void first(const float4* in, float* out) {
+      __shared__ float4 pool[32];
+      float4 own, *to = FIXED ? &pool[threadIdx.x] : &own;
+      COPY16(to, in + threadIdx.x); PTX("cp.async.wait_all");
+      out[threadIdx.x] = to->x;
+    }"""
+    show_rule("address-space", "sm_80", example)
+
+# %% [markdown]
+# The finding pairs the copy with the instruction that shows where its address comes from.
+#
 # ## What is accepted
 #
-# Any address that derives from the right space, and any whose origin cannot be traced. A bulk copy is checked against
-# the spaces that it names.
+# Any address that derives from the right space is accepted, and so is any whose origin cannot be traced. A bulk copy
+# can go in several directions, so it is checked against the two spaces that its opcode names.
+
+# %% [markdown]
+# ## How the rule works
+#
+# The rest of this page is the rule's source code. Unlike the other rules, it needs no values and no paths. It traces
+# each address of a copy back to the places from which it may derive, which we call its *origins*. An origin in the
+# wrong space is an error. If the address also has an origin in the right space, the wrong one may never reach the copy,
+# so that is only a warning.
 
 # %%
 from collections.abc import Iterator
@@ -28,12 +66,6 @@ from tltoolkit.hazards.analysis.slicing import KernelSlice
 from tltoolkit.ptx.layout import SPACES
 from tltoolkit.ptx.linking import Op
 from tltoolkit.ptx.operands import Address, Operand, Symbol
-
-# %% [markdown]
-# ## The rule
-#
-# This rule needs no values and no paths. It traces each address of a copy back to its *origins*, and reports an origin
-# in the wrong space. If the address has a right origin too, that is only a warning.
 
 # %%
 Origins: TypeAlias = dict[str, Op]
@@ -63,15 +95,18 @@ def check(kernel: UnrolledKernel) -> Iterator[Report]:
 # %% [markdown]
 # ## Tracing a pointer
 #
-# The trace goes back through the instructions that keep a pointer a pointer, such as `mov` and `add`. It ends at:
+# The trace goes back through the instructions whose result is still the same pointer, such as `mov` and `add`. It ends
+# at one of these:
 #
-# - a variable, whose declaration gives the space;
-# - `cvta.global`, which says that the pointer is global;
-# - `cvta.shared`, if nothing converts the generic pointer that it makes back again;
-# - a kernel's parameter behind a `cvta.to`, which can only point to global memory;
-# - 0 plus an index, which is what nvcc makes of a shared pointer that was converted to global.
+# - A variable. Its declaration gives the space.
+# - `cvta.global`, which makes a generic pointer out of a global address. The origin is global.
+# - `cvta.shared`, which makes a generic pointer out of a shared address. If nothing converts it back before the copy,
+#   the origin is generic.
+# - A kernel's parameter that goes through a `cvta.to`. A pointer from the host can only be to global memory.
+# - 0 plus an index. That is what nvcc makes of a shared pointer that was converted to a global address.
 #
-# `cvta.to.shared` shows only what the programmer believed, so the trace goes on through it.
+# `cvta.to.shared` converts a generic pointer on the assumption that it points to shared memory. That shows only what
+# the programmer believed, so the trace goes on through it.
 
 # %%
 POINTER_OPERANDS: dict[str, tuple[int, ...]] = {
@@ -152,24 +187,6 @@ class PointerTracer:
 
 
 # %% [markdown]
-# ## The rule at work
-#
-# With `FIXED = 0` the copy goes to a thread's own variable.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.hazards.demonstration import show_rule
-
-    example = """
-    __global__ void first(const float4* in, float* out) {
-      __shared__ float4 pool[32];
-      float4 own, *to = FIXED ? &pool[threadIdx.x] : &own;
-      COPY16(to, in + threadIdx.x); PTX("cp.async.wait_all");
-      out[threadIdx.x] = to->x;
-    }"""
-    show_rule("address-space", "sm_80", example)
-
-# %% [markdown]
 # ## Limits
 #
-# A pointer that was stored to memory and loaded again, as in a `-G` build, has no origin.
+# A pointer that was stored to memory and loaded again, as in a `-G` build, cannot be traced, and so is accepted.

@@ -3,16 +3,23 @@
 # %% [markdown]
 # # async-wait
 #
-# An asynchronous copy returns at once and moves its bytes later. Each kind has its own way to learn that it is done.
+# **Shared memory may not be read while an asynchronous copy is still filling it, nor overwritten while one is still
+# reading it.** This rule finds the accesses that come too early.
 #
-# | Copy | Is done | For |
+# An asynchronous copy returns at once and moves its bytes later. Each kind has its own way to learn that it is done,
+# and only the threads that wait learn it.
+#
+# | Copy | Is known to be done | To |
 # | --- | --- | --- |
-# | `cp.async` | After a `cp.async.wait_group` that covers its group | The thread that issued it |
-# | Bulk load, `st.async` | After a wait on its mbarrier | Each thread that waits |
-# | Bulk store | With its source, after `cp.async.bulk.wait_group` | The thread that issued it |
+# | `cp.async`, into shared memory | After a `cp.async.wait_group` that covers it | The thread that issued it |
+# | A bulk load, as by TMA, or `st.async` | After a wait on its mbarrier | Each thread that waits |
+# | A bulk store, out of shared memory | With its source, after `cp.async.bulk.wait_group` | The thread that issued it |
 #
-# A barrier does not wait for copies, and a wait tells other threads nothing. To read another thread's `cp.async`, a
-# kernel needs both, in this order:
+# `cp.async.commit_group` gathers a thread's copies since its last commit into a *group*. `cp.async.wait_group N` then
+# waits until at most the N newest groups are still in flight.
+#
+# A barrier does not wait for copies, and one thread's wait tells the other threads nothing. So to read what another
+# thread copied with `cp.async`, a kernel needs both, in this order:
 #
 # ```
 # cp.async.cg.shared.global [mine], [source], 16;
@@ -21,12 +28,58 @@
 # bar.sync 0;                  // and so has everyone's
 # ld.shared.f32 x, [yours];
 # ```
+
+# %% [markdown]
+# ## An example
+#
+# This pipeline has a *ring* of two buffers, or *slots*. In each step it starts a copy into one slot and reads the
+# other. So only the newest group may still be in flight at the read, and the right wait is `wait_group 1`.
+#
+# The kernel is compiled twice. With `FIXED = 0` it has `wait_group 2`, and reads a slot that is still filling. The
+# names in capitals are [macros](../rules.md#the-macros) for one PTX instruction each.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tltoolkit.hazards.demonstration import show_rule
+
+    example = """
+    __global__ void __launch_bounds__(64) total(const float4* in, float* out, int steps) {
+      __shared__ float4 ring[2][64];
+      COPY16(&ring[0][threadIdx.x], in + threadIdx.x); PTX("cp.async.commit_group");
+      for (int i = 0; i < steps; ++i) {
+        COPY16(&ring[(i + 1) % 2][threadIdx.x], in + 64 * (i + 1) + threadIdx.x); PTX("cp.async.commit_group");
+        if (FIXED) PTX("cp.async.wait_group 1"); else PTX("cp.async.wait_group 2");
+        __syncthreads();
+        out[threadIdx.x] += ring[i % 2][63 - threadIdx.x].x;
+        __syncthreads();
+      }
+    }"""
+    show_rule("async-wait", "sm_80", example)
+
+# %% [markdown]
+# The read of line 8 gets two findings: one for the first copy, on line 3, and one for the copies of the loop, on
+# line 5. The fix gives the count that the wait needs.
 #
 # ## What is accepted
 #
-# A thread may read its own copy after its wait, with no barrier. A pipeline may read one slot of a ring while copies
-# into the others are in flight. Loops are unrolled, so each slot has its own address, and a wait that leaves one group
-# too many open is found.
+# - A thread may read its own copy after its wait, with no barrier.
+# - A pipeline may read one slot of a ring while copies into the others are in flight. `check` unrolls the loop, so it
+#   knows which slot each step reaches, and finds a count that is too high by one.
+
+# %% [markdown]
+# ## How the rule works
+#
+# The rest of this page is the rule's source code. `check` [follows each path](../analysis.md) through the kernel, and
+# keeps a list of the operations that still need something. We call those *outstanding*. Here they are the copies whose
+# bytes not all threads may use yet. A `cp.async` goes through these states:
+#
+# 1. It is in flight. We keep the *age* of its group, which is the number of groups committed after it. `wait_group N`
+#    completes those of age N and more.
+# 2. After its wait, it is visible to the thread that issued it.
+# 3. After a `__syncwarp()`, it is visible to that thread's warp.
+# 4. After a barrier, it is visible to all, and leaves the list.
+#
+# A bulk load has only one state: it is outstanding until a wait on an mbarrier.
 
 # %%
 from collections.abc import Iterator
@@ -43,12 +96,6 @@ from tltoolkit.hazards.analysis.outstanding import Outstanding, OutstandingSet
 from tltoolkit.hazards.analysis.threads import ALL_THREADS, NO_THREADS
 from tltoolkit.isa.ordering import Effect
 from tltoolkit.ptx.linking import Op
-
-# %% [markdown]
-# ## The rule
-#
-# We [follow each path](../analysis.md) and keep every copy *outstanding* until all threads may use its bytes. While it
-# is in flight, its state is the age of its commit group. After its wait, its state says who can see it so far.
 
 
 # %%
@@ -158,7 +205,8 @@ class CopyTracker:
 
 
 # %% [markdown]
-# Commits and waits move a copy through its queue. Barriers then widen who can see it, until it is resolved.
+# The next two functions move a copy through those states. The first applies commits and waits. The second applies
+# barriers, which widen the set of threads that can see a copy that has landed.
 
 
 # %%
@@ -237,9 +285,13 @@ def reads_from_others(read: Event, copy: Outstanding[CopyState]) -> bool:
 # %% [markdown]
 # ## Producers and consumers
 #
-# A consumer in a branch of its own never passes the producer's bulk load, so the walk above cannot pair them. A second
-# walk finds the plainest fault: a consumer that reads a load's bytes before it has waited on any mbarrier at all. Here
-# the kernel's start is what is outstanding, and the first such wait resolves it.
+# In a warp-specialised kernel, some warps only load (the producers) and others only compute (the consumers). They run
+# different branches of an `if`, so no path leads from the producer's bulk load to the consumer's read, and the walk
+# above cannot pair them.
+#
+# A second walk finds the plainest fault of such kernels: a consumer that reads a load's bytes before it has waited on
+# any mbarrier at all. In this walk the only thing outstanding is the kernel's start, and the first wait on an mbarrier
+# clears it.
 
 
 # %%
@@ -269,32 +321,12 @@ def never_awaited(kernel: UnrolledKernel) -> Iterator[Report]:
 
 
 # %% [markdown]
-# ## The rule at work
-#
-# A ring of two slots may leave one group open. With `FIXED = 0` it leaves two, and reads a slot that is still filling.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.hazards.demonstration import show_rule
-
-    example = """
-    __global__ void __launch_bounds__(64) total(const float4* in, float* out, int steps) {
-      __shared__ float4 ring[2][64];
-      COPY16(&ring[0][threadIdx.x], in + threadIdx.x); PTX("cp.async.commit_group");
-      for (int i = 0; i < steps; ++i) {
-        COPY16(&ring[(i + 1) % 2][threadIdx.x], in + 64 * (i + 1) + threadIdx.x); PTX("cp.async.commit_group");
-        if (FIXED) PTX("cp.async.wait_group 1"); else PTX("cp.async.wait_group 2");
-        __syncthreads();
-        out[threadIdx.x] += ring[i % 2][63 - threadIdx.x].x;
-        __syncthreads();
-      }
-    }"""
-    show_rule("async-wait", "sm_80", example)
-
-# %% [markdown]
 # ## Limits
 #
-# Any barrier is taken to include the threads that matter, and any mbarrier wait to be on the right mbarrier and phase.
-# After a loop whose trip count is not known, a slot computed from that count has no address, so a wait there that
-# leaves too much open goes unseen. What a copy or an `st.async` writes to another block is not followed. The
-# [CPU run](../sim.md) checks all of these.
+# - Any barrier is taken to include the threads that matter, and any wait on an mbarrier is taken to be on the right
+#   mbarrier and phase.
+# - After a loop whose trip count is not known, we cannot tell which slot an index such as `steps % 2` means. So a wait
+#   there that leaves too many groups in flight goes unseen.
+# - What a copy or an `st.async` writes to another block of a cluster is not followed.
+#
+# The [CPU run](../sim.md) checks all of these.

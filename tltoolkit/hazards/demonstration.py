@@ -1,4 +1,4 @@
-"""Show a rule at work. Only the demonstration at the end of each rule uses this."""
+"""Show a rule at work. Only the example that opens each rule uses this."""
 
 from pathlib import Path
 from textwrap import dedent

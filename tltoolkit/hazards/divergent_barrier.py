@@ -3,21 +3,66 @@
 # %% [markdown]
 # # divergent-barrier
 #
-# `bar.sync`, which is `__syncthreads()`, and the `.aligned` forms of `barrier` must be the same instruction for all
-# their threads. If a branch on the thread's number leads some threads past one, the block hangs. Or those threads come
-# to a later barrier, the hardware pairs the two, and the kernel races.
+# **All the threads of a block must come to the same `__syncthreads()`.** This rule finds a barrier that a branch leads
+# some of them past.
+#
+# `__syncthreads()` is `bar.sync` in PTX. For it, and for the `.aligned` forms of `barrier`, all the threads that take
+# part must run the very same instruction. If some go past it, one of two things happens. The block hangs. Or those
+# threads come to a later barrier, the hardware takes the two barriers for one, and from then on the threads are a
+# barrier apart and race.
 #
 # ```
 # if (threadIdx.x < 64) __syncthreads();    // threads 0-63 wait here
 # __syncthreads();                          // and are released when the others arrive here
 # ```
+
+# %% [markdown]
+# ## An example
+#
+# Half the block fills a row, and the whole block reads it. The kernel is compiled twice. With `FIXED = 0`, the half
+# that fills the row has a barrier of its own, on line 5.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tltoolkit.hazards.demonstration import show_rule
+
+    example = """
+    __global__ void __launch_bounds__(128) halve(const float* in, float* out) {
+      __shared__ float row[64];
+      if (threadIdx.x < 64) {
+        row[threadIdx.x] = in[threadIdx.x];
+        if (!FIXED) __syncthreads();
+      }
+      __syncthreads();
+      out[threadIdx.x] = row[threadIdx.x / 2];
+    }"""
+    show_rule("divergent-barrier", "sm_80", example)
+
+# %% [markdown]
+# The finding names the barrier, the branch at which the threads part, and one thread that goes the other way.
 #
 # ## What is accepted
 #
 # - A branch that goes the same way in the whole block, even if it depends on loaded data.
-# - A plain `barrier.sync` that threads reach from different places, as in Triton's warp-specialised kernels.
-# - A barrier with a count, which involves only that many threads, in whole warps.
+# - A plain `barrier.sync`, without `.aligned`, that threads reach from different places. PTX allows that, and Triton's
+#   warp-specialised kernels use it.
+# - A barrier with a thread count, such as `bar.sync 1, 128`. It involves only that many threads, in whole warps.
 # - Whole warps that exit, since a barrier does not wait for those.
+
+# %% [markdown]
+# ## How the rule works
+#
+# The rest of this page is the rule's source code. It works on the [unrolled kernel](../analysis.md), a graph with a
+# *node* for each visit to a basic block. Going backwards through it, we find each node's *stops*: the barriers at which
+# a thread can wait next from there, or the kernel's end.
+#
+# Where a branch sends some threads one way and some the other, both sides must have the same stops. In the example, one
+# side stops at line 5 and the other at line 7. If one side waits at a barrier, it is an error for the other side to
+# wait at a different one. It is also an error for lanes of the same warp to go on working.
+#
+# The comparison is made twice, because barriers with a thread count need different treatment. A branch between whole
+# warps may rightly lead them to different barriers of that kind, so the first pass leaves those out. A branch that
+# splits a warp may not, so the second pass looks at every barrier.
 
 # %%
 from collections import defaultdict
@@ -32,17 +77,6 @@ from tltoolkit.hazards.analysis.graph import Node, UnrolledKernel
 from tltoolkit.hazards.analysis.threads import ThreadSet, members, share_a_warp
 from tltoolkit.isa.archs import WARP_THREADS
 from tltoolkit.isa.ordering import Effect
-
-# %% [markdown]
-# ## The rule
-#
-# Working backwards through the [unrolled kernel](../analysis.md), we find for each node its *stops*: the barriers at
-# which a thread can wait next from there, or the kernel's end. Where a branch parts the threads, its two sides must
-# have the same stops. If one side waits at a barrier, it is an error for the other to wait at a different one, or for
-# lanes of the same warp to work on.
-#
-# This is done twice. A branch between whole warps may lead them to different barriers with counts, so those are left
-# out. A branch that splits a warp may not, so there every barrier counts.
 
 
 # %%
@@ -141,8 +175,9 @@ def barriers_among(stops: Stops) -> list[Event]:
 # %% [markdown]
 # ## Barriers with a count
 #
-# Threads may come to `bar.sync 1, 128` from several places, and by `bar.arrive` too. So we add up the warps at all the
-# instructions with that barrier's number, and report a count that even all of them cannot reach.
+# Threads may come to `bar.sync 1, 128` from several places, and also by `bar.arrive`, which counts without waiting. So
+# we add up the warps at all the instructions that use barrier number 1. If even all of them together are fewer than 128
+# threads, the barrier can never complete.
 
 
 # %%
@@ -166,31 +201,11 @@ def unreachable_counts(kernel: UnrolledKernel) -> Iterator[Report]:
 
 
 # %% [markdown]
-# ## The rule at work
-#
-# Half the block fills a row. With `FIXED = 0` that half has a barrier of its own.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.hazards.demonstration import show_rule
-
-    example = """
-    __global__ void __launch_bounds__(128) halve(const float* in, float* out) {
-      __shared__ float row[64];
-      if (threadIdx.x < 64) {
-        row[threadIdx.x] = in[threadIdx.x];
-        if (!FIXED) __syncthreads();
-      }
-      __syncthreads();
-      out[threadIdx.x] = row[threadIdx.x / 2];
-    }"""
-    show_rule("divergent-barrier", "sm_80", example)
-
-# %% [markdown]
 # ## Limits
 #
-# Whole warps that each come to a `bar.sync` in their own arm of a branch are an error, since PTX leaves that undefined.
-# Some shipped kernels do it on purpose. Use `barrier.sync` there, or [accept the finding](../findings.md).
-#
-# A branch on the thread's number and something unknown, such as `i < n`, can only be a warning. mbarriers and cluster
-# barriers are left to the [CPU run](../sim.md).
+# - If whole warps each come to a `bar.sync` in their own arm of a branch, that is an error, since PTX leaves it
+#   undefined. Some shipped kernels do it on purpose. Use `barrier.sync` there, or [accept the
+#   finding](../findings.md#accepting-a-finding).
+# - A branch that depends on both the thread's number and something unknown, such as `i < n`, may or may not part the
+#   threads. It can only get a warning.
+# - mbarriers and cluster barriers are left to the [CPU run](../sim.md).

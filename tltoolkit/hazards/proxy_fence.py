@@ -3,25 +3,117 @@
 # %% [markdown]
 # # proxy-fence
 #
-# Hopper has two routes to shared memory, which PTX calls *proxies*. `st.shared`, `stmatrix` and a plain `cp.async` take
-# the generic proxy. wgmma and bulk copies, TMA among them, take the async proxy. A barrier orders threads, and does not
-# order the two routes: that takes `fence.proxy.async`. Without it a wgmma may read what was there before the write, and
-# the write may land on top of a later bulk load. That seldom happens, so such kernels pass their tests.
+# **If ordinary code writes shared memory and a wgmma or TMA then uses it, `__syncthreads()` between the two is not
+# enough.** The kernel also needs `fence.proxy.async`. This rule finds the places where that fence is missing.
 #
-# ```
-# st.shared.v4.b32 [a], ...;
-# fence.proxy.async;           // without this, the wgmma may miss the store
-# bar.sync 0;
-# wgmma.mma_async ... a ...;
-# ```
+# wgmma is the Tensor Core instruction of Hopper (sm_90), and takes its matrices straight from shared memory. TMA is
+# Hopper's engine for copying whole tiles between global and shared memory, which PTX calls *bulk copies*.
+#
+# ## Why a barrier cannot replace the fence
+#
+# Hopper has two routes to shared memory, which PTX calls *proxies*.
+#
+# | Route | Is taken by |
+# | --- | --- |
+# | The *generic proxy* | Ordinary loads and stores, `ldmatrix`, `stmatrix`, and plain `cp.async` |
+# | The *async proxy* | wgmma, when it reads its operands, and bulk copies such as those of TMA |
+#
+# All that a CUDA programmer knows about barriers holds within the generic proxy. After `__syncthreads()`, every
+# thread's *ordinary loads* see what the others stored before it. But a wgmma does not fetch its operands with ordinary
+# loads. The thread only issues it, and the Tensor Core then reads shared memory in the background, by the other route.
+# The PTX ISA does not promise that this route sees the store yet, however long ago it was made and whichever thread
+# made it (sections 8.6 and 9.7.15.4).
+#
+# So there are two separate questions, and each has its own instruction:
+#
+# | Question | Answered by | Which does not |
+# | --- | --- | --- |
+# | Have the *other threads* made their stores? | A barrier | Make those stores visible to the async proxy |
+# | Can the *other route* see them? | `fence.proxy.async` | Wait for any other thread |
+#
+# A tile that many threads fill and a wgmma reads needs both. A second barrier does not help, and nor does
+# `__threadfence()`, since that too orders only accesses of the generic proxy. Even a single thread needs the fence
+# between its own store and its own bulk copy, where there is no other thread to wait for.
+#
+# <!-- generated: figure: fence timeline -->
+#
+# Without the fence, a wgmma may read what was in the tile before the store. In the other direction, a late store may
+# land on top of what a later TMA load brought. Both seldom happen, so such kernels pass their tests.
+
+# %% [markdown]
+# ## An example
+#
+# All threads fill two tiles, meet at a barrier, and multiply the tiles with a wgmma. The kernel is compiled twice. With
+# `FIXED = 0` it has only the barrier, and with `FIXED = 1` it has the fence on line 4 too. The names in capitals are
+# [macros](../rules.md#the-macros) for one PTX instruction each.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tltoolkit.hazards.demonstration import show_rule
+
+    example = """
+    __global__ void __launch_bounds__(128) product(const uint4* in, float4* out) {
+      __shared__ uint4 a[128], b[128];
+      a[threadIdx.x] = in[threadIdx.x], b[threadIdx.x] = in[128 + threadIdx.x];
+      if (FIXED) PTX("fence.proxy.async");
+      __syncthreads();
+      float d[4] = {};
+      WGMMA_FENCE(d); WGMMA(d, a, b); WGMMA_COMMIT(); WGMMA_WAIT(d);
+      out[threadIdx.x] = {d[0], d[1], d[2], d[3]};
+    }"""
+    show_rule("proxy-fence", "sm_90a", example)
+
+# %% [markdown]
+# The finding pairs the wgmma of line 7 with a store of line 3, although the barrier stands between them. (The message
+# counts lines of the PTX, and the line of CUDA follows each instruction.) `wgmma.fence`, also on line 7, does not help
+# either. In spite of its name it is [about registers](wgmma_fence.md), and not about shared memory.
+#
+# For kernels built through TVM, our pass [InjectFenceProxy](../stages/inject_fence_proxy.md) puts the fence in for you.
 #
 # ## What is accepted
 #
-# Either each writer fences before the barrier, or each thread that issues the wgmma or the copy fences after it. No
-# fence is needed for memory that only TMA wrote, or for a write to other bytes.
+# The fence must come after the store and before the wgmma or the copy. It can stand on either side of the barrier:
 #
-# TileLang fences a `cp.async` before its wait, and not always again after it. PTX promises nothing if the copy lands
-# after the fence, so that is a warning.
+# ```
+# // Each thread that wrote fences before the barrier:
+# st.shared.v4.b32 [a], ...;
+# fence.proxy.async;
+# bar.sync 0;
+# wgmma.mma_async ... a ...;
+#
+# // Or each thread that issues the wgmma or the copy fences after it:
+# st.shared.v4.b32 [a], ...;
+# bar.sync 0;
+# fence.proxy.async;
+# wgmma.mma_async ... a ...;
+# ```
+#
+# No fence is needed for a tile that only TMA wrote, since TMA and wgmma take the same route. Nor is one needed for a
+# store to bytes that the wgmma does not read.
+#
+# A `cp.async` writes shared memory when its data arrives, which may be long after it was issued. So its fence belongs
+# after the wait for that copy. TileLang fences before the wait, and not always again after it. PTX promises nothing if
+# the data arrives after the fence, so that gets a warning.
+
+# %% [markdown]
+# ## How the rule works
+#
+# The rest of this page is the rule's source code. `check` [follows each path](../analysis.md) through the kernel, and
+# keeps a list of the operations that still need something. We call those *outstanding*. Here they are the writes to
+# shared memory that still need a fence. With each write we keep the set of threads that would be at fault if they
+# issued a wgmma on it now.
+#
+# 1. Just after the write, that set is the threads that made it.
+# 2. A thread that runs the fence leaves the set. If all writers fence before the barrier, the set is empty, and the
+#    write is done with.
+# 3. If an unfenced write comes to a barrier, every thread that meets there may go on to use it. So all of them join the
+#    set, and each now needs a fence of its own. We say that the barrier *hands the write on*.
+# 4. If any of those threads fences and they then meet at another barrier, that one fence serves them all.
+#
+# A wgmma or a bulk copy is at fault if it reaches the bytes of a write, and one of its threads is in that write's set.
+# In the example, all 128 threads write, none fences, and so all 128 are in the set at the wgmma.
+#
+# For a `cp.async`, step 1 begins at the wait that completes the copy.
 
 # %%
 from collections.abc import Iterator
@@ -35,19 +127,6 @@ from tltoolkit.hazards.analysis.groups import UNCOMMITTED, GroupAge
 from tltoolkit.hazards.analysis.outstanding import Outstanding, OutstandingSet
 from tltoolkit.hazards.analysis.threads import NO_THREADS, ThreadSet
 from tltoolkit.isa.ordering import ASYNC_PROXY, Effect, Queue
-
-# %% [markdown]
-# ## The rule
-#
-# We [follow each path](../analysis.md) and keep every write *outstanding* for the threads that could use it unfenced.
-#
-# 1. At first those are the threads that wrote it.
-# 2. A fence resolves it for the threads that run the fence.
-# 3. A barrier hands it on to all the threads that meet there, so that each of them now needs a fence of its own.
-# 4. If any of those has fenced by the next barrier, that barrier passes the fence on to the rest.
-#
-# A wgmma or a bulk copy is at fault if a write to its bytes is outstanding for one of its threads. A `cp.async` writes
-# when it lands, so for it the steps start at the wait that completes it.
 
 
 # %%
@@ -151,9 +230,13 @@ def unfenced(write: Event, access: Event, is_certain: bool, was_fenced_in_flight
 # %% [markdown]
 # ## Producers and consumers
 #
-# In a warp-specialised kernel, the producer's write and the consumer's wgmma lie in different branches, and no path
-# leads from one to the other. What links them is a barrier. So we note each barrier that a thread signals while it has
-# an unfenced write, and each barrier that a thread has waited on since its last fence, and match the two at the end.
+# In a warp-specialised kernel, some warps only load (the producers) and others only multiply (the consumers). The
+# producer's write and the consumer's wgmma then lie in different branches of an `if`, and no path leads from one to the
+# other. What links them is a barrier, on which the producer signals and the consumer waits.
+#
+# So we note each barrier that a thread signals while it has an unfenced write. We also note each barrier that a thread
+# has waited on since its last fence, when it comes to a wgmma or a bulk copy. If the two are the same barrier and the
+# bytes overlap, neither side has fenced.
 
 
 # %%
@@ -203,30 +286,13 @@ class Handovers:
 
 
 # %% [markdown]
-# ## The rule at work
-#
-# All threads fill two tiles, meet, and multiply them. With `FIXED = 0` the fence is missing.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.hazards.demonstration import show_rule
-
-    example = """
-    __global__ void __launch_bounds__(128) product(const uint4* in, float4* out) {
-      __shared__ uint4 a[128], b[128];
-      a[threadIdx.x] = in[threadIdx.x], b[threadIdx.x] = in[128 + threadIdx.x];
-      if (FIXED) PTX("fence.proxy.async");
-      __syncthreads();
-      float d[4] = {};
-      WGMMA_FENCE(d); WGMMA(d, a, b); WGMMA_COMMIT(); WGMMA_WAIT(d);
-      out[threadIdx.x] = {d[0], d[1], d[2], d[3]};
-    }"""
-    show_rule("proxy-fence", "sm_90a", example)
-
-# %% [markdown]
 # ## Limits
 #
-# The size of a TMA box is in the tensor map, not in the PTX, so only the box's first bytes are certain. A write further
-# on is a warning, and goes unseen before a load into dynamic shared memory. A bulk load whose address is not
-# known is taken to keep clear of what ordinary loads read, and a note says so. Global memory and `st.async` are not
-# followed. A run finds [further forms](../rules/proxy_fence.md) of this fault.
+# - How many bytes a TMA copy moves is set in its tensor map, which the host makes and the PTX does not show. So only
+#   the first bytes of the copy are certain. A write further on gets a warning. If the copy is a load into dynamic
+#   shared memory, such a write goes unseen.
+# - If the address of a bulk load cannot be worked out, the load is taken to miss data that ordinary loads read, such as
+#   a lookup table. A note in the output says so.
+# - Global memory and `st.async` are not followed.
+#
+# A run on the CPU finds [further forms](../rules/proxy_fence.md) of this fault.

@@ -3,21 +3,71 @@
 # %% [markdown]
 # # warp-sync
 #
-# Since Volta the lanes of a warp need not run in lockstep, and the compiler never promised that they do. It may keep a
-# value in a register, or fold six steps of a reduction into six loads and one store. `volatile` stops the folding, but
-# orders nothing. So a lane that reads what another wrote, or overwrites what another reads, needs `__syncwarp()` or a
-# barrier between the two.
+# **Lanes of one warp that exchange data through shared memory need `__syncwarp()` between the write and the read.**
+# This rule finds the places where it is missing.
+#
+# Older CUDA code counts on the 32 lanes of a warp running in lockstep. Since Volta they need not, and the compiler
+# never promised that they do. It may keep a value in a register, or fold six steps of a reduction into six loads and
+# one store. `volatile` stops the folding, but does not make one lane wait for another.
+#
+# So a lane that reads what another wrote, or overwrites what another reads, needs `__syncwarp()` or a barrier between
+# the two.
 #
 # ```
 # part[lane] = x;
 # __syncwarp();                // without this, the neighbour may not have written yet
 # y = part[lane ^ 1];
 # ```
+
+# %% [markdown]
+# ## An example
+#
+# This is the classic reduction within one warp. In each step, a lane adds the sum that another lane stored in the step
+# before. The kernel is compiled twice, and with `FIXED = 0` nothing separates the steps.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tltoolkit.hazards.demonstration import show_rule
+
+    example = """
+    __global__ void __launch_bounds__(32) total(float* data) {
+      __shared__ volatile float part[32];
+      part[threadIdx.x] = data[threadIdx.x];
+      __syncthreads();
+      for (int step = 16; step; step /= 2) {
+        if (threadIdx.x < step) part[threadIdx.x] += part[threadIdx.x + step];
+        if (FIXED) __syncwarp();
+      }
+      if (threadIdx.x == 0) data[0] = part[0];
+    }"""
+    show_rule("warp-sync", "sm_80", example)
+
+# %% [markdown]
+# The finding names two threads that show the fault. The read and the write are both on line 6, in successive steps of
+# the loop.
+#
+# For reductions built through TVM, our pass [InjectWarpSync](../stages/inject_warp_sync.md) puts the syncs in for you.
 #
 # ## What is accepted
 #
-# Lanes may keep to their own addresses, or read before a shuffle and write after it. Several may write to one address.
+# - Each lane reads and writes only its own addresses.
+# - The lanes read, then run a shuffle or a vote, and then write. The shuffle makes them wait for each other, and by
+#   then their reads are done.
+# - Several lanes write to one address.
+#
 # Atomics, and accesses marked `.relaxed`, `.acquire` or `.release`, are not checked.
+
+# %% [markdown]
+# ## How the rule works
+#
+# The rest of this page is the rule's source code. `check` [follows each path](../analysis.md) through the kernel, and
+# keeps a list of the operations that still need something. We call those *outstanding*. Here they are all the reads and
+# writes of shared memory since the lanes last met, at a `__syncwarp()` or a barrier. A shuffle or a vote clears only
+# the reads. It has to wait for the values that were loaded, but it does not make a write visible to other lanes.
+#
+# Each new read is compared with the outstanding writes, and each new write with the outstanding reads. We know the
+# address of every lane. So a pair is a fault exactly if two different lanes of one warp reach the same bytes, and the
+# finding can name the two.
 
 # %%
 from collections.abc import Iterator
@@ -31,15 +81,6 @@ from tltoolkit.hazards.analysis.graph import UnrolledKernel
 from tltoolkit.hazards.analysis.outstanding import Outstanding, OutstandingSet
 from tltoolkit.hazards.analysis.threads import members, warp_of
 from tltoolkit.isa.ordering import Effect
-
-# %% [markdown]
-# ## The rule
-#
-# We [follow each path](../analysis.md) and keep every read and write *outstanding* until its lanes next meet. A shuffle
-# or a vote resolves only the reads: it needs the values that were loaded, but publishes no write.
-#
-# Each new access is compared with the outstanding ones of the opposite kind. Every lane's address is known, so a pair
-# is a fault exactly if two lanes of one warp reach the same bytes, and the finding can name the two.
 
 
 # %%
@@ -117,8 +158,8 @@ def race(item: Outstanding[Unsynced], later: Event) -> Iterator[Report]:
 # %% [markdown]
 # ## Lanes in different branches
 #
-# If some lanes write in one arm of an `if` and others read in the other, no path leads from the write to the read. Both
-# are outstanding where the lanes next meet, so they are compared there.
+# If some lanes write in one arm of an `if` and others read in the other, no path leads from the write to the read. But
+# both are outstanding at the place where the lanes next meet, so they are compared there.
 
 
 # %%
@@ -135,30 +176,10 @@ def across_branches(kernel: UnrolledKernel, accesses: list[Outstanding[Unsynced]
 
 
 # %% [markdown]
-# ## The rule at work
-#
-# The classic reduction within one warp. With `FIXED = 0` it counts on lockstep.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.hazards.demonstration import show_rule
-
-    example = """
-    __global__ void __launch_bounds__(32) total(float* data) {
-      __shared__ volatile float part[32];
-      part[threadIdx.x] = data[threadIdx.x];
-      __syncthreads();
-      for (int step = 16; step; step /= 2) {
-        if (threadIdx.x < step) part[threadIdx.x] += part[threadIdx.x + step];
-        if (FIXED) __syncwarp();
-      }
-      if (threadIdx.x == 0) data[0] = part[0];
-    }"""
-    show_rule("warp-sync", "sm_80", example)
-
-# %% [markdown]
 # ## Limits
 #
-# Addresses that depend on data are compared only if both accesses are `volatile` and no path between them has a
-# sync, and give a warning. Only the last 256 accesses since a barrier are kept. The mask of `__syncwarp`, a read that
-# races with atomics, and races between warps are left to the [CPU run](../sim.md).
+# - Addresses that depend on data cannot be compared. They get a warning only if both accesses are `volatile` and no
+#   path between them has a sync, since that is the old idiom which counts on lockstep.
+# - Only the last 256 accesses since a barrier are kept.
+# - The mask of `__syncwarp`, a read that races with atomics, and races between warps are left to the [CPU
+#   run](../sim.md).

@@ -3,10 +3,13 @@
 # %% [markdown]
 # # wgmma-fence
 #
-# A wgmma reads and writes its registers in the background. `wgmma.fence` orders that after everything else that the
-# thread has done to them. It is needed before the first wgmma, and again whenever other code has touched the
-# accumulator, or an A operand in registers. ptxas often repairs a missing fence by running the wgmmas one at a time, so
-# the fault costs speed where it does not cost the result.
+# **If ordinary code has touched a wgmma's registers, `wgmma.fence` must come before that wgmma.** This rule finds the
+# places where it is missing.
+#
+# An ordinary instruction always sees the registers as the instructions before it left them. wgmma, Hopper's matrix
+# multiply, is different: it reads and writes its registers in the background. `wgmma.fence` makes that come after
+# everything else that the thread has done to them. It is needed before the first wgmma, and again whenever other code
+# has touched the accumulator, or an A operand that is held in registers.
 #
 # ```
 # mul.f32 d0, d0, scale;
@@ -14,10 +17,56 @@
 # wgmma.mma_async ... {d0, ...}, a, b;
 # ```
 #
+# ptxas often repairs a missing fence by running the wgmmas one at a time. The result is then right, and the fault costs
+# speed instead.
+#
+# This fence is only about registers. For a wgmma's operands in shared memory there is another, the [proxy
+# fence](proxy_fence.md).
+
+# %% [markdown]
+# ## An example
+#
+# The accumulator `d` is rescaled between two products, as in attention. The kernel is compiled twice, and with `FIXED =
+# 0` the second product has no fence. The names in capitals are [macros](../rules.md#the-macros) for one PTX instruction
+# each.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tltoolkit.hazards.demonstration import show_rule
+
+    example = """
+    __global__ void __launch_bounds__(128) rescale(float4* out, float scale) {
+      __shared__ uint4 a[128], b[128];
+      float d[4] = {};
+      WGMMA_FENCE(d); WGMMA(d, a, b); WGMMA_COMMIT(); WGMMA_WAIT(d);
+      for (float& each : d) each *= scale;
+      if (FIXED) WGMMA_FENCE(d);
+      WGMMA(d, a, b); WGMMA_COMMIT(); WGMMA_WAIT(d);
+      out[threadIdx.x] = {d[0], d[1], d[2], d[3]};
+    }"""
+    show_rule("wgmma-fence", "sm_90a", example)
+
+# %% [markdown]
+# The finding pairs the wgmma of line 7 with the multiplication of line 5. The fence on line 4 does not count, because
+# it came before the multiplication.
+#
 # ## What is accepted
 #
-# One wgmma may follow another on the same accumulator. A plain `mov` between registers is no use of them, because
-# compilers put such copies anywhere and ptxas takes them out again.
+# One wgmma may follow another on the same accumulator with no fence between them. A plain `mov` from one register to
+# another does not count as touching them, because compilers put such copies anywhere and ptxas takes them out again.
+
+# %% [markdown]
+# ## How the rule works
+#
+# The rest of this page is the rule's source code. `check` [follows each path](../analysis.md) through the kernel, and
+# keeps a list of the operations that still need something. We call those *outstanding*. Here they are the ordinary uses
+# of any register that some wgmma takes, and the next fence clears them all. A wgmma is at fault if it takes one of the
+# registers on the list, or if no fence has come since the kernel's start.
+#
+# Compilers often zero the accumulator after `wgmma.fence`, and ptxas removes those moves. So we ignore `mov reg,
+# constant` between a fence and the next commit. Anywhere else it is a write that needs a new fence. To tell the two
+# cases apart, we also put the kernel's start and each commit on the list, as entries with no registers. While such an
+# entry is there, no fence has come since, and the `mov` counts.
 
 # %%
 from collections.abc import Iterator
@@ -31,16 +80,6 @@ from tltoolkit.hazards.analysis.outstanding import OutstandingSet
 from tltoolkit.hazards.analysis.slicing import KernelSlice
 from tltoolkit.isa.ordering import Effect, Queue
 from tltoolkit.ptx.wgmma_registers import is_move
-
-# %% [markdown]
-# ## The rule
-#
-# We [follow each path](../analysis.md) and keep every ordinary use of a wgmma's registers *outstanding* until the next
-# fence. A wgmma is at fault if it uses one of those registers, or if no fence has come since the kernel's start.
-#
-# Compilers often zero the accumulator after `wgmma.fence`, and ptxas removes those moves. So we ignore
-# `mov reg, constant` between a fence and the next commit. Anywhere else it is a write that needs a new fence. To tell
-# the two apart, the kernel's start and each commit are outstanding too, with no registers.
 
 
 # %%
@@ -105,28 +144,8 @@ def missing_fence(code: KernelSlice, wgmma: Event, outstanding: OutstandingSet[T
 
 
 # %% [markdown]
-# ## The rule at work
-#
-# The accumulator is rescaled between two products, as in attention. With `FIXED = 0` the second has no fence.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.hazards.demonstration import show_rule
-
-    example = """
-    __global__ void __launch_bounds__(128) rescale(float4* out, float scale) {
-      __shared__ uint4 a[128], b[128];
-      float d[4] = {};
-      WGMMA_FENCE(d); WGMMA(d, a, b); WGMMA_COMMIT(); WGMMA_WAIT(d);
-      for (float& each : d) each *= scale;
-      if (FIXED) WGMMA_FENCE(d);
-      WGMMA(d, a, b); WGMMA_COMMIT(); WGMMA_WAIT(d);
-      out[threadIdx.x] = {d[0], d[1], d[2], d[3]};
-    }"""
-    show_rule("wgmma-fence", "sm_90a", example)
-
-# %% [markdown]
 # ## Limits
 #
-# A value is not followed through local memory. Two wgmmas of different shapes on one accumulator need a fence between
-# them, and that is not checked.
+# - A value is not followed through local memory.
+# - Two wgmmas of different shapes on one accumulator need a fence between them. This rule does not check that. A [run
+#   on the CPU](../undefined.md#tensor-cores) does, if they differ in N.

@@ -3,10 +3,16 @@
 # %% [markdown]
 # # wgmma-wait
 #
-# A wgmma returns at once and runs in the background. `wgmma.commit_group` closes a group of them, and
-# `wgmma.wait_group N` waits until only the N newest groups are still running. A wait does nothing for a wgmma that was
-# never committed. Until a wgmma is complete, its accumulator does not hold the result, and the shared memory of its
-# operands must not be refilled.
+# **A wgmma's result may not be read, and its operands may not be overwritten, until the wgmma has been committed and
+# waited for.** This rule finds the accesses that come too early.
+#
+# wgmma, Hopper's matrix multiply, returns at once and runs in the background. Waiting for it takes two instructions:
+#
+# 1. `wgmma.commit_group` gathers all the wgmmas issued since the last commit into a *group*.
+# 2. `wgmma.wait_group N` waits until at most the N newest groups are still running. So `wait_group 0` waits for all
+#    groups.
+#
+# The wait knows only groups. It does nothing for a wgmma that was never committed.
 #
 # ```
 # wgmma.mma_async ... {d0, ...}, a, b;
@@ -15,11 +21,51 @@
 # st.global.f32 [out], d0;
 # ```
 #
+# Until a wgmma is complete, its accumulator does not hold the result. It may also still be reading A and B from shared
+# memory, so a pipeline must not load the next tile over them.
+
+# %% [markdown]
+# ## An example
+#
+# The kernel is compiled twice. With `FIXED = 0` the wgmma is never committed, so the wait on line 6 finds no group and
+# returns at once. The names in capitals are [macros](../rules.md#the-macros) for one PTX instruction each.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tltoolkit.hazards.demonstration import show_rule
+
+    example = """
+    __global__ void __launch_bounds__(128) product(float4* out) {
+      __shared__ uint4 a[128], b[128];
+      float d[4] = {};
+      WGMMA_FENCE(d); WGMMA(d, a, b);
+      if (FIXED) WGMMA_COMMIT();
+      WGMMA_WAIT(d);
+      out[threadIdx.x] = {d[0], d[1], d[2], d[3]};
+    }"""
+    show_rule("wgmma-wait", "sm_90a", example)
+
+# %% [markdown]
+# The finding pairs the store of line 7 with the wgmma of line 4, and says what is missing: here the commit.
+#
 # ## What is accepted
 #
-# Further wgmmas may use the same accumulator, and a wait may leave other accumulators running. A `mov` is no read,
-# since compilers put copies anywhere, and split pairs of f16 with it too. Instead, the copy of a running accumulator
-# counts as running too.
+# - Further wgmmas may use the same accumulator while one is running.
+# - A wait may leave wgmmas running, as long as their accumulators are not read.
+# - A `mov` from a running accumulator does not count as a read. Compilers put such copies anywhere, and also use `mov`
+#   to split pairs of f16. Instead, we treat the copy as a running accumulator too.
+
+# %% [markdown]
+# ## How the rule works
+#
+# The rest of this page is the rule's source code. `check` [follows each path](../analysis.md) through the kernel, and
+# keeps a list of the operations that still need something. We call those *outstanding*. Here they are the wgmmas that
+# no wait has completed. For each we keep two things:
+#
+# - The *age* of its group, which is the number of groups committed after it. `wait_group N` completes those of age N
+#   and more.
+# - The registers that await its result. To read one of those is a fault, whether by an ordinary instruction or as the A
+#   operand of another wgmma.
 
 # %%
 from collections import defaultdict
@@ -37,13 +83,6 @@ from tltoolkit.hazards.analysis.threads import ThreadSet
 from tltoolkit.isa.ordering import Effect, Queue
 from tltoolkit.ptx.linking import Op
 from tltoolkit.ptx.wgmma_registers import is_move
-
-# %% [markdown]
-# ## The rule
-#
-# We [follow each path](../analysis.md) and keep every wgmma *outstanding* until a wait completes it. Its state is the
-# age of its commit group, and the registers that await its result. To read one of those is a fault, whether by an
-# ordinary instruction or as the A operand of another wgmma.
 
 
 # %%
@@ -126,9 +165,15 @@ def read_too_early(read: Op, wgmma: Outstanding[RunningWgmma]) -> Report:
 # %% [markdown]
 # ## Refilled operands
 #
-# A pipeline refills a slot in one of two ways. The same threads may write to it further along their path. Or a consumer
-# arrives on an mbarrier to say that the slot is free, and a producer in another branch waits there and then copies into
-# it. In the second case the arrival is what comes too early, so we first find the writes that each mbarrier releases.
+# A pipeline keeps several tiles in shared memory, each in a *slot*, and refills a slot once it has been multiplied.
+# There are two ways to do that too early:
+#
+# - The threads that issued the wgmma write to the slot further along their own path.
+# - The threads that multiply (the consumers) arrive on an mbarrier to say that the slot is free. A producer, in another
+#   branch of the kernel, waits on that mbarrier and then copies into the slot.
+#
+# In the second case it is the consumer's arrival that comes too early. So we first find, for each mbarrier, the writes
+# that follow a wait on it. An arrival then counts as if it made those writes.
 
 # %%
 REFILLS = (Effect.WRITE, Effect.COPY, Effect.BULK_LOAD)
@@ -195,28 +240,10 @@ def refills_by_mbarrier(kernel: UnrolledKernel) -> dict[int, list[Event]]:
 
 
 # %% [markdown]
-# ## The rule at work
-#
-# With `FIXED = 0` the wgmma is never committed, so the wait passes it by.
-
-# %%
-if __name__ == "__main__":
-    from tltoolkit.hazards.demonstration import show_rule
-
-    example = """
-    __global__ void __launch_bounds__(128) product(float4* out) {
-      __shared__ uint4 a[128], b[128];
-      float d[4] = {};
-      WGMMA_FENCE(d); WGMMA(d, a, b);
-      if (FIXED) WGMMA_COMMIT();
-      WGMMA_WAIT(d);
-      out[threadIdx.x] = {d[0], d[1], d[2], d[3]};
-    }"""
-    show_rule("wgmma-wait", "sm_90a", example)
-
-# %% [markdown]
 # ## Limits
 #
-# A `mov` of a running accumulator that is used only after the wait looks like a compiler's own copy, and passes. An
-# operand counts only where its address is known, and A in registers is not checked. The rule sees that the threads
-# which start a refill have waited. That every other warpgroup has too is for the [CPU run](../sim.md) to check.
+# - If a kernel copies a running accumulator with `mov`, and uses the copy only after the wait, that looks like a
+#   compiler's own copy, and passes.
+# - An operand in shared memory is checked only where its address is known. An A operand in registers is not checked.
+# - The rule checks that the threads which start a refill have waited for their own wgmmas. Another warpgroup may still
+#   be reading the same slot, and only the [CPU run](../sim.md) finds that.
