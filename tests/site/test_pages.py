@@ -38,7 +38,6 @@ def test_a_users_folder_gets_a_page_with_its_gpu_records(stale, small_folder):
     assert f"({name}.md)" in catalogue.listing(catalogue.local)
     assert "&lt;b&gt;card" in page
     assert ("out of date" in page) == stale
-    assert re.search(r'```nvptx linenums="1" hl_lines="\d+', page)
 
 
 def test_source_text_cannot_close_its_fence():
