@@ -37,11 +37,9 @@ def test_a_box_names_its_kernel_in_words(tmp_path):
     "folder",
     [f"{sys.prefix}/lib/site-packages/nvidia", f"{tempfile.gettempdir()}/tltoolkit-1", "/my clone/docs", "/opt/cuda"],
 )
-@pytest.mark.parametrize("padding", [0, 460, 485])
-def test_no_folder_of_the_builder_reaches_a_box(folder, padding, tmp_path):
-    """Not even its first half, where a long message is cut short."""
+def test_no_folder_of_the_builder_reaches_a_box(folder, tmp_path):
     claim = claim_in(tmp_path, 'arch = 89\nrejected = "refused"')
-    text = f"refused {'x' * padding} {folder}/mma.h(7)"
+    text = f"refused {folder}/mma.h(7)"
     assert without_folders(f'"{folder}/mma.h" -I{folder}/k', Path("/my clone")) == '"mma.h" -Ik'
     if " " not in folder:
         box = render(judge(claim, Subject(rejection=text, printed=text)), tmp_path)

@@ -21,7 +21,6 @@ from tltoolkit.site.judging import PRINTED, REFUSAL, Judgement
 from tltoolkit.site.subjects import LLVM
 
 _LONGEST_LINE = 150
-_LONGEST_MESSAGE_LINE = 500
 _WRAPPED = "{ .text .wrapped }"
 _TIME_OF_DAY = re.compile(r"^\[\d\d:\d\d:\d\d\] ")
 _PATH_NAMES = {TensorPath.WMMA: "WMMA", TensorPath.MMA: "mma.sync", TensorPath.WGMMA: "wgmma"}
@@ -119,8 +118,8 @@ def _file(line: Line) -> str:
 def _shown(lines: Iterable[Line], root: Path) -> str:
     def shown(line: Line) -> str:
         text = without_folders(_TIME_OF_DAY.sub("", line.text), root)
-        longest = _LONGEST_LINE if line.file in _LISTING_NAMES else _LONGEST_MESSAGE_LINE
-        return text[:longest] + "\u2026" * (len(text) > longest)
+        is_cut = line.file in _LISTING_NAMES and len(text) > _LONGEST_LINE  # a message wraps instead
+        return f"{text[:_LONGEST_LINE]}\u2026" if is_cut else text
 
     return "\n".join(map(shown, lines))
 
