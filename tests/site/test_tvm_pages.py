@@ -14,7 +14,7 @@ from tltoolkit import ptx
 from tltoolkit.compiler.generate import generate
 from tltoolkit.errors import ToolkitError
 from tltoolkit.site import nvvm_names, pass_tables
-from tltoolkit.site.citations import find_citations
+from tltoolkit.site.citations import find_citations, installed_lines
 from tltoolkit.site.intrinsic_routes import our_route
 from tltoolkit.site.mapping_tables import OUR_BUILDS
 
@@ -92,3 +92,15 @@ def test_a_wrong_nvvm_name_is_caught(wrong, found, monkeypatch):
     monkeypatch.setattr(nvvm_names, "_candidate", lambda _: (wrong, *types))
     with pytest.raises(ToolkitError, match=f"found .*{found}"):
         nvvm_names.nvvm_name(load, "sm_89")
+
+
+def test_every_registration_in_tvms_source_is_listed():
+    script = (
+        "from tltoolkit.tir.compat.parsing_speed import speed_up_tvmscript; speed_up_tvmscript();"
+        "from tltoolkit.site.survey import stock_intrinsics; print(*(each.name for each in stock_intrinsics()))"
+    )
+    names = python("-c", script).stdout.split()
+    assert "mma_sync_m16n8k8_f16f16f32" in names
+    assert len(set(names)) == "".join(installed_lines("python/tvm/s_tir/tensor_intrin/cuda.py")).count(
+        "Intrin.register("
+    )

@@ -36,6 +36,11 @@ class Intrinsic:
         return tuple(each for each in self.operands if not each.is_in_memory)
 
     @property
+    def reaches_memory(self) -> bool:
+        """True of loads and stores, and of a multiply that loads its own operands."""
+        return any(each.is_in_memory for each in self.operands)
+
+    @property
     def family(self) -> str:
         """`wmma`, `warp`, `m16n8k8` or `local`: intrinsics work together if their fragments share this scope."""
         return self.fragments[0].scope.partition(".")[0]

@@ -79,25 +79,26 @@ def _instructions_of(intrinsic: Intrinsic, kernel: Kernel) -> list[Instruction]:
     found = [each for each in ptx.parse(kernel.ptx).instructions() if is_operation(each.opcode)]
     loads = [each for each in found if each.opcode.startswith(("wmma.load", "ldmatrix"))]
     stores = [each for each in found if each.opcode.startswith("wmma.store")]
-    loads_for_itself = any(each.is_in_memory for each in intrinsic.operands)
+    of_others = stores if intrinsic.reaches_memory else [*loads, *stores]
     return {
         Role.LOAD_A: loads[:1],
         Role.LOAD_B: loads[1:],
         Role.FILL: [],
-        Role.MULTIPLY: [each for each in found if each not in stores and (loads_for_itself or each not in loads)],
+        Role.MULTIPLY: [each for each in found if each not in of_others],
         Role.STORE: stores,
     }[intrinsic.role]
 
 
-def _sass_of(role: Role, kernel: Kernel) -> dict[str, int] | None:
-    """ptxas reorders the loads, so for those only the mnemonic is certain, and it is not counted."""
+def _sass_of(intrinsic: Intrinsic, kernel: Kernel) -> dict[str, int] | None:
+    """ptxas reorders the loads, so of a load or store only the mnemonic is given, and it is not counted."""
     try:
         opcodes = [each.opcode for each in read_sass(kernel.sass)]
     except UndecidedError:
         return None
-    if role is Role.MULTIPLY:
-        return dict(Counter(each for each in opcodes if each.startswith(SASS_MULTIPLIES)))
-    return {each.partition(".")[0]: 1 for each in opcodes if each.startswith(_SASS_OF[role])}
+    if intrinsic.role is Role.MULTIPLY:
+        wanted = (*SASS_MULTIPLIES, "LDSM") if intrinsic.reaches_memory else SASS_MULTIPLIES
+        return dict(Counter(each for each in opcodes if each.startswith(wanted)))
+    return {each.partition(".")[0]: 1 for each in opcodes if each.startswith(_SASS_OF[intrinsic.role])}
 
 
 def route_in(kernel: Kernel, intrinsic: Intrinsic) -> Route:
@@ -110,7 +111,7 @@ def route_in(kernel: Kernel, intrinsic: Intrinsic) -> Route:
     for expected in [f"{cpp}("] if cpp else opcodes:
         if expected not in kernel.cuda:
             raise ToolkitError(f"expected the CUDA of {intrinsic.name} to hold {expected}")
-    sass = _sass_of(intrinsic.role, kernel) if instructions else {}
+    sass = _sass_of(intrinsic, kernel) if instructions else {}
     return Route(intrinsic, kernel.target, cpp, nvvm, opcodes, sass)
 
 

@@ -27,7 +27,7 @@ _STOCK_FAMILIES = {
     ),
     "m16n8k8": (
         "TVM's mma.sync in `m16n8k8.*` scopes",
-        "MetaSchedule uses these. A fragment keeps the shape of its matrix until a pass shrinks it to one thread's "
+        "A fragment keeps the shape of its matrix until a pass shrinks it to one thread's "
         "share. A and B are row-major, and the store is a placeholder that copies element by element.",
     ),
 }
@@ -44,8 +44,8 @@ class Findings:
     routes: list[Route]
 
 
-def _codes(names: Iterable[str], between: str = "<br>") -> str:
-    return between.join(f"`{name}`" for name in names)
+def _codes(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def _operand(operand: Operand) -> str:
@@ -63,7 +63,7 @@ def _operands(intrinsic: Intrinsic) -> list[str]:
 
 
 def _counted(opcodes: Mapping[str, int]) -> str:
-    return "<br>".join(f"{count}&nbsp;x&nbsp;`{name}`" if count > 1 else f"`{name}`" for name, count in opcodes.items())
+    return "<br>".join(f"{count}&nbsp;x `{name}`" if count > 1 else f"`{name}`" for name, count in opcodes.items())
 
 
 def _row(route: Route, remark: str = "") -> tuple[str, str, str, str]:
@@ -75,14 +75,14 @@ def _row(route: Route, remark: str = "") -> tuple[str, str, str, str]:
         f"**{intrinsic.role[0].upper()}{intrinsic.role[1:]}** `{intrinsic.name}`<br><small>{details}</small>",
         _codes(intrinsic.calls) or "plain stores",
         f"{printed}<br>NVVM: `{route.nvvm}`" if route.nvvm else printed,
-        f"{_counted(route.ptx)}<br>SASS: {sass}" if route.ptx else "no Tensor Core instruction",
+        f"{_counted(route.ptx)}<br>SASS: {sass}" if route.ptx else "ordinary instructions",
     )
 
 
 def _other_layouts(multiply: Intrinsic, registered: Sequence[Intrinsic]) -> str:
     prefix = f"{multiply.name}_"
     endings = [each.name.removeprefix(multiply.name) for each in registered if each.name.startswith(prefix)]
-    return f"Also with {_codes(endings, ', ')}" if endings and multiply.role is Role.MULTIPLY else ""
+    return f"Also with {_codes(endings)}" if endings and multiply.role is Role.MULTIPLY else ""
 
 
 def _our_types(case: Case) -> str:
@@ -101,7 +101,7 @@ def mapping_table(found: Mapping[Case | None, Findings]) -> str:
         groups.setdefault(title, []).extend(_row(route, _our_types(case)) for route in found[case].routes)
     header = ("Tensor intrinsic, with its operands' shapes, types and scopes", "TIR call", "CUDA C++", "PTX and SASS")
     return markup.paragraphs(
-        "Each row reads from left to right, and comes from compiling a kernel that uses the intrinsic once. "
+        "Each row follows one tensor intrinsic to machine code, and comes from compiling a kernel that uses it once. "
         f"TVM's intrinsics were compiled for {stock.routes[0].target}. An NVVM name is that of the LLVM intrinsic "
         "which compiles to the very same PTX instruction. In a PTX opcode, `.row` and `.col` give the layouts of A and "
         "then B, and the types are those of the result, A, B and the running sum. "

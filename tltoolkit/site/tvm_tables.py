@@ -15,6 +15,7 @@ from tltoolkit.mre.cases import Case, expand
 from tltoolkit.mre.runner import BUILD_TIMEOUT_SECONDS
 from tltoolkit.site import mapping_tables, markup, pass_tables
 from tltoolkit.site.evidence_pages import Catalogue
+from tltoolkit.site.wide_tables import wide_table
 from tltoolkit.stages.selection import select
 from tltoolkit.tir.compat.parsing_speed import speed_up_tvmscript
 from tltoolkit.workers import run_isolated
@@ -74,7 +75,8 @@ def ptx_to_sass_table(catalogue: Catalogue) -> str:
             machine = markup.code(sass.detail) if sass and files.SASS in evidence.hashes else "not disassembled"
             link = f"[{evidence.target}](/evidence/{case.name}.md)"
             found.setdefault((markup.code(evidence.selection["instruction"]), machine), []).append(link)
-    return markup.table(("PTX", "SASS for 16x16x16", "On"), [(*key, ", ".join(links)) for key, links in found.items()])
+    rows = [(*key, ", ".join(links)) for key, links in found.items()]
+    return wide_table("sass", ("PTX", "SASS for 16x16x16", "On"), {"": rows})
 
 
 def instruction_table() -> str:

@@ -11,12 +11,12 @@ def wide_table(kind: str, header: Sequence[str], groups: Mapping[str, Rows]) -> 
     """Each group starts with a row that holds only its title, unless that is empty.
 
     `assets/wide-tables.css` has the widths and labels of each `kind`. A Markdown table cannot carry a class, so the
-    element before it does, and the part brings its style to whichever page it stands on.
+    paragraph before it does, and the part brings its style to whichever page it stands on.
     """
     rows: list[Sequence[object]] = []
     for title, members in groups.items():
         if title:
             rows.append([title, *[""] * (len(header) - 1)])
         rows.extend(members)
-    marker = f'<div class="wide-table {kind}"><link rel="stylesheet" href="/assets/wide-tables.css"></div>'
+    marker = f'<link rel="stylesheet" href="/assets/wide-tables.css">\n{{ .wide-table .{kind} }}'
     return markup.paragraphs(marker, markup.table(header, rows))
