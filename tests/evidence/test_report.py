@@ -30,7 +30,7 @@ def test_the_summaries_say_when_no_value_was_checked(tmp_path):
         _, out, _ = run_command("mre", "--arch", "89", "--path", "mma", "--shape", "16", "--out", tmp_path, *options)
         summary = (tmp_path / "index.html").read_text().partition("<table>")[0]
         assert ("no value was checked" in out.splitlines()[-1]) == is_said
-        assert ("No value was checked for 1 of the 1 that passed" in summary) == is_said
+        assert ("The build checked no value for 1 of the 1 that passed" in summary) == is_said
 
 
 def test_the_report_gives_the_kernel_in_words(small_folder):
@@ -41,7 +41,7 @@ def test_the_report_gives_the_kernel_in_words(small_folder):
 
 def test_the_tiles_of_an_older_release_and_of_an_unknown_one():
     assert "tiles of C of 64x32" in tiles_in_words(OLD) and "16 parts" in tiles_in_words(OLD)
-    assert "chosen because the shape repays a pipeline" in kind_in_words(OLD)
+    assert "this choice: the shape repays a pipeline" in kind_in_words(OLD)
     assert "does not know" in tiles_in_words(replace(OLD, selection={"tiles": {"block": 3}}))
 
 

@@ -57,7 +57,7 @@ def kind_in_words(evidence: Evidence) -> str:
         return f"It is a {why}."
     reason = why.removeprefix(f"{kind} kernel: ").rstrip(".")
     return (
-        f"{_KINDS[kind]} This kind was chosen because {reason}." if evidence.path == TensorPath.WGMMA else _KINDS[kind]
+        f"{_KINDS[kind]} The reason for this choice: {reason}." if evidence.path == TensorPath.WGMMA else _KINDS[kind]
     )
 
 

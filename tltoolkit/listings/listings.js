@@ -1,5 +1,6 @@
 /* Selects lines in the listings that view.py writes, and lights the lines that they are linked to. */
 (() => {
+  const CHARACTER_PIXELS = 7.2; /* of the 12 px monospace font, near enough */
   const all = (root, selector) => [...root.querySelectorAll(selector)];
   const levelOf = (node) => node.closest(".listing").dataset.level;
   const titleOf = (pane) => pane.querySelector("strong").textContent;
@@ -21,7 +22,9 @@
     const box = boxOf(main), tops = lines.map((line) => line.offsetTop);
     let [top, bottom] = [Math.min(...tops), Math.max(...tops) + main.offsetHeight];
     if (bottom - top > box.clientHeight) [top, bottom] = [main.offsetTop, main.offsetTop + main.offsetHeight];
-    box.scrollTo(0, Math.min(top, (top + bottom - box.clientHeight) / 2));
+    /* On a phone, deep indentation alone could fill the box. */
+    const indent = main.textContent.search(/\S/) * CHARACTER_PIXELS;
+    box.scrollTo(indent > box.clientWidth / 3 ? indent - 2 * CHARACTER_PIXELS : 0, Math.min(top, (top + bottom - box.clientHeight) / 2));
     box.visited = main;
   }
 

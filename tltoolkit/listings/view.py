@@ -54,7 +54,8 @@ def linked_listings(panes: Sequence[Pane], links: LineLinks, most_characters: in
 def _listings(panes: Sequence[Pane], links: LineLinks, most_characters: int | None) -> str:
     sections = "\n".join(_section(pane, links, most_characters) for pane in panes)
     status = '<p class="listings-status" role="status"></p>' if len(panes) > 1 else ""
-    return f'<div class="listings" data-panes="{len(panes)}"><div class="listings-panes">{sections}</div>{status}</div>'
+    opening = f'<div class="listings" data-panes="{len(panes)}" data-search-exclude>'
+    return f'{opening}<div class="listings-panes">{sections}</div>{status}</div>'
 
 
 def _section(pane: Pane, links: LineLinks, most_characters: int | None) -> str:

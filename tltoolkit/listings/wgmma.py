@@ -9,6 +9,7 @@ never changes has no source that we know: ptxas adds empty multiplies of its own
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from tltoolkit.errors import UndecidedError
 from tltoolkit.toolchain.nvdisasm import SassInstruction, disassemble, read_sass
@@ -35,9 +36,15 @@ def wgmma_sources(ptx: str, sass: Sequence[SassInstruction], target: str) -> dic
     if not numbers:
         return {}
     switches = list(_SWITCH.finditer(ptx))
-    for bit in (1 << place for place in range(len(switches).bit_length())):
+    bits = [1 << place for place in range(len(switches).bit_length())]
+
+    def build(bit: int) -> list[SassInstruction]:
         chosen = [switch for number, switch in enumerate(switches, 1) if number & bit]
-        again = read_sass(disassemble(assemble(_altered(ptx, chosen), target).cubin))
+        return read_sass(disassemble(assemble(_altered(ptx, chosen), target).cubin))
+
+    with ThreadPoolExecutor() as pool:
+        builds = list(pool.map(build, bits))
+    for bit, again in zip(bits, builds, strict=True):
         changed = [one for one, twin in zip(sass, again, strict=False) if one.text != twin.text]
         if len(again) != len(sass) or not all(map(is_wgmma, changed)):
             raise UndecidedError("ptxas gives them no line, and altering one to find it changed other instructions too")
