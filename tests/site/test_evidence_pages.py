@@ -81,3 +81,8 @@ def test_the_matrix_prints_each_reason_and_tells_a_cubin_from_jit():
     assert re.search(r"\*\*\(&#10003;\)\*\* .*\(H100\).* is not what ran", matrix)
     number = re.fullmatch(r"no<sup>(\d+)</sup>", rows["sm_75 mma"][1])[1]
     assert f"\n{number}. hardware limit: mma on bf16 needs sm&#95;80" in matrix
+
+
+def test_a_long_list_of_registers_is_shortened_in_the_proof():
+    folder = ResultFolder.open(OLD.path.with_name("sm_90-wgmma-f16-f32-f32-row.col-64x64x16384"))
+    assert re.search(r"\nwgmma\S+ \{%f\d+, \.\.\., %f\d+\}, ", evidence_page(folder, []))

@@ -35,7 +35,7 @@ _KINDS = {
         "replaces the innermost tile with Tensor Core instructions."
     ),
     "pipelined": (
-        "It is the pipelined Hopper kernel, which is written out by itself rather than scheduled from plain loops: "
+        "It is the pipelined Hopper kernel, which is written directly in TIRx rather than scheduled from plain loops: "
         "some threads fetch tiles with TMA while the others multiply."
     ),
 }

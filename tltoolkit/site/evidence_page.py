@@ -1,5 +1,6 @@
 """The page of one result folder: what the kernel is, the lines that prove it, its listings and its checks."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from tltoolkit.evidence import folder as files
@@ -29,6 +30,8 @@ _TIR = {
     files.TIR_AFTER: "the kernel with its tiles and Tensor Core calls",
     files.TIR_LOWERED: "the same after TVM's passes, from which the CUDA is printed",
 }
+_LONG_LIST = re.compile(r"\{(%\w+)(?:, %\w+){7,}, (%\w+)\}")
+"""Of more than eight registers: a wgmma names up to 128."""
 _PROOFS = {"instruction": "asks for the Tensor Cores", "sass": "is the machine instruction that runs on them"}
 
 
@@ -106,7 +109,9 @@ def _proofs(evidence: Evidence, panes: Mapping[str, Pane]) -> Iterator[str]:
         for line in check.lines[:1] if check and check.status is Verdict.PASSED else ():
             if link := _link(line, panes, "Line"):
                 yield f"{link} {meaning}:"
-                yield markup.fence(line.text, f"{{ .{markup.LANGUAGES[line.file]} .wrapped }}")
+                yield markup.fence(
+                    _LONG_LIST.sub(r"{\1, ..., \2}", line.text), f"{{ .{markup.LANGUAGES[line.file]} .wrapped }}"
+                )
 
 
 def _listings(evidence: Evidence, panes: Mapping[str, Pane]) -> Iterator[str]:
