@@ -14,6 +14,11 @@ def test_the_home_page_stays_short():
     assert len(re.sub(r"\(\S+\.md\)", "", (ROOT / "docs" / "index.md").read_text()).split()) <= 300
 
 
+def test_the_reports_summary_stays_short():
+    summary = (ROOT / "docs" / "report.md").read_text().partition("## Summary")[2].partition("\n## ")[0]
+    assert 100 < len(summary.split()) <= 300
+
+
 def test_lexers_find_the_opcodes(small_folder):
     ptx = (CORPUS / "compilers" / "triton_gemm_tma_bf16_sm90a.ptx").read_text()
     for lexer, text, opcode in (

@@ -424,6 +424,17 @@ if __name__ == "__main__":
 # expect_sass = ["LDSM", "HMMA.16816"]
 # ```
 #
+# <!-- site only -->
+#
+# ### All three, side by side
+#
+# These are the whole listings, linked by the compilers' own line information. Every kernel in
+# [the evidence](../evidence/index.md) has such a view, and [`trace`](../trace.md) makes one for a function of yours.
+#
+# <!-- generated: walk-through listings -->
+#
+# <!-- end of site only -->
+#
 # ## One lane
 #
 # Is it right? tltoolkit has an *executor*, which runs PTX on the CPU and looks for races as it goes. We choose inputs

@@ -34,6 +34,13 @@ def panes_of(evidence: Evidence, artifacts: Mapping[str, str | bytes]) -> dict[s
     return {name: Pane(*_LEVELS_AND_TITLES[name], text, _marked(evidence, name, text)) for name, text in texts.items()}
 
 
+def panes_at_multiplies(listings: Mapping[str, str]) -> dict[str, Pane]:
+    """The same for a build that has no evidence. Its proving lines are its Tensor Core multiplies."""
+    return {
+        name: Pane(*_LEVELS_AND_TITLES[name], listings[name], _multiplies(name, listings[name])) for name in COMPILED
+    }
+
+
 def linked_html(panes: Mapping[str, Pane], target: str) -> str:
     """The CUDA, PTX and SASS, with the script and style that they and any further listings on the page need."""
     cuda, ptx_text, sass = (panes[name].text if name in panes else None for name in COMPILED)
@@ -51,8 +58,12 @@ def _marked(evidence: Evidence, name: str, text: str) -> list[int]:
         instructions = list(ptx.parse(text).instructions()) if cited else []
         opcodes = {each.opcode for each in instructions if each.line in cited}
         return cited + [each.line for each in instructions if each.opcode in opcodes]
+    return (cited if name == files.SASS else []) + _multiplies(name, text)
+
+
+def _multiplies(name: str, text: str) -> list[int]:
     if name == files.SASS:
-        return cited + [each.line for each in read_sass(text) if each.mnemonic in SASS_MULTIPLIES]
+        return [each.line for each in read_sass(text) if each.mnemonic in SASS_MULTIPLIES]
     return [number for number, _ in multiplies_in(text)]
 
 

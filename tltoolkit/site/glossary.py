@@ -17,7 +17,7 @@ from markdown.extensions.toc import slugify
 PAGE = "glossary.md"
 _ENTRY = re.compile(r"^### (?P<name>.+)\n+(?:<!-- written: (?P<spellings>.*) -->\n+)?(?P<meaning>(?:.+\n)+)", re.M)
 _MARKUP = re.compile(
-    r"<(?P<unread>a|h[1-6]|pre|svg|script|style|button|label|summary)\b.*?</(?P=unread)>"
+    r"<(?P<unread>a|h[1-6]|pre|svg|script|style|button|label|summary|dt)\b.*?</(?P=unread)>"
     r"|<code>(?P<code>[^<]*)</code>|<code\b.*?</code>|<(?P<closing>/?)(?P<fold>details)\b[^>]*>|<!--.*?-->|<[^>]*>",
     re.DOTALL,
 )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Role(StrEnum):
+class IntrinsicRole(StrEnum):
     LOAD_A = "load A"
     LOAD_B = "load B"
     FILL = "fill"
@@ -13,7 +13,7 @@ class Role(StrEnum):
 
 
 @dataclass(frozen=True)
-class Operand:
+class IntrinsicOperand:
     dtype: str
     shape: tuple[int, ...]
     scope: str
@@ -26,12 +26,12 @@ class Operand:
 @dataclass(frozen=True)
 class Intrinsic:
     name: str
-    operands: tuple[Operand, ...]
+    operands: tuple[IntrinsicOperand, ...]
     calls: tuple[str, ...]
     """The Tensor Core calls of its implementation, such as `T.tvm_mma_sync`."""
 
     @property
-    def fragments(self) -> tuple[Operand, ...]:
+    def fragments(self) -> tuple[IntrinsicOperand, ...]:
         """The operands that live in registers."""
         return tuple(each for each in self.operands if not each.is_in_memory)
 
@@ -46,12 +46,14 @@ class Intrinsic:
         return self.fragments[0].scope.partition(".")[0]
 
     @property
-    def role(self) -> Role:
+    def role(self) -> IntrinsicRole:
         """Only the name tells a load of A from one of B, since in `warp` scope they have the same operands."""
         words = set(self.name.lower().replace(".", "_").split("_"))
         if len(self.operands) != 2:
-            return Role.FILL if len(self.operands) == 1 else Role.MULTIPLY
-        return Role.STORE if "store" in words else Role.LOAD_A if "a" in words else Role.LOAD_B
+            return IntrinsicRole.FILL if len(self.operands) == 1 else IntrinsicRole.MULTIPLY
+        return (
+            IntrinsicRole.STORE if "store" in words else IntrinsicRole.LOAD_A if "a" in words else IntrinsicRole.LOAD_B
+        )
 
 
 @dataclass(frozen=True)

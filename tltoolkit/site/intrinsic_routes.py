@@ -15,7 +15,7 @@ from tltoolkit.errors import ToolkitError, UndecidedError
 from tltoolkit.isa.instructions import SASS_MULTIPLIES
 from tltoolkit.isa.spellings import is_operation
 from tltoolkit.ptx.model import Instruction
-from tltoolkit.site.intrinsic_records import Intrinsic, Role, Route
+from tltoolkit.site.intrinsic_records import Intrinsic, IntrinsicRole, Route
 from tltoolkit.site.nvvm_names import nvvm_name
 from tltoolkit.site.survey import our_intrinsics
 from tltoolkit.stages.selection import Plan
@@ -24,8 +24,14 @@ from tltoolkit.toolchain.nvdisasm import read_sass
 STOCK_TARGET = "sm_89"
 """The oldest that has the instruction of every stock intrinsic."""
 
-_FRAGMENTS_OF = {Role.LOAD_A: "a", Role.LOAD_B: "b", Role.FILL: "c", Role.MULTIPLY: "abc", Role.STORE: "c"}
-_SASS_OF = {Role.LOAD_A: ("LDS",), Role.LOAD_B: ("LDS",), Role.STORE: ("ST",)}
+_FRAGMENTS_OF = {
+    IntrinsicRole.LOAD_A: "a",
+    IntrinsicRole.LOAD_B: "b",
+    IntrinsicRole.FILL: "c",
+    IntrinsicRole.MULTIPLY: "abc",
+    IntrinsicRole.STORE: "c",
+}
+_SASS_OF = {IntrinsicRole.LOAD_A: ("LDS",), IntrinsicRole.LOAD_B: ("LDS",), IntrinsicRole.STORE: ("ST",)}
 
 
 def _partners(multiply: Intrinsic, registered: Sequence[Intrinsic]) -> list[Intrinsic]:
@@ -35,7 +41,7 @@ def _partners(multiply: Intrinsic, registered: Sequence[Intrinsic]) -> list[Intr
     """
     fragments = dict(zip("abc", multiply.fragments, strict=True))
 
-    def partner(role: Role) -> Intrinsic:
+    def partner(role: IntrinsicRole) -> Intrinsic:
         wanted = fragments[_FRAGMENTS_OF[role]]
         fitting = [
             each
@@ -46,7 +52,7 @@ def _partners(multiply: Intrinsic, registered: Sequence[Intrinsic]) -> list[Intr
             raise ToolkitError(f"TVM registers no intrinsic to {role} for {multiply.name}")
         return min(fitting, key=lambda each: (each.fragments[0] != wanted, each.operands[-1].scope != "global"))
 
-    return [multiply if role is Role.MULTIPLY else partner(role) for role in Role]
+    return [multiply if role is IntrinsicRole.MULTIPLY else partner(role) for role in IntrinsicRole]
 
 
 def _block(name: str, body: Any, regions: Sequence[Any] = (), **buffers: Any) -> Any:
@@ -81,11 +87,11 @@ def _instructions_of(intrinsic: Intrinsic, kernel: Kernel) -> list[Instruction]:
     stores = [each for each in found if each.opcode.startswith("wmma.store")]
     of_others = stores if intrinsic.reaches_memory else [*loads, *stores]
     return {
-        Role.LOAD_A: loads[:1],
-        Role.LOAD_B: loads[1:],
-        Role.FILL: [],
-        Role.MULTIPLY: [each for each in found if each not in of_others],
-        Role.STORE: stores,
+        IntrinsicRole.LOAD_A: loads[:1],
+        IntrinsicRole.LOAD_B: loads[1:],
+        IntrinsicRole.FILL: [],
+        IntrinsicRole.MULTIPLY: [each for each in found if each not in of_others],
+        IntrinsicRole.STORE: stores,
     }[intrinsic.role]
 
 
@@ -95,7 +101,7 @@ def _sass_of(intrinsic: Intrinsic, kernel: Kernel) -> dict[str, int] | None:
         opcodes = [each.opcode for each in read_sass(kernel.sass)]
     except UndecidedError:
         return None
-    if intrinsic.role is Role.MULTIPLY:
+    if intrinsic.role is IntrinsicRole.MULTIPLY:
         wanted = (*SASS_MULTIPLIES, "LDSM") if intrinsic.reaches_memory else SASS_MULTIPLIES
         return dict(Counter(each for each in opcodes if each.startswith(wanted)))
     return {each.partition(".")[0]: 1 for each in opcodes if each.startswith(_SASS_OF[intrinsic.role])}
@@ -119,7 +125,7 @@ def stock_routes(registered: Sequence[Intrinsic]) -> list[Route]:
     """In each family, all five intrinsics around its first multiply, and then one multiply for each further type."""
     multiplies: dict[object, Intrinsic] = {}
     for each in registered:
-        if each.role is Role.MULTIPLY:
+        if each.role is IntrinsicRole.MULTIPLY:
             multiplies.setdefault((each.family, *(operand.dtype for operand in each.operands)), each)
     routes: list[Route] = []
     for multiply in multiplies.values():
@@ -134,5 +140,5 @@ def stock_routes(registered: Sequence[Intrinsic]) -> list[Route]:
 
 def our_route(plan: Plan) -> Route:
     """That of the multiply, for a plan so small that it is used once."""
-    (multiply,) = (each for each in our_intrinsics(plan) if each.role is Role.MULTIPLY)
+    (multiply,) = (each for each in our_intrinsics(plan) if each.role is IntrinsicRole.MULTIPLY)
     return route_in(Kernel.compile(lower(as_module(generate(plan)), plan.target).cuda, plan.target), multiply)

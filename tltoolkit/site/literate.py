@@ -42,13 +42,17 @@ class LiteratePage:
     notebook: str
 
 
-def execute(module: Path) -> Any:
-    """The module as a notebook, run from top to bottom by this very interpreter."""
+def as_notebook(module: Path) -> Any:
     notebook = jupytext.reads(module.read_text(encoding="utf-8"), fmt="py:percent")
     del notebook.cells[0]  # the docstring, which the title repeats
     for cell in (each for each in notebook.cells if each.cell_type == "code"):
         cell.source = _without_guards(cell.source)
     notebook.metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    return notebook
+
+
+def execute(module: Path, notebook: Any) -> None:
+    """Run a module's notebook from top to bottom with this very interpreter, and fill in its outputs."""
     # With no folders to search, the only kernel is the native one, whatever the user has installed as python3.
     manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     runner = ExecutePreprocessor(
@@ -61,7 +65,6 @@ def execute(module: Path) -> Any:
     finally:
         if manager.has_kernel:
             runner._cleanup_kernel()
-    return notebook
 
 
 def present(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tltoolkit.isa.instructions import TensorPath
 from tltoolkit.mre.cases import Case, expand
 from tltoolkit.site import markup
-from tltoolkit.site.intrinsic_records import Intrinsic, Operand, Role, Route
+from tltoolkit.site.intrinsic_records import Intrinsic, IntrinsicOperand, IntrinsicRole, Route
 from tltoolkit.site.wide_tables import wide_table
 
 OUR_BUILDS = [
@@ -48,17 +48,17 @@ def _codes(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
-def _operand(operand: Operand) -> str:
+def _operand(operand: IntrinsicOperand) -> str:
     return f"{'x'.join(map(str, operand.shape))} {operand.dtype} in `{operand.scope}`"
 
 
 def _operands(intrinsic: Intrinsic) -> list[str]:
-    if intrinsic.role is Role.MULTIPLY:
+    if intrinsic.role is IntrinsicRole.MULTIPLY:
         return [f"{matrix}: {_operand(each)}" for matrix, each in zip("ABC", intrinsic.operands, strict=True)]
     in_memory = [each for each in intrinsic.operands if each.is_in_memory]
     if not in_memory:
         return [_operand(intrinsic.fragments[0])]
-    source, target = (*intrinsic.fragments, *in_memory)[:: 1 if intrinsic.role is Role.STORE else -1]
+    source, target = (*intrinsic.fragments, *in_memory)[:: 1 if intrinsic.role is IntrinsicRole.STORE else -1]
     return [f"from {_operand(source)}", f"to {_operand(target)}"]
 
 
@@ -82,7 +82,7 @@ def _row(route: Route, remark: str = "") -> tuple[str, str, str, str]:
 def _other_layouts(multiply: Intrinsic, registered: Sequence[Intrinsic]) -> str:
     prefix = f"{multiply.name}_"
     endings = [each.name.removeprefix(multiply.name) for each in registered if each.name.startswith(prefix)]
-    return f"Also with {_codes(endings)}" if endings and multiply.role is Role.MULTIPLY else ""
+    return f"Also with {_codes(endings)}" if endings and multiply.role is IntrinsicRole.MULTIPLY else ""
 
 
 def _our_types(case: Case) -> str:

@@ -39,12 +39,14 @@ class PageWriter:
 
     def write_modules(self, modules: Sequence[Path]) -> None:
         self._material.tell("Running the literate modules as notebooks")
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            for module, notebook in zip(modules, pool.map(literate.execute, modules), strict=True):
-                expand = partial(self._expand, file=module)
-                page = literate.present(module, notebook, self._claims_of(module), self._checkout, expand)
-                self._write(Path(module.parent.name, f"{module.stem}.md"), page.markdown)
-                write_atomically(self._out / module.parent.name / f"{module.stem}.ipynb", page.notebook)
+        notebooks = [literate.as_notebook(each) for each in modules]
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:  # they only wait: `ast` is not thread-safe
+            list(pool.map(literate.execute, modules, notebooks))
+        for module, notebook in zip(modules, notebooks, strict=True):
+            expand = partial(self._expand, file=module)
+            page = literate.present(module, notebook, self._claims_of(module), self._checkout, expand)
+            self._write(Path(module.parent.name, f"{module.stem}.md"), page.markdown)
+            write_atomically(self._out / module.parent.name / f"{module.stem}.ipynb", page.notebook)
 
     def write_documents(self, files: Sequence[Path]) -> None:
         self._material.tell("Filling in the pages, and running the rules' examples")
@@ -55,7 +57,9 @@ class PageWriter:
                 text = show_examples(text, rule_pages[file], file.parent, self._material.command_line)
             page = file.relative_to(self._checkout.docs)
             if _DOWNLOAD in text:
-                text = text.replace(_DOWNLOAD, self._offer_as_markdown(text.replace(_DOWNLOAD, ""), file, page))
+                text = text.replace(
+                    _DOWNLOAD, self._offer_as_markdown(text.replace(f"{_DOWNLOAD}\n\n", ""), file, page)
+                )
             self._write(page, self._expand(text, file))
 
     def _offer_as_markdown(self, text: str, file: Path, page: Path) -> str:

@@ -8,6 +8,7 @@ from tltoolkit.errors import InputError
 from tltoolkit.hazards import walkthrough
 from tltoolkit.site import (
     evidence_pages,
+    examples,
     executor,
     figures,
     ladder,
@@ -33,6 +34,7 @@ def all_parts(material: Material) -> Parts:
         **source_map.parts(material),
         **figures.parts(material),
         **pitfalls.parts(material),
+        **examples.parts(material),
         **ladder.parts(records),
         **speed.parts(records),
         **walkthrough.SECTIONS,

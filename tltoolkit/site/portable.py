@@ -14,6 +14,8 @@ from tltoolkit.site import markup
 _INDENT = "    "
 _FENCE = re.compile(r"(?P<marks> *`{3,})[ {.]*(?P<language>[\w+-]*)[^`]*")
 _NESTED = re.compile(r'(?:(?P<marker>!!!|\?\?\?\+?)[ \w]+|=== )"(?P<title>.*)"')
+_SITE_ONLY = re.compile(r"<!-- site only -->.*?<!-- end of site only -->\n*|<span></span>\n\{ [^}]* \}\n*", re.DOTALL)
+"""A passage that is marked so, or an empty paragraph that only carries a class."""
 _FIGURE = re.compile(r"<figure\b.*?</figure>", re.DOTALL)
 _SVG = re.compile(r"(<svg\b[^>]*>)(.*?</svg>)", re.DOTALL)
 _CAPTION = re.compile(r"<figcaption>(.*?)</figcaption>", re.DOTALL)
@@ -25,7 +27,7 @@ _ATTRIBUTES = re.compile(r"[ \n]?\{ [#.][^{}\n]* \}")
 
 def markdown(page: str, figure_styles: str) -> str:
     """`figure_styles` is the CSS that each figure takes along."""
-    page = _FIGURE.sub(lambda figure: _as_images(figure[0], figure_styles), page)
+    page = _FIGURE.sub(lambda figure: _as_images(figure[0], figure_styles), _SITE_ONLY.sub("", page))
     return "\n".join(_blocks(page.split("\n"))).strip() + "\n"
 
 

@@ -12,7 +12,7 @@ from tltoolkit.compiler.generate import generate
 from tltoolkit.errors import ToolkitError
 from tltoolkit.kernels.matmul import plain_matmul
 from tltoolkit.kernels.tiles import Tiles
-from tltoolkit.site.intrinsic_records import Intrinsic, Operand
+from tltoolkit.site.intrinsic_records import Intrinsic, IntrinsicOperand
 from tltoolkit.stages.selection import Plan
 from tltoolkit.stages.tensorize_matmuls import TENSORIZERS
 from tltoolkit.tir.events import ptx_opcodes
@@ -36,7 +36,8 @@ def recorded_passes(plan: Plan) -> list[tuple[str, bool]]:
 def summarise(name: str) -> Intrinsic:
     intrinsic = s_tir.TensorIntrin.get(name)
     operands = [
-        Operand(str(each.dtype), tuple(map(int, each.shape)), str(each.scope())) for each in intrinsic.desc.params
+        IntrinsicOperand(str(each.dtype), tuple(map(int, each.shape)), str(each.scope()))
+        for each in intrinsic.desc.params
     ]
     calls = [
         f"T.ptx.{ptx_opcodes(call)[0].partition('.')[0]}" if op_name(call).startswith("ptx.") else f"T.{op_name(call)}"

@@ -109,7 +109,6 @@ def parts(material: "Material") -> markup.Parts:
 
     return {
         "passes": lambda: pass_tables.tabs(material.survey.passes, notes()),
-        "passes: sm_89 mma": lambda: pass_tables.changes(material.survey.passes[pass_tables.WALKED], notes()),
         "passes: idle": lambda: pass_tables.idle(material.survey.passes, notes()),
         "printing a pass": lambda: pass_tables.script_with_output(docs / "examples" / "print_passes.py", root),
         "mapping table": lambda: mapping_tables.mapping_table(material.survey.intrinsics),

@@ -41,7 +41,7 @@ _STREAMED_BYTES = 24 * 2**20
 def obstacle_to_pipelining(gemm: Gemm) -> str | None:
     """Why this GEMM gets the tensorized kernel rather than the pipelined one, if it does."""
     if gemm.products < _LEAST_WORK and gemm.shape.k * gemm.dtype.bytes < _LEAST_STEPS * ROW_BYTES:
-        return "the shape is too small to repay a TMA pipeline"
+        return "the shape is so small that starting a TMA pipeline would cost more than it saves"
     for name, access, pitch in zip("AB", gemm.access, pitches(gemm), strict=False):
         if access.storage is not Storage.STRIDED:
             return f"TMA fetches only rows at equal distances, and {name} is {access.storage.name.lower()}"

@@ -14,7 +14,7 @@ from tltoolkit.site.figures.drawing import WIDTH, Box, Drawing, Tone, box_height
 from tltoolkit.stages.selection import obstacle
 
 
-class Outcome(NamedTuple):
+class Leaf(NamedTuple):
     title: str
     detail: str
     path: TensorPath | None
@@ -26,8 +26,8 @@ class Question(NamedTuple):
     title: str
     detail: str
     holds: Callable[[Gemm, Arch], bool]
-    yes: "Question | Outcome"
-    no: "Question | Outcome"
+    yes: "Question | Leaf"
+    no: "Question | Leaf"
 
 
 _QUESTION_WIDTH, _OUTCOME_WIDTH, _BETWEEN_QUESTIONS = 204, 98, 32
@@ -44,12 +44,12 @@ def tree() -> Question:
     rows, aligned = find_instructions(TensorPath.WGMMA, F16, F32)[0].m, TMA_PITCH_BYTES // F16.bytes
     deep = _least_to_pipeline(lambda size: Shape(1, 1, size * aligned))
     tall = _least_to_pipeline(lambda size: Shape(size, 1, aligned))
-    mma = Outcome("mma.sync", "in a tensorized schedule", TensorPath.MMA, "tensorized")
+    mma = Leaf("mma.sync", "in a tensorized schedule", TensorPath.MMA, "tensorized")
     fills_a_wgmma = Question(
         f"Is M at least {rows}?",
         f"A wgmma always computes {rows} rows, even if C has fewer.",
         lambda gemm, _: gemm.shape.m >= rows,
-        yes=Outcome("wgmma", "in a tensorized schedule", TensorPath.WGMMA, "tensorized"),
+        yes=Leaf("wgmma", "in a tensorized schedule", TensorPath.WGMMA, "tensorized"),
         no=mma,
     )
     repays_a_pipeline = Question(
@@ -58,7 +58,7 @@ def tree() -> Question:
         f" {Gemm(tall).products / 1e6:.0f} million.\n"
         f"TMA: rows lie a multiple of {TMA_PITCH_BYTES} bytes apart, and run along K unless the type has 16 bits.",
         lambda gemm, _: obstacle_to_pipelining(gemm) is None,
-        yes=Outcome("wgmma", "in the pipelined kernel", TensorPath.WGMMA, "pipelined"),
+        yes=Leaf("wgmma", "in the pipelined kernel", TensorPath.WGMMA, "pipelined"),
         no=fills_a_wgmma,
     )
     has_wgmma = Question(
@@ -73,19 +73,19 @@ def tree() -> Question:
         f"The inputs may be {', '.join(map(str, INPUT_TYPES))}. Older GPUs take fewer of them.",
         lambda gemm, arch: any(obstacle(gemm, arch, path) is None for path in TensorPath),
         yes=has_wgmma,
-        no=Outcome("Refused", "with each path's reason", None, None),
+        no=Leaf("Refused", "with each path's reason", None, None),
     )
 
 
 def tree_figure() -> str:
     drawing = Drawing("The questions that choose between mma.sync, wgmma and the pipelined kernel")
-    node: Question | Outcome = tree()
+    node: Question | Leaf = tree()
     top = 0.0
     while isinstance(node, Question):
         # An outcome stands to the right of its question, and the other answer leads down.
         answers = [("no", node.no), ("yes", node.yes)]
-        (aside, outcome), (down, below) = answers if isinstance(node.no, Outcome) else reversed(answers)
-        assert isinstance(outcome, Outcome)
+        (aside, outcome), (down, below) = answers if isinstance(node.no, Leaf) else reversed(answers)
+        assert isinstance(outcome, Leaf)
         height = box_height(_OUTCOME_WIDTH, outcome.title, outcome.detail)
         asked = drawing.box(Box(0, top, _QUESTION_WIDTH, height), node.title, node.detail, style=Tone.YELLOW)
         place = Box(WIDTH - _OUTCOME_WIDTH, asked.centre_y - height / 2, _OUTCOME_WIDTH, height)

@@ -6,7 +6,7 @@ from tltoolkit.site import markup
 from tltoolkit.site.figures.drawing import WIDTH, Box, Drawing, Point, Tone, box_height, figure
 
 
-class Step(NamedTuple):
+class FlowBox(NamedTuple):
     title: str
     detail: str
     page: str
@@ -17,36 +17,38 @@ class Step(NamedTuple):
 _CODE, _TOOL, _WAY_IN, _NO_TENSOR_CORES = Tone.BLUE, Tone.ORANGE, Tone.GREEN, f"{Tone.GREY} dashed"
 
 STEPS = {
-    "loops": Step("Plain loops, in TensorIR", "Three loops around a scalar multiply-add", "lessons/walkthrough", _CODE),
-    "tensorize": Step(
+    "loops": FlowBox(
+        "Plain loops, in TensorIR", "Three loops around a scalar multiply-add", "lessons/walkthrough", _CODE
+    ),
+    "tensorize": FlowBox(
         "A schedule calls tensorize",
         "That swaps the inner loops for a call. The schedule may be your own, or come from dlight,"
         " MetaSchedule or tltoolkit.",
         "stages/tensorize_mma",
         _WAY_IN,
     ),
-    "primitive": Step(
+    "primitive": FlowBox(
         "You write a TIRx tile primitive", "A pass turns `Tx.warp.gemm` into the calls.", "choosing", _WAY_IN
     ),
-    "by_hand": Step("You write the call by hand", "`T.tvm_mma_sync` or `T.ptx`", "mapping", _WAY_IN),
-    "no_call": Step("None of these", "The loops stay, and run on plain cores.", "pitfalls", _NO_TENSOR_CORES),
-    "passes": Step("Lowering passes", "They flatten buffers and add barriers. Ours add fences.", "pipeline", _TOOL),
-    "codegen": Step(
+    "by_hand": FlowBox("You write the call by hand", "`T.tvm_mma_sync` or `T.ptx`", "mapping", _WAY_IN),
+    "no_call": FlowBox("None of these", "The loops stay, and run on plain cores.", "pitfalls", _NO_TENSOR_CORES),
+    "passes": FlowBox("Lowering passes", "They flatten buffers and add barriers. Ours add fences.", "pipeline", _TOOL),
+    "codegen": FlowBox(
         "CUDA codegen", "Target `cuda`. It prints the kernel as CUDA C++, in one of three forms.", "pipeline", _TOOL
     ),
-    "nvptx": Step(
+    "nvptx": FlowBox(
         "LLVM's NVPTX",
         "Target `nvptx`. It refuses both WMMA and PTX calls, so plain loops only.",
         "choosing",
         _NO_TENSOR_CORES,
     ),
-    "wmma": Step("C++ WMMA API", "`nvcuda::wmma`", "stages/tensorize_wmma", _CODE),
-    "inline": Step("Inline PTX", "`mma.sync`, `wgmma`", "mapping", _CODE),
-    "scalar": Step("Plain C++", "Scalar arithmetic", "pitfalls", _NO_TENSOR_CORES),
-    "nvrtc": Step("NVRTC", "NVIDIA's CUDA C++ compiler", "pipeline", _TOOL),
-    "ptx": Step("PTX", "`wmma.mma`, `mma.sync`, `wgmma.mma_async`", "mapping", _CODE),
-    "ptxas": Step("ptxas", "NVIDIA's assembler, for one architecture", "pipeline", _TOOL),
-    "sass": Step("SASS", "What the GPU runs, such as `HMMA` and `HGMMA`", "verifying", _CODE),
+    "wmma": FlowBox("C++ WMMA API", "`nvcuda::wmma`", "stages/tensorize_wmma", _CODE),
+    "inline": FlowBox("Inline PTX", "`mma.sync`, `wgmma`", "mapping", _CODE),
+    "scalar": FlowBox("Plain C++", "Scalar arithmetic", "pitfalls", _NO_TENSOR_CORES),
+    "nvrtc": FlowBox("NVRTC", "NVIDIA's CUDA C++ compiler", "pipeline", _TOOL),
+    "ptx": FlowBox("PTX", "`wmma.mma`, `mma.sync`, `wgmma.mma_async`", "mapping", _CODE),
+    "ptxas": FlowBox("ptxas", "NVIDIA's assembler, for one architecture", "pipeline", _TOOL),
+    "sass": FlowBox("SASS", "What the GPU runs, such as `HMMA` and `HGMMA`", "verifying", _CODE),
 }
 _WAYS_IN = ("tensorize", "primitive", "by_hand", "no_call")
 _PRINTED = ("wmma", "inline", "scalar")
