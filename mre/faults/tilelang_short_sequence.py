@@ -1,6 +1,6 @@
 """A loop fills as many columns of a shared tile as its sequence has blocks, and then all columns are scaled and stored.
 
-As in TileLang's `example_gqa_decode_varlen_logits.py`, at a35008a42.
+As in TileLang's `example_gqa_decode_varlen_logits.py`, at a35008a42, whose caller discards those columns.
 Finding: uninitialised
 """
 

@@ -30,6 +30,7 @@ def square(is_fixed: bool) -> object:
     return handed_over
 
 
+a = (torch.arange(64 * 64, device="cuda") % 7).reshape(64, 64).half()
 for is_fixed in (True, False):
     kernel = tilelang.compile(square(is_fixed), out_idx=[1], pass_configs={"tl.disable_warp_specialized": True})
-    kernel(torch.randn(64, 64, device="cuda").half())
+    kernel(a)

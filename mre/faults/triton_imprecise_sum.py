@@ -1,4 +1,4 @@
-"""Triton 3.9 on sm_90: with `max_num_imprecise_acc`, the partial sum of an fp8 wgmma is added before its wait.
+"""Triton 3.8 and 3.9: with `max_num_imprecise_acc`, the partial sum of an fp8 wgmma is added before its wait.
 
 The PTX ISA leaves that undefined. As in Triton's `test_dot_max_num_imprecise_acc`.
 Finding: wgmma-wait
@@ -15,6 +15,6 @@ def product(a: tl.tensor, b: tl.tensor, c: tl.tensor, IMPRECISE: tl.constexpr) -
     tl.store(c + tile, tl.dot(tl.load(a + tile), tl.load(b + tile), tl.load(c + tile), max_num_imprecise_acc=IMPRECISE))
 
 
-a = torch.randn(64, 64, device="cuda").to(torch.float8_e4m3fn)
+a = (torch.arange(64 * 64, device="cuda") % 3).reshape(64, 64).float().to(torch.float8_e4m3fn)
 for imprecise in (None, 32):
     product[(1,)](a, a, torch.zeros(64, 64, device="cuda"), imprecise)

@@ -15,5 +15,5 @@ def take_turn(ticket: tl.tensor, seen: tl.tensor) -> None:
 
 
 for blocks in (1, 2):
-    ticket, seen = torch.zeros(1, dtype=torch.int32, device="cuda"), torch.empty(256, dtype=torch.int32, device="cuda")
-    take_turn[(1,)](ticket, seen, num_ctas=blocks)
+    ticket = torch.tensor([7], dtype=torch.int32, device="cuda")
+    take_turn[(1,)](ticket, torch.empty(256, dtype=torch.int32, device="cuda"), num_ctas=blocks)

@@ -16,7 +16,6 @@ def copy(source: tl.tensor_descriptor, result: tl.tensor, BOX: tl.constexpr) -> 
         tl.store(result + start + tl.arange(0, BOX), source.load([start]))
 
 
+x = torch.arange(128.0, device="cuda")
 for box in (32, 8):
-    copy[(1,)](
-        TensorDescriptor.from_tensor(torch.ones(128, device="cuda"), [box]), torch.empty(128, device="cuda"), box
-    )
+    copy[(1,)](TensorDescriptor.from_tensor(x, [box]), torch.empty_like(x), box)

@@ -37,6 +37,6 @@ def test_an_overrun_within_the_virtual_machines_pool(tmp_path):
 
 def test_the_reduced_fault_of_dlight(tmp_path):
     done = emulate(tmp_path, ROOT / "mre" / "faults" / "tvm_dlight_gemv.py", options=["--arch", "sm_89"])
-    assert (done.code, done.rules) == (1, ["out-of-bounds"]), done.err
+    assert (done.code, done.statuses, done.rules) == (1, ["pass", "fail"], ["out-of-bounds"]), done.err
     assert "y[0, 100], outside y" in done.report["findings"][0]["message"]
     assert "the command exited with 1" in done.err

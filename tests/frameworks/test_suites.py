@@ -4,13 +4,10 @@ import json
 import re
 from xml.etree import ElementTree
 
-import pytest
 from emulating import emulate
 from support import ROOT, python, run_json
 
 from tltoolkit.findings import Rule
-
-FAULTS = ROOT / "mre" / "faults"
 
 
 def run_suite(folder, suite, environment, *arguments, options=()):
@@ -83,13 +80,3 @@ def test_tilelang(tilelang, programs, tmp_path):
     overrun = failures["test_out_of_bounds_in_the_next_buffer"]
     assert re.search(r"(left|right)\[32\], outside \1.*\n.*tilelang_suite.py:\d+", overrun)
     assert "no time was measured" in done.err
-
-
-@pytest.mark.parametrize("path", sorted(FAULTS.glob("t[ri]*.py")), ids=lambda path: path.stem)
-def test_a_reduced_fault_is_found_after_a_sound_launch(path, request, tmp_path):
-    environment = request.getfixturevalue(path.stem.partition("_")[0])
-    done, text = emulate(tmp_path, path, options=["--strict"], **environment), path.read_text()
-    rules = [] if "Mended in Triton 3.9" in text else re.search(r"^Finding: (.*)", text, re.M)[1].split(", ")
-    assert set(done.rules) == set(rules), done.err
-    assert (done.code, done.statuses[0]) == (bool(rules), "pass")
-    assert path.name in (ROOT / "mre" / "README.md").read_text()

@@ -1,0 +1,110 @@
+"""The generated parts of the page on faults in public code."""
+
+from collections import Counter
+from functools import cache, partial
+from itertools import groupby
+
+from markdown.extensions.toc import slugify
+
+from tltoolkit.files import read_text
+from tltoolkit.site import markup
+from tltoolkit.site.fault_records import EXAMPLES, GPU_RECORD, SANITIZERS, Evidence, read_evidence, read_faults
+from tltoolkit.site.gpu_records import Record, provenance
+from tltoolkit.site.markup import Parts
+from tltoolkit.site.material import Material
+
+
+def parts(material: Material) -> Parts:
+    root, records = material.checkout.root, material.records
+    evidence = cache(partial(read_evidence, root))
+
+    def one(at: int) -> str:
+        return details(evidence()[at])
+
+    return {
+        "faults in brief": lambda: brief(evidence()),
+        "faults card": records.section(GPU_RECORD, lambda: provenance(records.lines(GPU_RECORD)[0])),
+        **{f"fault: {fault.name}": partial(one, at) for at, fault in enumerate(read_faults(root))},
+    }
+
+
+def brief(evidence: list[Evidence]) -> str:
+    """Two columns, so that it fits a phone."""
+    rows = []
+    for kind, group in groupby(evidence, lambda each: each.fault.kind):
+        rows.append((f"**{markup.text(kind)}**", ""))
+        for each in group:
+            link = f"[{markup.text(each.fault.title)}](/faults.md#{slugify(each.fault.title, '-')})"
+            rows.append((f"{link}<br>{markup.text(each.fault.whose)}", answer(each)))
+    counts = Counter(answer(each).partition(":")[0] for each in evidence)
+    tally = "; ".join(f"{outcome.lower()}, {count}" for outcome, count in counts.most_common())
+    return markup.paragraphs(
+        markup.table(("Fault, and whose it is", "Our reduced example on a GPU"), rows),
+        f"The GPU's answers for these {len(evidence)} examples: {tally}.",
+    )
+
+
+def answer(evidence: Evidence) -> str:
+    if evidence.is_out_of_date:
+        return "Out of date"
+    if not evidence.launched:
+        return "Not run"
+    if not evidence.confirmations:
+        return "Run but not seen"
+    strongest = evidence.confirmations[0]
+    return f"Confirmed: {f'by {strongest} only' if strongest in SANITIZERS else strongest}"
+
+
+def details(evidence: Evidence) -> str:
+    fault, first = evidence.fault, evidence.emulated[0]
+    example = f'??? example "The reduced example, {markup.code(EXAMPLES / fault.path.name)}"'
+    printed = markup.fence("\n".join(first["printed"]), "console")
+    return markup.paragraphs(
+        markup.nested(example, markup.fence(read_text(fault.path), "python", numbered=True)),
+        markup.nested(f'??? failure "The finding: {", ".join(first["rules"])}"', printed),
+        "**Under `emulate`.** " + " ".join(map(_launches, evidence.emulated)),
+        _on_a_gpu(evidence),
+    )
+
+
+def _launches(entry: Record) -> str:
+    statuses = entry["launches"]
+    clean, faulty = ([at for at, each in enumerate(statuses, 1) if (each == "pass") == side] for side in (True, False))
+    if not faulty:
+        return f"With {markup.text(entry['installed'])}, every launch is clean."
+    return (
+        f"With {markup.text(entry['installed'])}, {_numbered(clean, 'is', 'are')} clean, "
+        f"and {_numbered(faulty, 'fails', 'fail')}."
+    )
+
+
+def _numbered(launches: list[int], singular: str, plural: str) -> str:
+    *others, last = map(str, launches)
+    return f"launches {', '.join(others)} and {last} {plural}" if others else f"launch {last} {singular}"
+
+
+def _on_a_gpu(evidence: Evidence) -> str:
+    if evidence.is_out_of_date:
+        return "**On a GPU: out of date.** The example has changed since a GPU ran it."
+    if not evidence.launched:
+        return f"**On a GPU: not run,** because {markup.text(evidence.fault.not_run or 'it has no record yet')}."
+    outcomes = [
+        f"- {markup.text(each['version'])}, launch {each['launch']} ({each['side']}): "
+        f"{_outcome(each, compares=evidence.fault.has_one_result)}"
+        for each in evidence.launched
+    ]
+    verdict = answer(evidence).replace(": by", " by").replace(":", " by").lower()
+    return markup.nested(f'??? info "On a GPU: {verdict}"', "\n".join(outcomes))
+
+
+def _outcome(launch: Record, *, compares: bool) -> str:
+    half, alone, beside = launch["runs"] // 2, launch["wrong_alone"], launch["wrong_beside"]
+    if launch["crash"]:
+        when = "in its first run" if launch["runs"] == 1 else f"within {launch['runs']:,} runs"
+        values = f"it crashed {when}, with <q>{markup.text(launch['crash'])}</q>."
+    elif alone or beside:
+        values = f"wrong in {alone:,} of {half:,} runs alone, and in {beside:,} of {half:,} beside another kernel."
+    else:
+        values = f"{'right' if compares else 'no crash'} in all {launch['runs']:,} runs."
+    complaints = [f"{tool} says: <q>{markup.text(launch[tool])}</q>" for tool in SANITIZERS if launch[tool]]
+    return " ".join([values, *(complaints or ["compute-sanitizer reports nothing."])])
