@@ -342,7 +342,7 @@ if __name__ == "__main__":
 
 # %% [markdown]
 # No pass creates the multiply. There is one from the start, and two once `UnrollLoop` has written out the loop over
-# `half`. [The pipeline](../pipeline.md) explains every pass. Two show well what lowering is like.
+# `half`. [The pipeline](../pipeline.md) explains each of them. Two show well what lowering is like.
 #
 # [`VectorizeLoop`][vectorize] turns each lane's loop over 8 elements into one wide load and store:
 #
@@ -560,7 +560,7 @@ if __name__ == "__main__":
 #
 # ## Where to go next
 #
-# - [The pipeline](../pipeline.md) is the map of the whole flow, with every pass.
+# - [The pipeline](../pipeline.md) is the map of the whole flow.
 # - [Choosing a path](../choosing.md) compares `mma.sync` with `wgmma` and with WMMA, the older C++ API.
 # - [The pipelined Hopper kernel](hopper.md) goes from a correct `wgmma` to a fast one.
 # - To try this on your own code, start with [Triton](../for-triton.md), [TileLang](../for-tilelang.md) or

@@ -102,7 +102,8 @@ def mapping_table(found: Mapping[Case | None, Findings]) -> str:
     header = ("Tensor intrinsic, with its operands' shapes, types and scopes", "TIR call", "CUDA C++", "PTX and SASS")
     return markup.paragraphs(
         "Each row follows one tensor intrinsic to machine code, and comes from compiling a kernel that uses it once. "
-        f"TVM's intrinsics were compiled for {stock.routes[0].target}. An NVVM name is that of the LLVM intrinsic "
+        f"TVM's intrinsics were compiled for {stock.routes[0].target}, those in `warp` scope with "
+        "`tirx.disable_cse_tir` set. An NVVM name is that of the LLVM intrinsic "
         "which compiles to the very same PTX instruction. In a PTX opcode, `.row` and `.col` give the layouts of A and "
         "then B, and the types are those of the result, A, B and the running sum. "
         "For f16 inputs, `wmma` omits the middle two, and `wgmma` always omits the last.",

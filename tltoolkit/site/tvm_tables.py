@@ -3,14 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Any
 
 from tltoolkit.errors import ToolkitError
 from tltoolkit.evidence import folder as files
 from tltoolkit.isa.archs import ARCHS, targets_with
 from tltoolkit.isa.dtypes import INPUT_TYPES
-from tltoolkit.isa.instructions import INSTRUCTIONS, TensorPath
+from tltoolkit.isa.instructions import INSTRUCTIONS, TensorInstruction, TensorPath
 from tltoolkit.mre.cases import Case, expand
 from tltoolkit.mre.runner import BUILD_TIMEOUT_SECONDS
 from tltoolkit.site import mapping_tables, markup, pass_tables
@@ -79,12 +79,20 @@ def ptx_to_sass_table(catalogue: Catalogue) -> str:
     return wide_table("sass", ("PTX", "SASS for 16x16x16", "On"), {"": rows})
 
 
+def _range_of_widths(wgmmas: Sequence[TensorInstruction]) -> str:
+    """Such as "m64n8k32 to m64n256k32, with N in steps of 8 up to 32, and of 16 up to 256"."""
+    widths = sorted({each.n for each in wgmmas})
+    last_of_step = {wider - narrower: wider for narrower, wider in pairwise(widths)}
+    steps = ", and of ".join(f"{step} up to {last}" for step, last in last_of_step.items())
+    return f"{wgmmas[0].shape_name} to {wgmmas[-1].shape_name},<br>with N in steps of {steps}"
+
+
 def instruction_table() -> str:
     rows = []
     for (path, dtype, needs), group in groupby(INSTRUCTIONS, lambda each: (each.path, each.dtype, each.needs)):
         members = list(group)
         shapes = list(dict.fromkeys(each.shape_name for each in members))
-        listed = f"{shapes[0]} to {shapes[-1]}" if path is TensorPath.WGMMA else ", ".join(shapes)
+        listed = _range_of_widths(members) if path is TensorPath.WGMMA else ", ".join(shapes)
         layouts = "any" if members[0].transposes else "K contiguous"
         target = targets_with(needs)
         rows.append((path, dtype, ", ".join(dict.fromkeys(str(each.acc) for each in members)), listed, layouts, target))

@@ -73,7 +73,9 @@ def title_of(subject: Case | Source) -> str:
     if isinstance(subject, Case):
         problem, target = problem_in_words(subject.gemm, subject.multiprocessors), subject.path.target(subject.arch)
         return f"our {subject.gemm.dtype} matrix multiply of {problem}, using {_PATH_NAMES[subject.path]} on {target}"
-    example = f"the example {subject.name} in {subject.file.name}" if subject.name else f"the file {subject.file.name}"
+    file = subject.file.name
+    is_named = subject.name not in (None, "subject")  # the name that each file in mre/ gives its one kernel
+    example = f"the example \u201c{subject.name}\u201d in {file}" if is_named else f"the example in {file}"
     if subject.target is None:
         return example
     return f"{example}, compiled for {subject.target}" + (" by stock TVM" if subject.pipeline else "")

@@ -124,7 +124,7 @@ from tltoolkit.tir.matmul import SizedGemm
 # From Turing on, one register of an operand, taken across the warp, holds a *core matrix*: 8 rows of 16 bytes, with
 # four lanes to a row. `ldmatrix.x4` loads four core matrices. Lanes 0 to 7 supply the addresses of the first one's
 # rows, lanes 8 to 15 those of the second, and so on. The instruction only moves bytes, so it serves 8-bit and 32-bit
-# types too. With `.trans` it transposes each core matrix, but that works for 16-bit types only.
+# types too. With `.trans` it transposes each core matrix, which suits 16-bit types only.
 #
 # Volta has no `ldmatrix`. There the four f16 values that a lane needs are neighbours in memory, so each lane loads its
 # own.
@@ -264,7 +264,9 @@ def tensorize_mma(gemm: SizedGemm, instruction: TensorInstruction, tiles: Tiles)
 # %% [markdown]
 # ## Limits
 #
-# tf32 operands are f32 in memory, and the instruction ignores their low 13 bits: they are truncated, not rounded.
+# tf32 operands are f32 in memory, and in practice the instruction ignores their low 13 bits: they are truncated, not
+# rounded. PTX promises that only for wgmma.
 #
-# `ldmatrix` cannot transpose 8-bit or 32-bit elements. Such an operand, unless K is its contiguous axis, is transposed
-# element by element on its way to shared memory. That gives right results, but slowly.
+# `ldmatrix` cannot transpose 32-bit elements, and we do not use the form for 8-bit ones that Blackwell adds. Such an
+# operand, unless K is its contiguous axis, is transposed element by element on its way to shared memory. That gives
+# right results, but slowly.

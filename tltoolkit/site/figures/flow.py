@@ -31,7 +31,7 @@ STEPS = {
         "You write a TIRx tile primitive", "A pass turns `Tx.warp.gemm` into the calls.", "choosing", _WAY_IN
     ),
     "by_hand": FlowBox("You write the call by hand", "`T.tvm_mma_sync` or `T.ptx`", "mapping", _WAY_IN),
-    "no_call": FlowBox("None of these", "The loops stay, and run on plain cores.", "pitfalls", _NO_TENSOR_CORES),
+    "no_call": FlowBox("None of these", "Bound to threads, the loops use plain cores.", "pitfalls", _NO_TENSOR_CORES),
     "passes": FlowBox("Lowering passes", "They flatten buffers and add barriers. Ours add fences.", "pipeline", _TOOL),
     "codegen": FlowBox(
         "CUDA codegen", "Target `cuda`. It prints the kernel as CUDA C++, in one of three forms.", "pipeline", _TOOL

@@ -30,8 +30,8 @@ _CAPTIONS = {
     " which element.",
     TensorPath.MMA: "`mma.sync` takes plain registers, so the kernel itself must bring each element to the right lane,"
     " and take each sum from it.",
-    TensorPath.WGMMA: "A and B never enter registers: only the sums do. The pipelined kernel takes the same way, but"
-    " has TMA do the copies from and to global memory.",
+    TensorPath.WGMMA: "wgmma reads A and B from shared memory, and keeps only the sums in registers. The pipelined"
+    " kernel takes the same way, but has TMA do the copies from and to global memory.",
 }
 
 
