@@ -11,7 +11,8 @@
 #
 # 1. You write the multiply as [three loops](#the-loops), in the language of the TVM compiler.
 # 2. A [tensor intrinsic](#what-a-tensor-intrinsic-is) tells TVM which loops an instruction can replace, and with what.
-# 3. A [schedule](#the-schedule) reshapes your loops until they match the intrinsic. Then `tensorize` swaps them.
+# 3. A [schedule](#the-schedule) reshapes your loops until they match the intrinsic. Then `tensorize` replaces them with
+#    the instruction.
 # 4. [Lowering passes](#the-passes) turn the result into plain statements, which TVM prints as CUDA C++.
 # 5. NVIDIA's compilers turn that into [PTX and then SASS](#cuda-ptx-and-sass), the GPU's machine code.
 #
@@ -91,17 +92,18 @@ def holder(row: Any, col: Any) -> tuple[Any, Any]:
 
 # %% [markdown]
 # Four neighbouring lanes share a row and take two columns each. That covers an 8x8 square, and the pattern repeats in
-# the other three squares. A and B are dealt out in the same way, though B counts its squares in another order. This is
-# what lane 5 holds:
+# the other three squares. A and B are spread over the lanes in the same way, though B counts its squares in another
+# order. This is what lane 5 holds:
 #
 # <!-- generated: figure: one lane -->
 #
-# A second instruction, `ldmatrix`, does the dealing for A and B. It reads 8x8 squares from shared memory and gives
-# every lane its part of each. So a kernel on `mma.sync` has this shape:
+# A second instruction, `ldmatrix`, brings A and B into that layout. It reads 8x8 squares from shared memory and gives
+# every lane its part of each. A full-size kernel on `mma.sync` therefore moves its data like this:
 #
 # <!-- generated: figure: way to registers, mma -->
 #
-# Ours is small enough to take a short cut at the end: it stores the sums straight from registers to global memory.
+# Ours is small enough to be simpler. It copies with ordinary loads and stores, keeps its tiles as plain row-major
+# arrays, and stores the sums straight from registers to global memory.
 #
 # ## What a tensor intrinsic is
 #
@@ -109,8 +111,9 @@ def holder(row: Any, col: Any) -> tuple[Any, Any]:
 # rule made of two functions.
 #
 # The **description** is what to find. It says in plain loops what the instructions compute, and in which memory
-# (which *scope*) the operands must be. Here A and B are in shared memory. C is in the scope `local`, which means
-# registers, as a table of 32 lanes by 8 values.
+# (which *scope*) the operands must be. Here A and B are in shared memory. C is in the scope `local`, which is private
+# to a thread and ends up in registers. We declare it as a table of 32 lanes by 8 values, so that the loops can speak of
+# all of C. Each thread will touch only its own row of that table.
 
 
 # %%
@@ -130,7 +133,8 @@ def description(a: T.handle, b: T.handle, c: T.handle) -> None:
 
 # %% [markdown]
 # The **implementation** is what to put there instead. It has the same arguments, and it is written from one lane's
-# point of view, as CUDA is. `T.ptx[...]` stands for one PTX instruction.
+# point of view, as CUDA is. `T.ptx[...]` stands for one PTX instruction, and `access_ptr("r", ...)` is a pointer that
+# also tells TVM that the buffer is read through it.
 
 
 # %%
@@ -324,8 +328,8 @@ def scheduled() -> s_tir.Schedule:
 
 # %% [markdown]
 # You will seldom write such a schedule by hand. `tltoolkit.tensorize(matmul, "sm_89")` writes one
-# [for any shape](../stages/tensorize_mma.md), and TVM has [automatic ways](../choosing.md) of its own. They do what we
-# did here, with more loops around it.
+# [for any shape](../stages/tensorize_mma.md), and TVM has [automatic ways](../choosing.md) of its own. They take the
+# same kinds of step, with more loops around them, and details such as padded tiles.
 #
 # ## The passes
 #
@@ -380,8 +384,10 @@ if __name__ == "__main__":
     show_cuda(kernel.cuda, "ptx_mma_sync")
 
 # %% [markdown]
-# The excerpt leaves out the zeroing and the final stores. `C_local` is declared with all 256 sums, but a thread
-# touches only its own 8, and the next compiler keeps those in registers.
+# The excerpt leaves out the zeroing and the final stores. `C_local` is declared with all 256 sums and indexed by
+# `threadIdx.x`, which looks bound for slow local memory. But every read is of an element that the same thread has just
+# written, so the next compiler passes the 8 values on in registers and drops the array. (The kernels of
+# `tltoolkit.tensorize` do not rely on that, and [declare only the 8](../stages/tensorize_mma.md).)
 #
 # ### PTX
 #
@@ -399,7 +405,7 @@ if __name__ == "__main__":
 # | --- | --- |
 # | `sync.aligned` | The lanes wait for each other, and all must execute this same instruction |
 # | `m16n8k16` | The result is 16x8, and each of its elements sums 16 products |
-# | `row.col` | A is held by rows and B by columns, so both run along `k` |
+# | `row.col` | Both operands run along `k`: the rows of A, and the columns of the right factor, `B.T` |
 # | `f32.f16.f16.f32` | The types of the four operands: the result, A, B, and the sums so far |
 #
 # ### SASS
@@ -505,7 +511,7 @@ if __name__ == "__main__":
 # ## What changes on Volta and on Hopper
 #
 # The story stays the same on other GPUs: loops, an intrinsic, a schedule, passes. What changes is the intrinsic. We let
-# `tltoolkit.tensorize` schedule the same `matmul` for the oldest Tensor Cores and for Hopper's.
+# `tltoolkit.tensorize` schedule the same `matmul` for the first GPU with Tensor Cores, and for the H100.
 #
 # ### Volta (sm_70)
 #
@@ -529,7 +535,8 @@ if __name__ == "__main__":
 #
 # ### Hopper (sm_90)
 #
-# Hopper still runs our `mma.sync` kernel, but its full speed needs a new instruction, `wgmma`. Three things differ.
+# Hopper still runs our `mma.sync` kernel, but its full speed needs a new instruction, `wgmma`. It exists only in the
+# target `sm_90a`, which tltoolkit picks by itself when a kernel needs it. Three things differ.
 #
 # - **Four warps issue it together**, as a *warpgroup*, and its result always has 64 rows. Our 16 are padded with zeros.
 # - **It reads A and B straight from shared memory.** There is no `ldmatrix`. In place of registers it takes two
@@ -543,7 +550,9 @@ if __name__ == "__main__":
     show_ptx(hopper.ptx, "st.shared.v4", "fence", "bar", "wgmma")
 
 # %% [markdown]
-# `wgmma.fence` guards the registers that hold the sums, and `commit_group` and `wait_group` are the wait.
+# `wgmma.fence` guards the registers that hold the sums, and `commit_group` and `wait_group` are the wait. The operands
+# of the multiply are the sums, the two descriptors and [five switches](../stages/tensorize_wgmma.md). The last two
+# barriers belong to the store of C, which this kernel makes through shared memory.
 #
 # The subtle line is `fence.proxy.async`, before the barrier. `wgmma` reaches shared memory by another route than
 # ordinary stores do. A barrier makes threads wait for each other, but it does not make what was written by one route

@@ -58,6 +58,7 @@ def evidence_matrix(folders: Mapping[str, ResultFolder], records: Callable[[Resu
         for path in TensorPath
         if path.exists_on(arch)
     ]
+    untried = [str(arch) for arch in ARCHS if never_run([str(arch)])]
     legend = [
         "**A name**, such as HMMA, is the Tensor Core instruction in the kernel's machine code (SASS). It links to "
         "the kernel's page. Every such kernel gave the right values when its PTX ran on the CPU.",
@@ -70,12 +71,13 @@ def evidence_matrix(folders: Mapping[str, ResultFolder], records: Callable[[Resu
             for form, mark in _MARKS.items()
             if form in cards
         ),
-        markup.text(" ".join(["With no mark, no GPU has run the kernel.", *never_run(map(str, ARCHS))])),
+        "With no mark, no GPU has run the kernel."
+        + (f" Our test card has run none for {' or '.join(untried)}." if untried else ""),
     ]
     return markup.paragraphs(
         _TO_FIT_A_PHONE,
-        markup.table(('<span class="matrix-corner">Target, path</span>', *map(str, INPUT_TYPES)), rows),
         "\n".join(f"- {each}" for each in legend),
+        markup.table(('<span class="matrix-corner">Target, path</span>', *map(str, INPUT_TYPES)), rows),
         "A **no** means that the kernel cannot be built, for the reason with that number:",
         "\n".join(f"{number}. {markup.text(reason)}." for reason, number in obstacles.items()),
     )
