@@ -15,6 +15,7 @@ from tltoolkit.isa.archs import ARCHS
 from tltoolkit.isa.descriptors import Descriptor
 from tltoolkit.isa.dtypes import ACCUMULATOR_TYPES, INPUT_TYPES
 from tltoolkit.isa.instructions import TensorPath
+from tltoolkit.kernels.hopper.tuner import obstacle_to_pipelining
 from tltoolkit.ptx import find, parse
 from tltoolkit.site.figures import PARTS, decision_tree, descriptors, flow, one_lane, ring, ways
 from tltoolkit.site.figures.drawing import Box, Drawing, figure, wrap
@@ -74,7 +75,8 @@ def test_the_flow_is_one_graph_in_both_forms():
     assert len(svg.findall(f"{SVG}a")) == len(re.findall(r'\["', mermaid)) == len(flow.STEPS)
     assert re.findall(r"(\w+) -.*-> (\w+)", mermaid) == list(flow.EDGES)
     assert len(svg.findall(f"{SVG}polygon")) == len(flow.EDGES)
-    assert {target for _, target in flow.EDGES} == flow.STEPS.keys() - {"loops"}
+    assert {target for _, target in flow.EDGES} == flow.STEPS.keys() - {"loops", "kernel"}
+    assert {target for source, target in flow.EDGES if source == "kernel"} == {"primitive", "by_hand"}
 
 
 def test_the_decision_tree_ends_where_selection_does():
@@ -92,6 +94,16 @@ def test_the_decision_tree_ends_where_selection_does():
             reached.add(answers)
     (svg,) = drawings("figure: decision tree")
     assert len(reached) == labels(svg).count("yes") + 1, "some branch was never taken"
+
+
+def test_the_decision_tree_says_where_large_begins():
+    note = " ".join(labels(*drawings("figure: decision tree")))
+    depth, side = map(int, re.search(r"K is (\d+) or more in f16, .* reaches (\d+) cubed", note).groups())
+    rows = side**3 // 64
+    for large, small in ((f"1x1x{depth}", f"1x1x{depth - 8}"), (f"{rows}x1x64", f"{rows - 1}x1x64")):
+        assert obstacle_to_pipelining(Gemm.parse(large)) is None
+        assert "so small" in obstacle_to_pipelining(Gemm.parse(small))
+    assert "8-bit and 32-bit inputs must have K contiguous" in note
 
 
 @pytest.mark.parametrize("path", TensorPath)
@@ -137,6 +149,25 @@ def test_each_route_lists_its_own_instructions():
     boxes = {labels(box)[0]: labels(box)[1:] for box in drawings("figure: two routes")[0].findall(f"{SVG}g")}
     assert {"st.shared", "cp.async"} <= set(boxes["Generic proxy"])
     assert boxes["Async proxy"] == ["wgmma.mma_async", "cp.async.bulk"]
+
+
+def test_the_steps_beside_the_routes_read_downwards_as_the_kernel_runs_them():
+    routes, order = drawings("figure: two routes")
+    assert not {"bar.sync", "fence.proxy.async"} & set(labels(routes))
+    boxes = sorted(order.findall(f"{SVG}g"), key=lambda box: float(box[0].get("y")))
+    module = parse(ptx_of(descriptors.example()))
+    lines = [find(module, labels(box)[0].split()[1])[0].line for box in boxes]
+    assert len(lines) == 4 and lines == sorted(lines)
+
+
+def test_a_colour_of_an_mma_fragment_is_a_place_among_four_lanes():
+    colours = {
+        (int(lane) % 4, cell[0].get("class"))
+        for svg in drawings("mma fragments")
+        for cell in svg.findall(f"{SVG}g")
+        for lane in labels(cell)[0].split(":")[0].split(",")
+    }
+    assert len(colours) == len({colour for _, colour in colours}) == 4
 
 
 def test_the_descriptor_is_that_of_the_kernel():

@@ -14,7 +14,7 @@ SHOWN = {
     "tensorize_wmma": "wmma.mma.sync.aligned.row.col.m16n16k16",
     "tensorize_mma": "mma.sync.aligned.m16n8k16",
     "tensorize_wgmma": "fence.proxy.async.shared::cta;\nbar.sync 0;\nwgmma.mma_async.sync.aligned.m64n16k16",
-    "tensorize_matmuls": "otherwise: pipelined, wgmma.mma_async",
+    "tensorize_matmuls": "pipelined, block tile 128x256, wgmma m64n256k16",
     "lower_async_copy": "cp.async.cg.shared.global",
     "zero_fill_as_words": "st.global.v4",
     "inject_warp_sync": "bar.warp.sync",
@@ -52,6 +52,13 @@ def test_the_fence_and_the_barrier_are_each_shown_not_to_be_enough(capsys):
     assert verdicts["the fence, then the barrier"] == "no finding"
 
 
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+def test_the_kernels_of_a_layer_are_shown_to_differ(capsys):
+    runpy.run_module("tltoolkit.stages.tensorize_matmuls", run_name="__main__")
+    kernels = re.findall("block tile .*", capsys.readouterr().out)
+    assert len(set(kernels)) == len(kernels) > 2
+
+
 def cells_of(name):
     """Without the docstring."""
     return jupytext.reads((Path(stages.__path__[0]) / f"{name}.py").read_text(), fmt="py:percent").cells[1:]
@@ -60,7 +67,7 @@ def cells_of(name):
 def landmarks(cell):
     if cell.cell_type == "markdown":
         return re.findall(r"^(?:# (?=\w)|## The proof$|```claim$|## The code$|## Limits$)", cell.source, re.MULTILINE)
-    if "fold" not in cell.metadata.get("tags", ()):
+    if "fold" not in cell.metadata.get("tags", ()) and not cell.source.startswith("if __name__"):
         return ["code"]
     (guard,) = ast.parse(cell.source).body
     assert ast.unparse(guard.test) == "__name__ == '__main__'"

@@ -15,21 +15,21 @@
 #
 # `alloc_var(dtype, init=x)` works in both places. `x` is a number or any scalar expression, and is cast to `dtype`. You
 # then read and assign the variable like TVM's own: `total = total + 1`.
+#
+# This has nothing to do with the Tensor Core instructions themselves, and our GEMM kernels do not use it. It is in the
+# toolkit for the code that you write around a multiply, which often needs such a variable: the running maximum of a
+# softmax, say, or a sum that starts from a bias.
 
 # %% [markdown]
 # ## Before and after
 #
-# Each thread sums two rows, and each row's total starts from that row's bias. The function declares it with
-# `total = alloc_var("float32", init=Bias[row])`. Below is what TVM makes of that line, and then the CUDA.
+# Each thread sums two rows, and each row's total starts from that row's bias. Look at the line that declares `total`.
 
-# %% tags=["fold"]
+# %%
 if __name__ == "__main__":
     from tvm.script import tirx as T
 
-    from tltoolkit.compiler.build import as_module, lower
-    from tltoolkit.compiler.demonstration import script, show, show_cuda
-    from tltoolkit.compiler.outline import outline
-    from tltoolkit.stages import alloc_var as stage
+    import tltoolkit
 
     @T.prim_func(s_tir=True)
     def example(rows: T.handle, bias: T.handle, totals: T.handle) -> None:
@@ -40,12 +40,22 @@ if __name__ == "__main__":
             for trip in range(2):
                 with T.sblock("row"):
                     row = T.axis.spatial(64, trip * 32 + thread)
-                    total = stage.alloc_var("float32", init=Bias[row])
+                    total = tltoolkit.alloc_var("float32", init=Bias[row])
                     for k in range(8):
                         total += Rows[row, k]
                     Totals[row] = total
 
-    show("before lowering (shortened)", outline(script(example)))
+
+# %% [markdown]
+# Here is what TVM makes of that line, and then the CUDA.
+
+# %% tags=["fold"]
+if __name__ == "__main__":
+    from tltoolkit.compiler.build import as_module, lower
+    from tltoolkit.compiler.demonstration import script, show, show_cuda
+    from tltoolkit.compiler.outline import outline
+
+    show("TIR, as TVM parses it (shortened)", outline(script(example)))
     show_cuda(lower(as_module(example), "sm_89").cuda, title="CUDA, after lowering")
 
 # %% [markdown]

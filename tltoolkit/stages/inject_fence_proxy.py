@@ -4,8 +4,8 @@
 # # Proxy fences
 #
 # In CUDA you hand data to other threads through shared memory with a store, a `__syncthreads()` and a load. On Hopper
-# that is not enough when the reader is `wgmma`, the Tensor Core instruction that takes its operands straight from
-# shared memory, or TMA, the engine that copies whole tiles.
+# (sm_90) that is not enough when the reader is `wgmma`, the Tensor Core instruction that takes its operands straight
+# from shared memory, or TMA, the engine that copies whole tiles.
 #
 # These two do not reach shared memory the way a thread's loads and stores do. PTX calls each way of reaching memory a
 # *proxy*. `st.shared` and `ld.shared` use the *generic proxy*, and wgmma and TMA use the *async proxy*. A write through
@@ -70,7 +70,8 @@ if __name__ == "__main__":
 
 # %% [markdown]
 # The order to remember is **store, proxy fence, barrier, wgmma**. The `wgmma.fence` that the kernel already had is no
-# help, despite its name: it orders accesses to the accumulator's registers, not to shared memory.
+# help, despite its name: it orders accesses to the accumulator's registers, not to shared memory. (The `"p6"` in the
+# TIR only marks [an operand of the wgmma](tensorize_wgmma.md#the-operands-of-the-multiply) as a predicate.)
 #
 # ## Why it takes both a fence and a barrier
 #
@@ -112,9 +113,18 @@ if __name__ == "__main__":
         show_findings(title, kernel, np.zeros((128, 4), np.float32))
 
 # %% [markdown]
-# The other order also works: the barrier first, and then a fence in each thread that issues the wgmma. The barrier has
-# then ordered everyone's stores before that fence. What fails is a fence in only some of the writing threads, before
-# the barrier. To look for these faults in a kernel from any compiler, use [the `proxy-fence`
+# ### Two correct orders
+#
+# The fence may stand on either side of the barrier, but the side decides which threads must run it. Either of these is
+# enough:
+#
+# - **Every writer runs the fence before the barrier.** Each fence covers its own thread's stores. Our pass uses this
+#   order, and it is the one to remember.
+# - **Every thread that issues the wgmma runs it after the barrier.** By then the barrier has ordered all threads'
+#   stores before the fence, so the fence covers them all.
+#
+# Suppose instead that only thread 0 fences, and does so before the barrier. That is neither order, and no fence covers
+# the store of thread 64. To look for such faults in a kernel from any compiler, use [the `proxy-fence`
 # rule](../hazards/proxy_fence.md).
 #
 # ## The proof
@@ -148,6 +158,9 @@ if __name__ == "__main__":
 #
 # ## The code
 #
+# The rest of this page is how the pass works. It is optional: a newcomer has all that the later pages need, and can
+# stop here.
+#
 # The pass takes its name and its idea from [TileLang's `InjectFenceProxy`][tilelang]. That pass once took every unknown
 # call for an asynchronous one, and so added fences that nothing needed. TileLang's [pull request 1068][fix], which
 # fixes its [issue 1002][issue], made such calls ordinary, and we follow that rule.
@@ -165,15 +178,18 @@ if __name__ == "__main__":
 #
 # | Statement | Counts as |
 # | --- | --- |
-# | A store or an atomic to shared memory, `stmatrix`, a non-bulk `cp.async` once waited for | An ordinary write |
-# | wgmma, dense or sparse; a bulk copy or reduction; TMA | An asynchronous access |
+# | A store or an atomic to shared memory, or `stmatrix`, which is `ldmatrix` in reverse | An ordinary write |
+# | A plain `cp.async`, with which one thread copies up to 16 bytes | An ordinary write, once it is waited for |
+# | wgmma, dense or sparse | An asynchronous access |
+# | TMA: the *bulk* copies and reductions, `cp.async.bulk` and `cp.reduce.async.bulk` | An asynchronous access |
 # | A call that we do not know | An ordinary write if it is handed shared memory. Never an asynchronous access |
 # | Inline assembly in `T.cuda.func_call` | The instructions that it holds |
 #
 # To tell which allocation a pointer reaches, the pass asks where the pointer came from, and ignores the scope that it
-# declares. It follows addresses through views, casts, arithmetic, selects, variables, `cvta` and `mapa`. A pointer of
-# unknown origin may reach any allocation: one that is loaded from memory, returned by an extern function or passed to a
-# device function.
+# declares. It follows addresses through views, casts, arithmetic, selects, variables and two PTX instructions: `cvta`,
+# which converts between a generic pointer and an address in shared memory, and `mapa`, which gives the address of the
+# same place in another block's shared memory. A pointer of unknown origin may reach any allocation: one that is loaded
+# from memory, returned by an extern function or passed to a device function.
 
 # %%
 from collections.abc import Callable, Collection, Iterator
@@ -198,7 +214,7 @@ from tltoolkit.tir.ir import may_have, target_of
 #
 # Which wait is that? Copies are committed in groups, and `wait_group N` lets the newest N groups stay pending. So we
 # walk forward from each copy and count the commits, until a wait no longer lets its group stay pending. A copy that
-# signals an mbarrier is complete for whoever waits on that barrier.
+# signals an mbarrier, a barrier object in shared memory, is complete for whoever waits on that barrier.
 
 
 # %%
@@ -240,8 +256,8 @@ def writes(flow: Flow) -> list[tuple[Point, Allocations]]:
 #
 # A write needs one if some path leads from it to an asynchronous access of the same allocation without passing a fence.
 # We search backwards from the accesses, through branches and around loops, and call every point that we reach
-# *exposed*. A fence anywhere on the way ends the search, so a kernel that already has the other order (barrier first,
-# then a fence in the issuing thread) is left alone.
+# *exposed*. A fence anywhere on the way ends the search, so a kernel that already has [the second correct
+# order](#two-correct-orders), with the fence after the barrier, is left alone.
 #
 # In a warp-specialised kernel, some warps produce tiles in one branch of an `if`, and others consume them in the other
 # branch. No control flow leads from the one to the other, but a barrier does. So the search also steps from each wait
@@ -284,9 +300,10 @@ def exposed_points(flow: Flow, memory: Allocations, added_fences: Collection[Poi
 # %% [markdown]
 # ### Where the fence goes
 #
-# Each writing thread must fence before the barrier that hands its write to the others, or before the asynchronous
-# access if that comes first. The code calls that point the write's *deadline*. Any place between the write and its
-# deadline is correct, and a later one is cheaper, because one fence then serves a whole loop of stores.
+# The pass uses the first of [the two correct orders](#two-correct-orders). So it has each writing thread fence before
+# the barrier that hands its write to the others, or before the asynchronous access if that comes first. The code calls
+# that point the write's *deadline*. Any place between the write and its deadline is correct, and a later one is
+# cheaper, because one fence then serves a whole loop of stores.
 #
 # So we move the fence forward from the write, out of loops and branches, until the next statement contains the
 # deadline. We never move it into a statement, which keeps it out of any loop that the write is not in. If the deadline
@@ -350,17 +367,20 @@ def place_fences(flow: Flow) -> set[Point]:
 # %% [markdown]
 # ### Writes to another block
 #
-# The blocks of a cluster can write to each other's shared memory, but `fence.proxy.async.shared::cta` covers only the
-# memory of the block that executes it. After a write to another block, the writer's fence has to say `shared::cluster`.
-# We count as such a write any that goes through a `mapa` pointer, any `st`, `red` or `atom` that says
-# `shared::cluster`, and any in inline code that holds `mapa` or `map_shared_rank`. The wider fence is costly, because
-# ptxas puts a GPU-wide memory barrier in it. So we add it only if the receiving block passes no fence of its own
-# between the barrier and the access.
+# A *cluster* is a group of thread blocks that run at the same time. They can write to each other's shared memory, but
+# `fence.proxy.async.shared::cta` covers only the memory of the block that executes it. After a write to another block,
+# the writer's fence has to say `shared::cluster`. We count as such a write any that goes through a `mapa` pointer, any
+# store (`st`) or atomic (`atom`, or `red` if it returns nothing) that says `shared::cluster`, and any in inline code
+# that holds `mapa` or its CUDA C++ form, `map_shared_rank`. The wider fence is costly, because ptxas puts a GPU-wide
+# memory barrier in it. So we add it only if the receiving block passes no fence of its own between the barrier and the
+# access.
 #
 # Sometimes the receiver reads those bytes only with ordinary loads, and gives TMA other bytes of the same allocation.
-# No fence is then needed, but the pass cannot see that. Tell it by putting `with T.attr({"tltoolkit.no_remote_async":
-# True}):` around the stores, as our split-K kernel does. They then count as writes to the block's own memory. The pass
-# does not check that promise.
+# No fence is then needed, but the pass cannot see that. Tell it by putting
+# `with T.attr({"tltoolkit.no_remote_async": True}):` around the stores. They then count as writes to the block's own
+# memory. The pass does not check that promise. Our pipelined kernel makes it when it [splits
+# K](../lessons/hopper.md#split-k): the blocks of a cluster each sum a part of K, and send each other their partial
+# sums.
 
 
 # %%

@@ -15,9 +15,9 @@
 # ```
 #
 # TVM [asks for a warp sync][ask] at each of those comments, but its CUDA code generator [prints nothing for
-# it][nothing]. That was enough while the threads of a warp, its *lanes*, ran in lockstep. Since Volta they need not,
-# and `volatile` orders nothing between them. Lane 0 may read `buffer[1]` before lane 1 has stored its first sum there,
-# and the total is then wrong.
+# it][nothing]. That was enough while the threads of a warp, its *lanes*, ran in lockstep. Since Volta (sm_70) they need
+# not, and `volatile` orders nothing between them. Lane 0 may read `buffer[1]` before lane 1 has stored its first sum
+# there, and the total is then wrong.
 #
 # `__syncthreads()` is no cure, because the other threads never enter the branch, and its behaviour there is undefined.
 # What is needed is `__syncwarp(mask)`, with a mask that names exactly the lanes that take the branch. `InjectWarpSync`

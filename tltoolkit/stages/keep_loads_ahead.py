@@ -3,9 +3,9 @@
 # %% [markdown]
 # # Loads that run ahead
 #
-# A load from global memory takes hundreds of cycles. Where `cp.async` cannot be used, as on Volta and Turing, our
-# kernels hide that wait by loading early. Each step along K first starts to load the *next* step's tiles into
-# registers, and multiplies the current ones while those loads are in flight.
+# A load from global memory takes hundreds of cycles. Where `cp.async` cannot be used, as on Volta (sm_70) and Turing
+# (sm_75), our kernels hide that wait by loading early. Each step along K first starts to load the *next* step's tiles
+# into registers, and multiplies the current ones while those loads are in flight.
 #
 # The compiler can undo this. TVM [marks every kernel as free of aliasing][noalias], and so [declares all its pointers
 # `__restrict__`][restrict]. Loads of A and B then become `ld.global.nc`, which promises that no store can change what

@@ -20,8 +20,8 @@
 #
 # The stage is given an architecture and a GEMM: its shape M x N x K, its layout and its types. It answers with an
 # instruction and one of two kinds of kernel. A *tensorized* kernel is the matmul's own loops, tiled by a TVM schedule.
-# The *pipelined* kernel is [written for Hopper alone](../lessons/hopper.md), and fetches its tiles with TMA, Hopper's
-# copy engine.
+# The *pipelined* kernel is [written for Hopper (sm_90) alone](../lessons/hopper.md), and fetches its tiles with TMA,
+# Hopper's copy engine.
 #
 # <!-- generated: figure: decision tree -->
 
@@ -58,7 +58,7 @@ if __name__ == "__main__":
 #
 # ## The proof
 #
-# `path = "auto"` asks this stage to choose. On Turing it takes the deepest `mma.sync` that Turing has:
+# `path = "auto"` asks this stage to choose. On Turing (sm_75) it takes the deepest `mma.sync` that Turing has:
 #
 # ```claim
 # arch = "sm_75"
@@ -74,7 +74,7 @@ if __name__ == "__main__":
 # rejected = "wgmma needs sm_90a"
 # ```
 #
-# A later GPU need not have more. Blackwell has no wgmma, so it is back on `mma.sync`:
+# A later GPU need not have more. Blackwell (sm_100 and sm_120) has no wgmma, so it is back on `mma.sync`:
 #
 # ```claim
 # arch = "sm_120"

@@ -44,10 +44,12 @@ if __name__ == "__main__":
     assignments = [line.strip() for line in script(model["linear"]).splitlines() if "] = " in line]
     show("before: what linear computes (excerpt)", "\n".join(assignments))
     for spelling in ("sm_89", "sm_90"):
-        rows = [
-            f"{' and '.join(map(one_line, each.conditions)) or 'otherwise'}: {each.plan.kernel}, {each.plan.opcode}"
-            for each in stage.planned(model["linear"], stage.Wishes(parse_arch(spelling)))
-        ]
+        rows = []
+        for each in stage.planned(model["linear"], stage.Wishes(parse_arch(spelling))):
+            when, chosen = " and ".join(map(one_line, each.conditions)) or "otherwise", each.plan
+            block: Any = getattr(chosen.tiles, "block", chosen.tiles)
+            multiply = f"{chosen.path} {chosen.instruction.shape_name}"
+            rows.append(f"{when + ':':<15}{chosen.kernel}, block tile {block.m}x{block.n}, {multiply}")
         show(f"the kernels that replace it on {spelling}", "\n".join(rows))
     tensorize_matmuls: Any = stage.TensorizeMatmuls("sm_89")
     for name, reason in tensorize_matmuls.reasons(model).items():
@@ -55,13 +57,15 @@ if __name__ == "__main__":
 
 # %% [markdown]
 # Before, the layer is a sum followed by separate loops for the bias and the ReLU. Afterwards it is an `if` on the host,
-# which launches one kernel that does all of that. There are several to choose from, with tiles of different sizes,
-# because a few tokens and many need different ones. On sm_90 you can see that in the width of the wgmma.
+# which launches one kernel that does all of that. There are several to choose from. They differ in their *block tile*,
+# the rows (tokens) and columns of the result that one thread block computes. With few tokens, small tiles make enough
+# blocks to keep the GPU busy. With many, large tiles get more multiplies out of each byte that they load. On sm_89 all
+# three use the same instruction, and on sm_90 the wgmma widens with the tile.
 #
 # ## The proof
 #
-# `docs/examples/layers.py` has three functions, each after this pass. On Hopper, a linear layer fetches its tiles with
-# TMA, multiplies with wgmma, and computes the exponential of its activation in the same module:
+# `docs/examples/layers.py` has three functions, each after this pass. On Hopper (sm_90), a linear layer fetches its
+# tiles with TMA, multiplies with wgmma, and computes the exponential of its activation in the same module:
 #
 # ```claim
 # arch = "sm_90"
@@ -70,7 +74,7 @@ if __name__ == "__main__":
 # expect_sass = ["HGMMA"]
 # ```
 #
-# On Ada, a convolution becomes `mma.sync`:
+# On Ada (sm_89), a convolution becomes `mma.sync`:
 #
 # ```claim
 # arch = "sm_89"

@@ -7,28 +7,26 @@
 # form it multiplies a 16x16 tile of A by a 16x8 tile of B, and adds the product to a 16x8 tile of sums.
 #
 # Its operands are plain registers. Each of the warp's 32 threads, or *lanes*, passes four registers of A, two of B and
-# four of sums, and PTX fixes which element of the matrix each of them must hold. A matrix spread over a warp in this
-# way is a *fragment*, and [Fragments](../fragments.md) draws every layout. Unlike [WMMA](tensorize_wmma.md), the kernel
-# has to put each element in its place itself. The instruction `ldmatrix` does that from shared memory, for a whole
-# fragment at once. In return the kernel decides how its tiles lie in shared memory, and knows which sums each thread
-# holds.
+# four of sums, and PTX fixes which element of the matrix each of them must hold. [Fragments](../fragments.md) draws
+# every layout. On this page a *fragment* is a whole matrix that is spread over a warp in this way, and one lane's part
+# of it is that lane's *share*. Unlike [WMMA](tensorize_wmma.md), the kernel has to put each element in its place
+# itself. The instruction `ldmatrix` does that from shared memory, for a whole fragment at once. In return the kernel
+# decides how its tiles lie in shared memory, and knows which sums each thread holds.
 #
 # <!-- generated: figure: way to registers, mma -->
 #
-# TVM gets from loops to this instruction by a *schedule*, a list of steps that reshape the loops. Its step
-# [`tensorize`][tensorize] takes a *tensor intrinsic*: a *description* in scalar loops, which it must find in the
-# program, and an *implementation*, which it puts in their place. This stage defines such an intrinsic for every
-# generation of `mma.sync`, and applies it.
+# This stage defines a [tensor intrinsic](../lessons/walkthrough.md#what-a-tensor-intrinsic-is) for every generation of
+# `mma.sync`, and writes the schedule that applies it with [`tensorize`][tensorize].
 #
 # [tensorize]: tvm:python/tvm/s_tir/schedule/schedule.py#L2964 "def tensorize("
 
 # %% [markdown]
 # ## Before and after
 #
-# This is the intrinsic for a 16x16x16 multiply of f16 on sm_89, and the PTX that comes of it. In the description,
-# `T.grid` is a nest of three loops, and `"SSR"` says that the last of them is summed over. The scope `shared.dyn` is
-# dynamic shared memory. In the implementation, `T.thread_binding` makes `lane` the thread's `threadIdx.x`, and
-# `T.ptx.mma(...)` is one line of inline PTX, whose strings are the parts of the opcode.
+# This is the intrinsic for a 16x16x16 multiply of f16 on Ada (sm_89), in [the walk-through's
+# notation](../lessons/walkthrough.md#the-loops), and the PTX that comes of it. The scope `shared.dyn` is dynamic shared
+# memory. `T.ptx.mma(...)` is one line of inline PTX. Its strings are the parts of the opcode, and the empty ones stand
+# for options that are not used.
 
 # %% tags=["fold"]
 if __name__ == "__main__":
@@ -40,19 +38,44 @@ if __name__ == "__main__":
 # %% [markdown]
 # Three things are worth a look.
 #
-# - **The point of view changes.** The description is about whole matrices, and its C is 16x16. The implementation is
-#   the code of one lane, and its C has 8 values: that lane's share of the 256 sums.
+# - **C has two shapes.** It is 16x16 in the description, and 1x8 in the implementation: one lane's share of the 256
+#   sums. [The next section](#why-c-has-two-shapes) says how that can work.
 # - **There are two multiplies.** No `mma.sync` has the shape 16x16x16, so one `m16n8k16` computes the left eight
 #   columns of C and another the right eight.
 # - **Registers are reused.** In the PTX the first `ldmatrix` loads the four registers of A, and both multiplies read
 #   them. The second loads four registers of B, and each multiply reads two.
 #
-# [The walk-through](../lessons/walkthrough.md) writes out a whole schedule for this multiply by hand, and follows one
-# lane through these instructions with real numbers.
+# ### Why C has two shapes
+#
+# [The walk-through](../lessons/walkthrough.md) writes this multiply by hand, and there C is a table of 32 lanes by 8
+# values in both halves of the intrinsic. But TVM does not require the two shapes to agree. `tensorize` matches your
+# loops against the description alone. It then pairs the arguments of the two halves [by position][pairs], and gives the
+# implementation a window on your buffer that starts where the match starts and [has the implementation's own
+# size][window]. This stage uses that in three steps.
+#
+# 1. The schedule keeps the sums in a plain 16x16 buffer in the scope `local`. That matches the description as it is.
+# 2. A `local` buffer is private, like a local array in CUDA, so each of the 32 lanes has a copy of its own. The
+#    implementation uses only the first 8 elements of the lane's copy, as 8 registers. From here on, `C[0, 5]` means
+#    "this lane's value 5", and no longer "row 0, column 5".
+# 3. Nothing touches the other 248 elements, so TVM's pass [CompactBufferAllocation][compact] shrinks the buffer to 1x8.
+#    The CUDA declares an array of 8 floats.
+#
+# Step 2 changes what the buffer's indices mean, so it is right only if *every* use of the buffer changes with it. There
+# are two more: the loops that zero the sums, and those that store them. The stage replaces these by intrinsics too. The
+# one that stores knows the fragment layout, and sends each value to its true row and column.
+#
+# The walk-through leaves those two nests as ordinary loops. That is why it must tell TVM the layout, with
+# `transform_layout`, and then split the loops by hand to fit it. That way shows each step, but its splits fit one
+# layout. Here the layout is only a table that the intrinsics read, so one schedule serves every instruction.
+#
+# [pairs]: tvm:src/s_tir/schedule/primitive/blockize_tensorize.cc#L801 "impl2desc[impl] = desc"
+# [window]: tvm:src/s_tir/schedule/primitive/blockize_tensorize.cc#L839 "old_region[i]->extent"
+# [compact]: tvm:python/tvm/s_tir/transform/transform.py#L106 "def CompactBufferAllocation("
 #
 # ## The proof
 #
-# A 16x16x16 multiply is exactly two `m16n8k16`. If B is stored with N contiguous, `ldmatrix` transposes it as it loads:
+# A 16x16x16 multiply is exactly two `m16n8k16`, and a lane's array of sums has 8 elements. If B is stored with N
+# contiguous, `ldmatrix` transposes it as it loads:
 #
 # ```claim
 # arch = "sm_80"
@@ -60,9 +83,10 @@ if __name__ == "__main__":
 # layout = "row.row"
 # expect = ["ldmatrix.x4.trans"]
 # count = { "mma.sync.m16n8k16" = 2 }
+# expect_cuda = ["float C_shared_dyn_local_ptr[8];"]
 # ```
 #
-# The same code serves Volta, which has a smaller instruction and no `ldmatrix`:
+# The same code serves Volta (sm_70), which has a smaller instruction and no `ldmatrix`:
 #
 # ```claim
 # arch = "sm_70"
@@ -97,6 +121,9 @@ if __name__ == "__main__":
 # each warp a part of it, and copies A and B to shared memory. A warp's part is usually many instructions large.
 #
 # <!-- generated: figure: tiles -->
+#
+# The listings use a few shared helpers, such as `Tile`, `Operand` and `acc.share`, which [a table on the WMMA
+# page](tensorize_wmma.md#names-in-the-listings) explains.
 
 # %%
 from dataclasses import dataclass
@@ -121,8 +148,8 @@ from tltoolkit.tir.matmul import SizedGemm
 # %% [markdown]
 # ### From shared memory to fragments
 #
-# From Turing on, one register of an operand, taken across the warp, holds a *core matrix*: 8 rows of 16 bytes, with
-# four lanes to a row. `ldmatrix.x4` loads four core matrices. Lanes 0 to 7 supply the addresses of the first one's
+# From Turing (sm_75) on, one register of an operand, taken across the warp, holds a *core matrix*: 8 rows of 16 bytes,
+# with four lanes to a row. `ldmatrix.x4` loads four core matrices. Lanes 0 to 7 supply the addresses of the first one's
 # rows, lanes 8 to 15 those of the second, and so on. The instruction only moves bytes, so it serves 8-bit and 32-bit
 # types too. With `.trans` it transposes each core matrix, which suits 16-bit types only.
 #
@@ -207,7 +234,8 @@ class OperandLoader:
 # storage, so they stay in registers from one step to the next.
 #
 # `tensorize_mma` then replaces the three innermost loops of the multiply by it. Two smaller intrinsics, which wgmma
-# shares, zero the sums before the first step and store them after the last.
+# shares, zero the sums before the first step and store them after the last. `acc.tensorize_fill_and_store` applies
+# those.
 
 
 # %%
@@ -267,6 +295,6 @@ def tensorize_mma(gemm: SizedGemm, instruction: TensorInstruction, tiles: Tiles)
 # tf32 operands are f32 in memory, and in practice the instruction ignores their low 13 bits: they are truncated, not
 # rounded. PTX promises that only for wgmma.
 #
-# `ldmatrix` cannot transpose 32-bit elements, and we do not use the form for 8-bit ones that Blackwell adds. Such an
-# operand, unless K is its contiguous axis, is transposed element by element on its way to shared memory. That gives
-# right results, but slowly.
+# `ldmatrix` cannot transpose 32-bit elements, and we do not use the form for 8-bit ones that Blackwell (sm_100 and
+# sm_120) adds. Such an operand, unless K is its contiguous axis, is transposed element by element on its way to shared
+# memory. That gives right results, but slowly.

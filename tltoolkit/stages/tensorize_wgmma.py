@@ -3,9 +3,9 @@
 # %% [markdown]
 # # Tensorize: WGMMA
 #
-# `wgmma` is Hopper's Tensor Core instruction, and the only way to its full speed. It multiplies a 64x16 tile of f16 by
-# a tile of up to 256 columns. It differs from [`mma.sync`](tensorize_mma.md) in three ways, and each makes a demand on
-# the kernel.
+# `wgmma` is the Tensor Core instruction of Hopper (sm_90), and the only way to its full speed. It multiplies a 64x16
+# tile of f16 by a tile of up to 256 columns. It differs from [`mma.sync`](tensorize_mma.md) in three ways, and each
+# makes a demand on the kernel.
 #
 # | wgmma | So the kernel must |
 # | --- | --- |
@@ -15,10 +15,9 @@
 #
 # <!-- generated: figure: way to registers, wgmma -->
 #
-# TVM gets from loops to an instruction by a *schedule*, a list of steps that reshape the loops. Its step
-# [`tensorize`][tensorize] takes a *tensor intrinsic*: a *description* in scalar loops, which it must find in the
-# program, and an *implementation*, which it puts in their place. TVM [can print wgmma][print], but [none of its
-# intrinsics uses it](../statements.md), so no stock schedule reaches it. This stage defines one.
+# TVM [can print wgmma][print], but [none of its tensor intrinsics uses it](../statements.md), so no stock schedule
+# reaches it. This stage defines such an [intrinsic](../lessons/walkthrough.md#what-a-tensor-intrinsic-is), and writes
+# the schedule that applies it with [`tensorize`][tensorize].
 #
 # [tensorize]: tvm:python/tvm/s_tir/schedule/schedule.py#L2964 "def tensorize("
 # [print]: tvm:python/tvm/backend/cuda/ptx/table.py#L10908 "wgmma"
@@ -26,9 +25,10 @@
 # %% [markdown]
 # ## Before and after
 #
-# This is the intrinsic for a 16x16x16 multiply of f16, and the PTX that comes of it. A wgmma always has 64 rows, so A
-# is padded with 48 rows of zeros. In the description, `T.grid` is a nest of three loops, and `"SSR"` says that the last
-# is summed over. In the implementation, each `T.ptx.wgmma(...)` is one line of inline PTX.
+# This is the intrinsic for a 16x16x16 multiply of f16, in [the walk-through's
+# notation](../lessons/walkthrough.md#the-loops), and the PTX that comes of it. A wgmma always has 64 rows, so A is
+# padded with 48 rows of zeros. The description's C is all the sums and the implementation's is one thread's share, [as
+# for `mma.sync`](tensorize_mma.md#why-c-has-two-shapes). Each `T.ptx.wgmma(...)` is one line of inline PTX.
 
 # %% tags=["fold"]
 if __name__ == "__main__":
@@ -46,8 +46,7 @@ if __name__ == "__main__":
     )
 
 # %% [markdown]
-# There is no `ldmatrix`, and no register of A or B. The multiply names eight registers, which are one thread's share of
-# the 64x16 sums, and two 64-bit registers, which are the descriptors. Read the PTX from the top:
+# There is no `ldmatrix`, and the multiply takes no register of A or B. Read the PTX from the top:
 #
 # | Instruction | Job | Comes from |
 # | --- | --- | --- |
@@ -65,6 +64,27 @@ if __name__ == "__main__":
 #
 # In the implementation, the calls of `tltoolkit_pin_float` emit no instruction. They keep the C++ compiler, which does
 # not know that wgmma goes on writing its registers, from moving a use of the sums to before the wait.
+#
+# ### The operands of the multiply
+#
+# These are the operands of `wgmma.mma_async` in the PTX above, from left to right, under [the PTX ISA's names][isa].
+#
+# | Operand | Above | Meaning |
+# | --- | --- | --- |
+# | `d` | Eight registers in braces | This thread's share of the 64x16 sums. They are both read and written |
+# | `a-desc`, `b-desc` | Two 64-bit registers | The descriptors, which say where A and B lie in shared memory |
+# | `scale-d` | `ps0` | A predicate. True adds the product to the sums, and false overwrites them. Here it is true |
+# | `imm-scale-a`, `imm-scale-b` | `1, 1` | 1 takes A or B as it is, and -1 negates it |
+# | `imm-trans-a`, `imm-trans-b` | `0, 0` | 0 says that K is the tile's contiguous axis, and 1 that M or N is |
+#
+# Only f16 and bf16 have the last pair, and integer types have neither of the last two pairs.
+#
+# In the TIR these operands are hidden behind the `...`. The `"p10"` at the end of that call is no part of the
+# instruction. It is [TVM's note to itself][marker] that argument 10, counting from 0, is a predicate and not an
+# integer. That is `scale-d`, which follows eight sums and two descriptors.
+#
+# [isa]: https://docs.nvidia.com/cuda/parallel-thread-execution/#asynchronous-warpgroup-level-matrix-instructions-wgmma-mma
+# [marker]: tvm:python/tvm/backend/cuda/ptx/engine.py#L729 "p{i}"
 #
 # ### How the operands lie in shared memory
 #
@@ -109,6 +129,9 @@ if __name__ == "__main__":
 # starts from `tile_matmul` in `kernels/schedule.py`, which all three paths share. That gives each block a tile of C and
 # each warpgroup a part of it, and copies A and B to shared memory. [The walk-through](../lessons/walkthrough.md) writes
 # out such a schedule by hand. The result must be compiled for `sm_90a`, because plain `sm_90` has no wgmma.
+#
+# The listings use a few shared helpers, such as `Tile`, `Operand` and `acc.share`, which [a table on the WMMA
+# page](tensorize_wmma.md#names-in-the-listings) explains.
 
 # %%
 from functools import partial

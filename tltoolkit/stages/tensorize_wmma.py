@@ -5,8 +5,9 @@
 #
 # WMMA is the Tensor Core interface that you may know from CUDA C++ as `nvcuda::wmma`. All 32 threads of a warp call it
 # together. They load a 16x16 tile of A and one of B into *fragments*, multiply them into a third fragment, the
-# accumulator, and store that. A fragment is a tile spread over the registers of the warp, and WMMA never tells you
-# which thread holds which element.
+# accumulator, and store that. On this page, as in that API, a fragment is the whole tile, spread over the registers of
+# the warp. (The walk-through uses the word for one thread's share of it.) WMMA never tells you which thread holds which
+# element.
 #
 # That makes WMMA the simplest of the three paths, and also limits it. A load always reads a whole tile, with no mask
 # for the edge of a matrix, and the distance between its rows must be a multiple of 16 bytes. So our kernel first copies
@@ -14,12 +15,10 @@
 #
 # <!-- generated: figure: way to registers, wmma -->
 #
-# In TVM a matmul starts as three plain loops. You reshape them with a *schedule*, a list of steps such as "split this
-# loop" and "cache this buffer in shared memory". The step that brings in the Tensor Cores is [`tensorize`][tensorize].
-# It takes a *tensor intrinsic*, which is a pair of small functions: a *description*, the scalar loops that an
-# instruction computes, and an *implementation*, the calls that issue it. `tensorize` [checks that your loops match the
-# description][compare], and puts the implementation in their place. This stage defines the intrinsics for WMMA and
-# applies them.
+# A *stage* of tltoolkit is one of its steps in building a kernel. Each is a Python module, and this page is made from
+# the comments and the code of one. This stage defines [tensor
+# intrinsics](../lessons/walkthrough.md#what-a-tensor-intrinsic-is) for WMMA, and writes a schedule in which
+# [`tensorize`][tensorize] puts them in place of [the loops that match][compare].
 #
 # [tensorize]: tvm:python/tvm/s_tir/schedule/schedule.py#L2964 "def tensorize("
 # [compare]: tvm:src/s_tir/schedule/primitive/blockize_tensorize.cc#L790 "TensorizeComparator comparator"
@@ -27,9 +26,8 @@
 # %% [markdown]
 # ## Before and after
 #
-# Here are the two halves of the intrinsic that multiplies, and then what a 16x16x16 GEMM built with it compiles to.
-# `T.grid` is a nest of loops. `T.sblock` names the statement inside so that a schedule can refer to it, and `"SSR"`
-# says that `i` and `j` index the result while `k` is summed over.
+# Here are the two halves of the intrinsic that multiplies, in [the walk-through's
+# notation](../lessons/walkthrough.md#the-loops), and then what a 16x16x16 GEMM built with it compiles to.
 
 # %% tags=["fold"]
 if __name__ == "__main__":
@@ -80,6 +78,26 @@ if __name__ == "__main__":
 # chose. It starts from `tile_matmul` in `kernels/schedule.py`, which all three paths share. That gives each block a
 # tile of C and each warp a part of it, and copies A and B to shared memory. It leaves three nests of scalar loops for
 # us to replace: `fill`, `update` and `store`.
+#
+# ### Names in the listings
+#
+# The three tensorize stages use the same few names, most of them from the package `kernels/`.
+#
+# | Name | What it is |
+# | --- | --- |
+# | `instruction` | The instruction to use: its `m`, `n` and `k`, its input `dtype` and its sums' type `acc` |
+# | `tiles.block` | The M, N and K that one thread block multiplies in each step along K |
+# | `tiles.team` | The rows and columns of C that one *team* holds. A team is a warp, or for wgmma four warps |
+# | `Operand` | The tile of A or of B in shared memory. `tile_matmul` returns the two as `tiled.a` and `tiled.b` |
+# | `operand.k_major` | Whether K is the contiguous axis of that tile |
+# | `operand.orient(row, k)` | The two in the order that indexes the tile: `(row, k)` if `k_major`, else `(k, row)` |
+# | `Tile` | One argument of an intrinsic: a shape, a type and a scope |
+# | `tile.match`, `tile.whole` | The first declares that argument as a buffer, and the second selects all of it |
+# | `Definition` | The two halves of an intrinsic: a description and an implementation |
+# | `registered(name, define)` | Adds an intrinsic to TVM's table on first use, and returns its name there |
+# | `RegisterAccumulator` | The sums of a team, for `mma.sync` and wgmma. The listings call it `acc` |
+# | `acc.matrix`, `acc.share` | [All those sums, and one thread's part](tensorize_mma.md#why-c-has-two-shapes) |
+# | `acc.registers(C)` | That part as a flat array of 32-bit registers, which is how PTX takes it |
 
 # %%
 from functools import partial

@@ -44,6 +44,9 @@ def tree() -> Question:
     rows, aligned = find_instructions(TensorPath.WGMMA, F16, F32)[0].m, TMA_PITCH_BYTES // F16.bytes
     deep = _least_to_pipeline(lambda size: Shape(1, 1, size * aligned))
     tall = _least_to_pipeline(lambda size: Shape(size, 1, aligned))
+    side = round(Gemm(tall).products ** (1 / 3))
+    across_k = (Gemm.parse(str(side), each.name, layout="col.row") for each in INPUT_TYPES)
+    only_along_k = sorted({gemm.dtype.bits for gemm in across_k if obstacle_to_pipelining(gemm)})
     mma = Leaf("mma.sync", "in a tensorized schedule", TensorPath.MMA, "tensorized")
     fills_a_wgmma = Question(
         f"Is M at least {rows}?",
@@ -54,9 +57,9 @@ def tree() -> Question:
     )
     repays_a_pipeline = Question(
         "Is the GEMM large, and can TMA fetch A and B?",
-        f"Large: K elements take at least {deep.k * F16.bytes} bytes, or MxNxK reaches"
-        f" {Gemm(tall).products / 1e6:.0f} million.\n"
-        f"TMA: rows lie a multiple of {TMA_PITCH_BYTES} bytes apart, and run along K unless the type has 16 bits.",
+        f"Large: K is {deep.k} or more in {F16}, or M x N x K reaches {side} cubed.\n"
+        f"TMA: the distance between rows is a multiple of {TMA_PITCH_BYTES} bytes, and"
+        f" {' and '.join(f'{bits}-bit' for bits in only_along_k)} inputs must have K contiguous.",
         lambda gemm, _: obstacle_to_pipelining(gemm) is None,
         yes=Leaf("wgmma", "in the pipelined kernel", TensorPath.WGMMA, "pipelined"),
         no=fills_a_wgmma,

@@ -18,6 +18,9 @@ _MOST_ROWS, _MOST_COLUMNS = 16, 8
 
 Cell = tuple[str, str]
 """A label and its style."""
+_AXES = {"A": ("m =", "k ="), "B": ("n =", "k ="), "C": ("m =", "n =")}
+"""What the title of a piece calls an operand's rows and columns."""
+_LANE_COLOURS = "A colour is a lane's place among four neighbours: lanes 0, 4, 8 and so on share one."
 
 
 def _tone(number: int) -> Tone:
@@ -34,7 +37,7 @@ def grid(name: str, shape: tuple[int, int], cell: Callable[[int, int], Cell]) ->
     )
     drawings = []
     for rows, cols in product(*pieces):
-        spans = zip(("rows", "columns"), (rows, cols), shape, strict=True)
+        spans = zip(_AXES.get(name, ("rows", "columns")), (rows, cols), shape, strict=True)
         title = ", ".join([name, *(f"{axis} {at[0]} to {at[-1]}" for axis, at, extent in spans if len(at) < extent)])
         drawing = Drawing(title, _AXIS + max(len(cols) * width, 1.1 * text_width(title)))
         drawing.text(_AXIS, LINE / 2, title, "start", "bold")
@@ -92,8 +95,8 @@ def worked_cell() -> str:
         f" of the {('first', 'second', 'third', 'fourth')[register]} of the {fragment.values // packed} registers"
         " that the lane passes for A.",
         figure(
-            f"A of `{instruction.shape_name}`, in two halves. Each cell reads `lane:value`. The coloured cells are all"
-            f" that lane {lane} holds.",
+            f"A of `{instruction.shape_name}`, in two halves, with M down and K across. Each cell reads `lane:value`."
+            f" The blue cells and the orange one are all that lane {lane} holds.",
             *fragment_grid("A", fragment, style),
         ),
     )
@@ -112,7 +115,7 @@ def mma_figures() -> str:
             fragment = instruction.fragment(name.lower())
             caption = (
                 f"{name} is {' x '.join(map(str, fragment.shape))}, with {axes}. Each lane holds {fragment.values}"
-                f" {held} values, {held.per_register} to a register."
+                f" {held} values, {held.per_register} to a register. {_LANE_COLOURS}"
             )
             figures.append(figure(caption, *fragment_grid(name, fragment, _by_lane)))
         tabs.append(markup.nested(f'=== "{shape} {dtype}"', *figures))
@@ -144,12 +147,13 @@ def ldmatrix_figures() -> str:
             ),
         ),
         figure(
-            "What comes out, as `lane:value`. The colours are the same: each matrix fills one register of every lane.",
+            f"What comes out, as `lane:value`. Each colour is again one {CORE_ROWS} x {per_row} matrix, which fills one"
+            " register of every lane.",
             *fragment_grid("Who receives", loaded, lambda _, value: _tone(value // packed)),
         ),
         figure(
-            "One matrix as it lies in memory, loaded in both ways. With `.trans` a lane receives two neighbours in a"
-            " column, not in a row.",
+            "One matrix as it lies in memory, loaded in both ways. A cell reads `lane:value`. With `.trans` a lane"
+            f" receives two elements of a column, not of a row. {_LANE_COLOURS}",
             *fragment_grid("Without .trans", one, _by_lane),
             *fragment_grid("With .trans", transposed, _by_lane),
         ),

@@ -13,41 +13,49 @@ _ACCESSES = {
 }
 """What the picture calls an instruction, and enough of its opcode for `isa/ordering.py` to tell its route."""
 _GENERIC, _ASYNC, _BARRIER, _FENCE = Tone.BLUE, Tone.ORANGE, Tone.GREY, Tone.GREEN
-_COLUMN = 108
+_COLUMN, _ROUTE = 108, 160
+
+
+def _routes() -> Drawing:
+    drawing = Drawing("Threads reach shared memory by the generic proxy, and wgmma and TMA by the async proxy")
+    drawing.text(WIDTH / 2, 8, "Which instruction takes which route", style="bold")
+    memory = drawing.box(Box(0, 212, WIDTH, 40), "Shared memory", style="outline")
+    for left, user, proxy, tone, is_async in (
+        (0, "The threads themselves", "Generic proxy", _GENERIC, False),
+        (WIDTH - _ROUTE, "wgmma and TMA", "Async proxy", _ASYNC, True),
+    ):
+        names = [name for name, opcode in _ACCESSES.items() if (effect_of(opcode) in ASYNC_PROXY) == is_async]
+        source = drawing.box(Box(left, 24, _ROUTE, 0), user, style="outline")
+        route = drawing.box(Box(left, 82, _ROUTE, 100), proxy, "\n".join(f"`{name}`" for name in names), style=tone)
+        for above, below in ((source, route), (route, memory)):
+            drawing.arrow((route.centre_x, above.bottom), (route.centre_x, below.y), style=f"{tone} coloured")
+    return drawing
+
+
+def _order() -> Drawing:
+    """Each step is as wide as the routes that it acts on."""
+    title = "From a store to a wgmma, in order"
+    drawing = Drawing(f"{title}: store, proxy fence, barrier, wgmma")
+    drawing.text(WIDTH / 2, 8, title, style="bold")
+    steps = (
+        (0, _ROUTE, "st.shared", "writes by the left route", _GENERIC),
+        (0, WIDTH, "fence.proxy.async", "orders one route against the other", _FENCE),
+        (0, _ROUTE, "bar.sync", "waits for all threads", _BARRIER),
+        (WIDTH - _ROUTE, _ROUTE, "wgmma.mma_async", "reads by the right route", _ASYNC),
+    )
+    for number, (left, width, name, detail, tone) in enumerate(steps):
+        drawing.box(Box(left, 24 + 62 * number, width, 0), f"{number + 1}. `{name}`", detail, style=tone)
+    return drawing
 
 
 def routes_figure() -> str:
-    drawing = Drawing("Threads reach shared memory by the generic proxy, and wgmma and TMA by the async proxy")
-    width, memory_top = 160, 300
-    for left, user, proxy, tone, is_async in (
-        (0, "The threads themselves", "Generic proxy", _GENERIC, False),
-        (WIDTH - width, "wgmma and TMA", "Async proxy", _ASYNC, True),
-    ):
-        names = [name for name, opcode in _ACCESSES.items() if (effect_of(opcode) in ASYNC_PROXY) == is_async]
-        source = drawing.box(Box(left, 0, width, 0), user, style="outline")
-        route = drawing.box(Box(left, 46, width, 90), proxy, "\n".join(f"`{name}`" for name in names), style=tone)
-        drawing.arrow((route.centre_x, source.bottom), (route.centre_x, route.y))
-        lane = route.centre_x - 22, route.centre_x + 22
-        drawing.polygon(
-            (lane[0], route.bottom),
-            (lane[1], route.bottom),
-            (lane[1], memory_top - 22),
-            (lane[1] + 12, memory_top - 22),
-            (route.centre_x, memory_top),
-            (lane[0] - 12, memory_top - 22),
-            (lane[0], memory_top - 22),
-            style=tone,
-        )
-    drawing.box(Box(0, 154, width, 0), "`bar.sync`", "orders the threads", style=f"{_BARRIER} opaque")
-    drawing.box(
-        Box(0, 214, WIDTH, 0), "`fence.proxy.async`", "orders one route against the other", style=f"{_FENCE} opaque"
-    )
-    drawing.box(Box(0, memory_top, WIDTH, 40), "Shared memory", style="outline")
     return figure(
-        "Two routes lead to the same bytes of shared memory. PTX calls them proxies. A barrier makes one thread's store"
-        " visible to another thread's load, because both take the left route. Only the proxy fence spans both routes."
-        " Despite its name, a plain `cp.async` takes the left one.",
-        drawing,
+        "Two routes lead to the same bytes of shared memory. PTX calls them proxies. Despite its name, a plain"
+        " `cp.async` takes the left one. A barrier makes one thread's store visible to another thread's load, because"
+        " both take the left route. Only the proxy fence spans both routes, so a store reaches a wgmma in the four"
+        " numbered steps.",
+        _routes(),
+        _order(),
     )
 
 

@@ -92,7 +92,7 @@ def way_figure(path: TensorPath) -> str:
             drawing.arrow((_ARROW_X, box.bottom), (_ARROW_X, box.bottom + length))
             drawing.paragraph(_LABEL_X, box.bottom + LINE / 2, WIDTH - _LABEL_X, detail=stop.onward)
     return figure(
-        f"The way of the data through our {chosen.gemm.dtype} kernel on {chosen.target}, with the PTX instruction that"
-        f" takes each step. {_CAPTIONS[path]}",
+        f"The way of the data through a full-size kernel ({chosen.gemm.shape} in {chosen.gemm.dtype}, on"
+        f" {chosen.target}), with the PTX instruction that takes each step. {_CAPTIONS[path]}",
         drawing,
     )
