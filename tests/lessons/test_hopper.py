@@ -7,7 +7,8 @@ from tltoolkit.gemm import Gemm
 from tltoolkit.kernels.hopper import kernel
 from tltoolkit.kernels.hopper.tiles import HopperTiles
 from tltoolkit.lessons.hopper_excerpts import excerpt
-from tltoolkit.lessons.hopper_trials import build_with
+from tltoolkit.lessons.hopper_miniatures import MbarrierState, mbarrier_states
+from tltoolkit.lessons.hopper_trials import build_with, show_choice
 
 
 def test_the_lesson_is_silent_when_imported_and_runs_outside_a_checkout(capsys, monkeypatch, tmp_path):
@@ -28,6 +29,31 @@ def test_an_experiment_that_shows_something_else_stops_the_lesson():
         sound.show_fault(expected="nothing orders")
     with pytest.raises(ToolkitError, match="is wrong"):
         sound.without("fence.proxy.async").show_right()
+
+
+def test_an_mbarrier_can_lack_arrivals_and_bytes_at_once():
+    events = ["mbarrier.init.shared.b64 [full], 3", "mbarrier.arrive.expect_tx.shared.b64 _, [full], 16"]
+    assert mbarrier_states(events) == [MbarrierState(0, 3, 0, 1), MbarrierState(0, 2, 16, 1)]
+
+
+def test_an_mbarrier_that_was_never_set_up_has_no_state():
+    with pytest.raises(ToolkitError, match="not understood"):
+        mbarrier_states(["mbarrier.arrive.shared.b64 _, [full]"])
+
+
+@pytest.mark.parametrize(
+    ("shape", "named"),
+    [
+        ("4096", set()),
+        ("3000", {"cluster"}),
+        ("128x1024x16384", {"cluster", "parts of K"}),
+        ("256x256x65536", {"parts of K"}),
+    ],
+)
+def test_a_choice_names_its_cluster_and_its_split(capsys, shape, named):
+    show_choice(shape)
+    shown = capsys.readouterr().out
+    assert {each for each in ("cluster", "parts of K") if each in shown} == named
 
 
 def test_an_excerpt_leaves_out_only_the_branches_that_it_is_told_to():

@@ -39,6 +39,20 @@ def test_a_technique_for_other_shapes_is_compared_on_its_own_shape():
         assert (rung.below["title"], rung.below["shape"]) == ("Without", rung.record["shape"])
 
 
+@pytest.mark.parametrize(
+    ("title", "baseline"),
+    [
+        ("TMA and a producer warp", "for the tensorized kernel."),
+        ("Persistent blocks", "for the kernel of the section before, [stmatrix and TMA stores]("),
+        ("Multicast", "for the tuner's best choice without this technique"),
+        ("Split K through a workspace", "K split among a cluster"),
+        ("An early start", "for the same kernel with the option"),
+    ],
+)
+def test_a_gain_names_its_baseline(title, baseline):
+    assert baseline in PARTS[f"gain {title}"]()
+
+
 def test_the_bars_are_as_long_as_their_ratios():
     widths = [float(each) for each in re.findall(r'<rect [^>]*width="([\d.]+)"', PARTS["ladder"]())]
     ratios = [each.record["ratio"] for each in MAIN]

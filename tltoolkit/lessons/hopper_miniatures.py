@@ -1,7 +1,9 @@
 """Small examples for the lesson on the Hopper kernel, worked out by the executor or by the kernel's own code."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import tvm
@@ -42,18 +44,26 @@ extern "C" __global__ void copy_box(const __grid_constant__ TensorMap map,
 """
 
 _PHASE_PROBE = r"""
-template <int parity> __device__ int passes() {
-  int result;
-  asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [full], %1; selp.b32 %0, 1, 0, p; }"
-               : "=r"(result) : "n"(parity));
-  return result;
-}
-#define STEP(text) asm volatile(text ";"); *out++ = passes<0>(); *out++ = passes<1>();
-extern "C" __global__ void probe(int* out) {
+#define EVENT(text) if (events-- > 0) asm volatile(text ";");
+extern "C" __global__ void probe(int events, int parity) {
   asm volatile(".shared .align 8 .b64 full;");
-  STEPS
+  EVENTS
+  asm volatile("{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [full], %0; @!done bra again; }"
+               :: "r"(parity));
 }
 """
+_WAITS_FOR = re.compile(
+    r"for phase (?P<phase>\d+) .*, which (lacks (?P<arrivals>\d+) of its \d+|has all its) arrivals"
+    r"( and has (?P<bytes>\d+) bytes too few)?$"
+)
+"""How the executor describes an mbarrier on which a thread hangs."""
+
+
+class MbarrierState(NamedTuple):
+    phase: int
+    missing_arrivals: int
+    missing_bytes: int
+    passing_parity: int
 
 
 @cache
@@ -61,24 +71,33 @@ def _compiled(cuda: str) -> str:
     return compile_cuda(cuda, "sm_90a")
 
 
-def _result(cuda: str, *arguments: object) -> Array:
-    """The last argument, after one thread has run the kernel."""
-    run = simulate(_compiled(cuda), arguments, grid=1, block=1)
+def copy_box(tensor_map: TensorMap, row: int, col: int) -> Array:
+    """What `ONE_COPY` finds in shared memory, for a matrix of int32."""
+    tile = np.full(tensor_map.box, -1, np.int32)
+    arguments = tensor_map, row, col, tile.nbytes, tile
+    run = simulate(_compiled(ONE_COPY), arguments, grid=1, block=1)
     if run.findings:
         raise ToolkitError(f"the lesson's example is wrong: {run.findings[0]}")
     return run.buffers[len(arguments) - 1]
 
 
-def copy_box(tensor_map: TensorMap, row: int, col: int) -> Array:
-    """What `ONE_COPY` finds in shared memory, for a matrix of int32."""
-    tile = np.full(tensor_map.box, -1, np.int32)
-    return _result(ONE_COPY, tensor_map, row, col, tile.nbytes, tile)
+def mbarrier_states(events: Sequence[str]) -> list[MbarrierState]:
+    """The state of the mbarrier `full` after each of these PTX statements.
 
+    PTX cannot read an mbarrier's counts. So a thread waits with each parity: one wait passes, and for the other the
+    executor reports a hang, and what is missing.
+    """
+    ptx = _compiled(_PHASE_PROBE.replace("EVENTS", " ".join(f'EVENT("{each}")' for each in events)))
 
-def waits_that_pass(steps: Sequence[str]) -> Array:
-    """After each PTX statement on the mbarrier `full`: whether a wait with parity 0 would pass, and with parity 1."""
-    cuda = _PHASE_PROBE.replace("STEPS", " ".join(f'STEP("{each}")' for each in steps))
-    return _result(cuda, np.zeros((len(steps), 2), np.int32))
+    def after(count: int) -> MbarrierState:
+        findings = [simulate(ptx, (count, parity), grid=1, block=1).findings for parity in (0, 1)]
+        messages = [each.message for found in findings for each in found]
+        if len(messages) != 1 or not (hang := _WAITS_FOR.search(messages[0])):
+            raise ToolkitError(f"the state of the lesson's mbarrier after event {count} is not understood: {messages}")
+        phase, arrivals, missing_bytes = (int(each or 0) for each in hang.group("phase", "arrivals", "bytes"))
+        return MbarrierState(phase, arrivals, missing_bytes, passing_parity=1 if findings[0] else 0)
+
+    return [after(count + 1) for count in range(len(events))]
 
 
 def wave_of_each_tile(gemm: Gemm, tiles: HopperTiles) -> Array:

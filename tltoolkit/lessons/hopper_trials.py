@@ -11,6 +11,7 @@ from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import parse_arch
 from tltoolkit.isa.instructions import TensorPath, find_instructions
 from tltoolkit.kernels.hopper.tiles import HopperTiles
+from tltoolkit.kernels.hopper.tuner import choose_hopper_tiles
 from tltoolkit.mre.cpu_gemm import GemmRun, run_gemm
 from tltoolkit.ptx import Instruction, Module, find, parse
 from tltoolkit.ptx.shortening import shortened
@@ -99,3 +100,22 @@ def _stand_in(removed: Instruction) -> str:
 
 def build_with(gemm: Gemm, tiles: HopperTiles) -> Trial:
     return Trial.of(pipelined(gemm, tiles))
+
+
+def show_choice(shape: str) -> HopperTiles:
+    """How the tuner divides a GEMM with f16 results. Clusters and parts of K are named only if it has any."""
+    gemm = Gemm.parse(shape, out="f16")
+    tiles = choose_hopper_tiles(gemm)
+    instruction, (rows, cols) = pipelined(gemm, tiles).instruction, tiles.grid(gemm)
+    facts = {
+        "tile of C": f"{tiles.m}x{tiles.n}{', transposed' if tiles.transposed else ''}",
+        "consumers": f"{tiles.consumers}, with m{instruction.m}n{instruction.n}k{instruction.k}",
+        "tiles": rows * cols * tiles.sharers,
+        "parts of K": tiles.splits * tiles.parts if tiles.splits * tiles.parts > 1 else None,
+        "cluster": f"{tiles.cluster_size} thread blocks" if tiles.cluster_size > 1 else None,
+        "evict first": tiles.streamed.upper(),
+        "thread blocks": tiles.clusters(gemm) * tiles.cluster_size,
+        "waves": tiles.waves(gemm),
+    }
+    show(f"The tuner's choice for {gemm.shape}", "\n".join(f"{name:<15}{fact}" for name, fact in facts.items() if fact))
+    return tiles

@@ -11,6 +11,8 @@ from tltoolkit.site.figures.drawing import LINE, WIDTH, Box, Drawing, Tone, figu
 from tltoolkit.site.gpu_records import GpuRecords, Record, provenance
 
 _RECORD = "ladder.jsonl"
+_WITHOUT = "Without"
+"""The title of the baseline of a technique that was measured on a shape of its own."""
 _BAR_HEIGHT, _GAP = 11, 6
 
 
@@ -61,7 +63,7 @@ def chart(records: GpuRecords) -> str:
     drawing.line((cublas, LINE), (cublas, drawing.bottom), style="dashed")
     caption = (
         "Speed as a fraction of cuBLAS's. Each rung builds on the one above it. "
-        "Blue rungs are the scheduled kernel, and orange ones the pipelined kernel."
+        "Blue rungs are the tensorized kernel, and orange ones the pipelined kernel."
     )
     return markup.paragraphs(figure(caption, drawing), provenance(records.lines(_RECORD)[0]))
 
@@ -73,7 +75,7 @@ def _changed_options(rung: MeasuredRung) -> str:
 
 
 def _ratios(rung: MeasuredRung) -> str:
-    before = f", from {rung.below['ratio']:.3f}x" if rung.below else ""
+    before = f", against {rung.below['ratio']:.3f}x for the rung before" if rung.below else ""
     return f"**{rung.record['ratio']:.3f}x** cuBLAS{before}"
 
 
@@ -90,13 +92,28 @@ def section(rung: MeasuredRung) -> str:
     )
 
 
+def _baseline(rung: MeasuredRung, below: Record) -> str:
+    """Which kernel a rung of the pipelined kernel is compared with."""
+    lower, options = MeasuredRung(below, None), below["options"]
+    if not lower.is_pipelined:
+        return "the tensorized kernel"
+    if lower.title != _WITHOUT:
+        return f"the kernel of the section before, {lower.link}"
+    changed = [key for key, value in options.items() if rung.record["options"][key] != value]
+    if len(changed) == 1:
+        return f"the same kernel with the option {markup.code(changed[0])} off"
+    split = f", and K split among a cluster of {options['splits']}" if options["splits"] > 1 else ""
+    return f"the tuner's best choice without this technique, which has tiles of {options['m']}x{options['n']}{split}"
+
+
 def gain(rung: MeasuredRung, card: str) -> str:
     """For the lesson that explains it."""
-    ratio, table = rung.record["ratio"], "[All measurements](/speed.md)."
-    before = f", against {rung.below['ratio']:.3f}x without it" if rung.below and rung.is_pipelined else ""
+    subject = f"the {'pipelined' if rung.is_pipelined else 'tensorized'} kernel"
+    sentences = [f"At {rung.record['shape']}, {subject} runs at **{rung.record['ratio']:.3f}x** the speed of cuBLAS."]
+    if rung.below and rung.is_pipelined:
+        sentences.append(f"Compare {rung.below['ratio']:.3f}x for {_baseline(rung, rung.below)}.")
     return markup.nested(
-        f'!!! success "Measured on an {markup.text(card)}"',
-        f"At {rung.record['shape']} this runs at **{ratio:.3f}x** the speed of cuBLAS{before}. {table}",
+        f'!!! success "Measured on an {markup.text(card)}"', " ".join([*sentences, "[All measurements](/speed.md)."])
     )
 
 
