@@ -8,6 +8,7 @@ import tvm
 from random_loops import Loop, inputs, run_on_executor
 from relax_models import module_of
 from tvm import relax, te, tirx, topi
+from tvm.s_tir import dlight
 from tvm.script import tirx as T
 from tvm_support import run_on_cpu
 
@@ -175,3 +176,18 @@ def test_a_value_that_two_kernels_share_becomes_an_argument_of_any_type():
     stock, ours = (tltoolkit.build(main, "sm_89", tir_pipeline=each) for each in ("s_tir", None))
     assert ("uint64_t cse_v" in stock.cuda, "uint64_t cse_v" in ours.cuda) == (True, False)
     assert ours.simulate(np.zeros(2, "uint64"), 3).buffers[0].tolist() == [3 << 62] * 2
+
+
+@pytest.mark.parametrize("rows", [100, 17])
+def test_a_reduction_across_threads_loses_a_guard_of_one_clause(rows):
+    x, w = te.placeholder((1, 200), "float16"), te.placeholder((rows, 200), "float16")
+    k = te.reduce_axis((0, 200))
+    y = te.compute((1, rows), lambda i, j: te.sum(x[i, k] * w[j, k], k))
+    with tvm.target.Target({"kind": "cuda", "arch": "sm_89"}):
+        mod = dlight.ApplyDefaultSchedule(dlight.gpu.GEMV())(tvm.IRModule({"main": te.create_prim_func([x, w, y])}))
+
+    weights = np.repeat(np.arange(rows) % 7, 200).reshape(rows, 200).astype("float16")
+    arrays = np.ones((1, 200), "float16"), weights, np.zeros((1, rows), "float16")
+    stock, ours = (tltoolkit.build(mod, "sm_89", tir_pipeline=each).simulate(*arrays) for each in ("s_tir", None))
+    assert ([each.rule for each in stock.findings], ours.findings) == (["out-of-bounds"], [])
+    assert np.array_equal(ours.buffers[2][0], weights.sum(axis=1))

@@ -132,9 +132,9 @@ def description(a: T.handle, b: T.handle, c: T.handle) -> None:
 
 
 # %% [markdown]
-# The **implementation** is what to put there instead. It has the same arguments, and it is written from one lane's
-# point of view, as CUDA is. `T.ptx[...]` stands for one PTX instruction, and `access_ptr("r", ...)` is a pointer that
-# also tells TVM that the buffer is read through it.
+# The **implementation** is what to put there instead. It takes the same three buffers, and it is written from one
+# lane's point of view, as CUDA is. `T.ptx[...]` stands for one PTX instruction, and `access_ptr("r", ...)` is a pointer
+# that also tells TVM that the buffer is read through it.
 
 
 # %%
@@ -387,7 +387,7 @@ if __name__ == "__main__":
 # The excerpt leaves out the zeroing and the final stores. `C_local` is declared with all 256 sums and indexed by
 # `threadIdx.x`, which looks bound for slow local memory. But every read is of an element that the same thread has just
 # written, so the next compiler passes the 8 values on in registers and drops the array. (The kernels of
-# `tltoolkit.tensorize` do not rely on that, and [declare only the 8](../stages/tensorize_mma.md).)
+# `tltoolkit.tensorize` do not rely on that, and [declare only the 8](../stages/tensorize_mma.md#why-c-has-two-shapes).)
 #
 # ### PTX
 #

@@ -18,6 +18,7 @@ from tltoolkit.stages.widen_lane_variables import WidenLaneVariables
 from tltoolkit.stages.wrap_narrow_integers import WrapNarrowIntegers
 from tltoolkit.stages.zero_fill_as_words import ZeroFillAsWords
 from tltoolkit.tir.compat.kernel_arguments import RecomputeInKernels
+from tltoolkit.tir.compat.reduction_guards import KeepReductionGuards
 from tltoolkit.tir.ir import may_be_cuda
 
 NAME = "tltoolkit"
@@ -63,6 +64,7 @@ def _up_to_stock_lowering() -> list[Any]:
         WidenLaneVariables(),
         _by_group("BeforeLowering", may_be_cuda, lambda is_cuda: DecoupleTypeCast() if is_cuda else lambda mod: mod),
         SerializeUnsafeLoops(),
+        KeepReductionGuards(),
         _by_group("StockLowering", stock_pipeline_for, lambda stock: tirx.get_tir_pipeline(stock)[0]),
     ]
 
