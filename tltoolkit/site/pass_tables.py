@@ -19,7 +19,7 @@ Runs = list[tuple[str, bool]]
 BUILDS = {
     "mma.sync": WALKED,
     "WMMA": expand(["89"], ["16"], path="wmma")[0],
-    "wgmma, scheduled": expand(["90"], ["1024x1024x1026"], path="wgmma")[0],
+    "wgmma, tensorized": expand(["90"], ["1024x1024x1026"], path="wgmma")[0],
     "wgmma, in TIRx": expand(["90"], ["4096"], path="wgmma")[0],
 }
 
