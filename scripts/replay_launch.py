@@ -16,9 +16,10 @@ from tltoolkit.evidence.launch import Launch
 from tltoolkit.gpu import device, driver
 from tltoolkit.isa.descriptors import TiledMap
 
-BATCHES, RUNS_IN_A_BATCH = 400, 100
+BATCHES, RUNS_IN_A_BATCH = 200, 100
 _DIRTY_BYTES = 200 * 1024
-_NEIGHBOUR_CYCLES = 5_000_000
+_NEIGHBOUR_CYCLES = 100_000_000
+"""At most, in case a launch needs so much of a multiprocessor that it waits for the neighbour's end."""
 _NEIGHBOUR_WORDS = 1 << 26
 _HELPERS = r"""
 // Shared memory keeps what the last kernel left there. Without this, that would be the last run's right values.
@@ -32,17 +33,22 @@ extern "C" __global__ void compare(const char* found, const char* expected, int 
     if (at < bytes && found[at] != expected[at]) *is_wrong = 1;
 }
 
-// Another stream's work. It loads a multiprocessor's schedulers unevenly, so that the warps beside it drift apart.
-extern "C" __global__ void neighbour(unsigned* words, unsigned mask, long long cycles) {
-    unsigned state = blockIdx.x * blockDim.x + threadIdx.x, warp = threadIdx.x / 32;
-    for (long long end = clock64() + cycles; clock64() < end;) {
-        if (warp % 4 == blockIdx.x % 4) {
-            for (int step = 0; step < 256; ++step) state = state * state + step;
+// Another stream's work, until a word is set or the time is up. It keeps one of a multiprocessor's four schedulers
+// busy, and at times the way to memory too, so that the warps beside it drift apart.
+extern "C" __global__ void neighbour(const volatile int* stop, long long cycles, int batch, unsigned* words, int mask) {
+    unsigned state = blockIdx.x * blockDim.x + threadIdx.x;
+    bool computes = threadIdx.x / 32 % 4 == batch % 4;
+    if (!computes && batch / 4 % 2) return;
+    float chains[4] = {1, 2, 3, 4};
+    for (long long end = clock64() + cycles; clock64() < end && !*stop;) {
+        if (computes) {
+            #pragma unroll 64
+            for (int step = 0; step < 4096; ++step) chains[step % 4] = chains[step % 4] * chains[step % 4] + 0.5f;
         } else {
             state = state * 1664525u + 1013904223u + __ldcg(words + (state >> 6 & mask));
         }
     }
-    if (state == 1) words[0] = 0;
+    if (state == chains[0] + chains[1] + chains[2] + chains[3]) words[0] = 0;
 }
 """
 
@@ -76,14 +82,17 @@ class Replay:
         self._launch()
         cupy.cuda.runtime.deviceSynchronize()
 
-    def count_wrong_runs(self, is_beside_a_kernel: bool) -> int:
+    def count_wrong_runs(self, batch: int, is_beside_a_kernel: bool) -> int:
         """Of one batch. Unset memory holds NaN."""
         dirty, compare, neighbour, words, stream = _helpers()
         before = {name: cupy.asarray(_array(each["before"])) for name, each in self._stored["buffers"].items()}
         expected = {name: cupy.asarray(_array(each)) for name, each in self._stored["expected"].items()}
         is_wrong, blocks = cupy.zeros(RUNS_IN_A_BATCH, np.uint8), (device.attribute("MultiProcessorCount"),)
+        stop = cupy.zeros(1, np.int32)
+        cupy.cuda.runtime.deviceSynchronize()
         if is_beside_a_kernel:
-            neighbour(blocks, (768,), (words, np.uint32(words.size - 1), np.int64(_NEIGHBOUR_CYCLES)), stream=stream)
+            load = stop, np.int64(_NEIGHBOUR_CYCLES), np.int32(batch), words, np.int32(words.size - 1)
+            neighbour(blocks, (768,), load, stream=stream)
         for run in range(RUNS_IN_A_BATCH):
             for name, values in before.items():
                 self._memory[name].copy_from_device_async(values.data, values.size)
@@ -92,6 +101,7 @@ class Replay:
             for name, values in expected.items():
                 found, verdict = np.uint64(self._memory[name].ptr), np.uint64(is_wrong.data.ptr + run)
                 compare((values.size // 256 + 1,), (256,), (found, values, np.int32(values.size), verdict))
+        stop.data.memset_async(1, stop.nbytes)
         cupy.cuda.runtime.deviceSynchronize()
         return int(is_wrong.get().sum())
 
@@ -122,7 +132,7 @@ def main() -> None:
         for batch in range(0 if arguments.once else BATCHES):
             is_beside = batch >= BATCHES // 2
             outcome["runs"] = (batch + 1) * RUNS_IN_A_BATCH  # so a crash came within that many
-            outcome["wrong_beside" if is_beside else "wrong_alone"] += replay.count_wrong_runs(is_beside)
+            outcome["wrong_beside" if is_beside else "wrong_alone"] += replay.count_wrong_runs(batch, is_beside)
     except RuntimeError as error:  # CuPy's errors are such, and so are those of our own calls
         outcome["crash"] = str(error)
     print(json.dumps(outcome), flush=True)

@@ -37,9 +37,9 @@ def test_the_record_has_a_sound_launch_and_the_rules_that_the_example_names(evid
     ("control", "faulty", "expected"),
     [
         ({}, {}, "Run but not seen"),
-        ({}, {"wrong_beside": 3, "racecheck": "a race"}, "Confirmed: wrong values"),
-        ({}, {"crash": "misaligned address"}, "Confirmed: a crash"),
-        ({}, {"memcheck": "an overrun"}, "Confirmed: by memcheck only"),
+        ({}, {"wrong_beside": 3, "racecheck": "a race"}, "Confirmed by wrong values"),
+        ({}, {"crash": "misaligned address"}, "Confirmed by a crash"),
+        ({}, {"memcheck": "an overrun"}, "Confirmed by compute-sanitizer"),
         ({"racecheck": "a race"}, {"racecheck": "a race"}, "Run but not seen"),
         ({"wrong_alone": 1}, {"wrong_alone": 90}, "Run but not seen"),
     ],

@@ -36,11 +36,11 @@ def brief(evidence: list[Evidence]) -> str:
         for each in group:
             link = f"[{markup.text(each.fault.title)}](/faults.md#{slugify(each.fault.title, '-')})"
             rows.append((f"{link}<br>{markup.text(each.fault.whose)}", answer(each)))
-    counts = Counter(answer(each).partition(":")[0] for each in evidence)
-    tally = "; ".join(f"{outcome.lower()}, {count}" for outcome, count in counts.most_common())
+    counts = Counter(answer(each).partition(" by ")[0] for each in evidence)
+    tally = ", ".join(f"{count} {outcome.lower()}" for outcome, count in counts.most_common())
     return markup.paragraphs(
         markup.table(("Fault, and whose it is", "Our reduced example on a GPU"), rows),
-        f"The GPU's answers for these {len(evidence)} examples: {tally}.",
+        f"That makes {tally}. The groups in bold are model-labelled verdicts.",
     )
 
 
@@ -52,7 +52,7 @@ def answer(evidence: Evidence) -> str:
     if not evidence.confirmations:
         return "Run but not seen"
     strongest = evidence.confirmations[0]
-    return f"Confirmed: {f'by {strongest} only' if strongest in SANITIZERS else strongest}"
+    return f"Confirmed by {'compute-sanitizer' if strongest in SANITIZERS else strongest}"
 
 
 def details(evidence: Evidence) -> str:
@@ -89,22 +89,26 @@ def _on_a_gpu(evidence: Evidence) -> str:
     if not evidence.launched:
         return f"**On a GPU: not run,** because {markup.text(evidence.fault.not_run or 'it has no record yet')}."
     outcomes = [
-        f"- {markup.text(each['version'])}, launch {each['launch']} ({each['side']}): "
-        f"{_outcome(each, compares=evidence.fault.has_one_result)}"
+        f"- {markup.text(each['version'])}, launch {each['launch']} ({each['side']}): {_outcome(each, evidence)}"
         for each in evidence.launched
     ]
-    verdict = answer(evidence).replace(": by", " by").replace(":", " by").lower()
-    return markup.nested(f'??? info "On a GPU: {verdict}"', "\n".join(outcomes))
+    return markup.nested(f'??? info "On a GPU: {answer(evidence).lower()}"', "\n".join(outcomes))
 
 
-def _outcome(launch: Record, *, compares: bool) -> str:
-    half, alone, beside = launch["runs"] // 2, launch["wrong_alone"], launch["wrong_beside"]
+def _outcome(launch: Record, evidence: Evidence) -> str:
+    half = max(each["runs"] for each in evidence.launched) // 2
+    alone, beside = launch["wrong_alone"], launch["wrong_beside"]
     if launch["crash"]:
-        when = "in its first run" if launch["runs"] == 1 else f"within {launch['runs']:,} runs"
-        values = f"it crashed {when}, with <q>{markup.text(launch['crash'])}</q>."
+        values = f"it crashed {_when(launch['runs'], half)}, with <q>{markup.text(launch['crash'])}</q>."
     elif alone or beside:
         values = f"wrong in {alone:,} of {half:,} runs alone, and in {beside:,} of {half:,} beside another kernel."
     else:
-        values = f"{'right' if compares else 'no crash'} in all {launch['runs']:,} runs."
+        values = f"{'right' if evidence.fault.has_one_result else 'no crash'} in all {launch['runs']:,} runs."
     complaints = [f"{tool} says: <q>{markup.text(launch[tool])}</q>" for tool in SANITIZERS if launch[tool]]
     return " ".join([values, *(complaints or ["compute-sanitizer reports nothing."])])
+
+
+def _when(runs: int, runs_alone: int) -> str:
+    if runs > runs_alone:
+        return f"within {runs - runs_alone:,} runs beside another kernel, after {runs_alone:,} alone"
+    return "in its first run" if runs == 1 else f"within {runs:,} runs alone"
