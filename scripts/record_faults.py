@@ -86,4 +86,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # TileLang's cache ignores line numbers, so a kept kernel may name the lines of an earlier form of its example.
+    with tempfile.TemporaryDirectory(prefix="tltoolkit-") as cache:
+        os.environ["TLTOOLKIT_CACHE_DIR"] = cache
+        main()

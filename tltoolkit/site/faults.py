@@ -58,7 +58,7 @@ def answer(evidence: Evidence) -> str:
 def details(evidence: Evidence) -> str:
     fault, first = evidence.fault, evidence.emulated[0]
     example = f'??? example "The reduced example, {markup.code(EXAMPLES / fault.path.name)}"'
-    printed = markup.fence("\n".join(first["printed"]), "console")
+    printed = markup.fence("\n".join(first["printed"]), "{ .text .wrapped }")
     return markup.paragraphs(
         markup.nested(example, markup.fence(read_text(fault.path), "python", numbered=True)),
         markup.nested(f'??? failure "The finding: {", ".join(first["rules"])}"', printed),
