@@ -6,6 +6,8 @@ from typing import Any
 import cupy
 
 LAUNCH_TIMEOUT_SECONDS = 60
+_NOT_READY = 600
+"""cudaErrorNotReady."""
 
 
 def describe_card() -> dict[str, Any]:
@@ -32,7 +34,7 @@ def attribute(name: str) -> int:
 def finish() -> None:
     """Wait for all queued work. A hung kernel raises TimeoutError, and ends only with its process."""
     stream, deadline = cupy.cuda.get_current_stream(), time.monotonic() + LAUNCH_TIMEOUT_SECONDS
-    while not stream.done:
+    while cupy.cuda.runtime.streamQuery(stream.ptr) == _NOT_READY:  # `stream.done` stays false after a fault
         if time.monotonic() > deadline:
             raise TimeoutError(f"the kernel did not finish within {LAUNCH_TIMEOUT_SECONDS} seconds")
         time.sleep(0.0002)
