@@ -1,6 +1,6 @@
 """Run the examples of mre/faults under `emulate`, and write what it finds to mre/faults/findings.jsonl.
 
-It needs the environments of .ci/frameworks, and .venv-triton-3.8, which is .venv-triton with Triton 3.8.
+It needs the environments of .ci/frameworks.
 """
 
 import argparse
@@ -86,7 +86,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    # TileLang's cache ignores line numbers, so a kept kernel may name the lines of an earlier form of its example.
-    with tempfile.TemporaryDirectory(prefix="tltoolkit-") as cache:
-        os.environ["TLTOOLKIT_CACHE_DIR"] = cache
-        main()
+    main()

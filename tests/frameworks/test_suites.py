@@ -80,3 +80,13 @@ def test_tilelang(tilelang, programs, tmp_path):
     overrun = failures["test_out_of_bounds_in_the_next_buffer"]
     assert re.search(r"(left|right)\[32\], outside \1.*\n.*tilelang_suite.py:\d+", overrun)
     assert "no time was measured" in done.err
+
+
+def test_a_tilelang_finding_follows_its_line_when_the_file_is_edited(tilelang, tmp_path):
+    """The kernel is the same, so TileLang's own cache would serve the build with the old lines."""
+    example, lines = (ROOT / "mre" / "faults" / "tilelang_padding_times_zero.py").read_text(), []
+    for blank_lines in (0, 3):
+        (tmp_path / "example.py").write_text("\n" * blank_lines + example)
+        run = emulate(tmp_path, "example.py", **tilelang)
+        lines.append(int(re.search(r"// .*example\.py:(\d+)", run.err)[1]))
+    assert lines[1] == lines[0] + 3

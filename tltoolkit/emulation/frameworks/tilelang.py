@@ -1,6 +1,7 @@
 """TileLang. Its own host code checks the arguments, works out the launch and calls the stand-in driver."""
 
 import ctypes
+import hashlib
 import importlib
 import inspect
 import subprocess
@@ -34,6 +35,7 @@ def serve(tilelang: Any) -> None:
         replace(part("cuda.backend"), "_cuda_compiler_module", _only_nvcc(part("cuda.backend")._cuda_compiler_module))
         around(part("backend.module").BackendModule, "resolve_execution_backend", _resolve_back_end)
         around(part("ir"), "set_stmt_span", partial(_set_line, f"{Path(tilelang.__file__).parent}/"))
+        around(part("cache.kernel_cache").KernelCache, "_generate_key", partial(_key_with_lines, tilelang))
         around(tilelang.transform, "MergeSharedMemoryAllocations", tilelang_shared.noting_buffers)
         for back_end in part("cuda.execution_backend").CUDA_EXECUTION_BACKENDS:
             # Outputs are then allocated in Python, where PyTorch is served.
@@ -64,6 +66,17 @@ def _set_line(library: str, set_span: Callable[..., None], statement: Any, span:
     """A statement of TileLang's own macros gets no line, and so takes that of the user's call."""
     if not str(span.source_name.name).startswith(library):
         set_span(statement, span)
+
+
+def _key_with_lines(
+    tilelang: Any, generate: Callable[..., str], cache: Any, func: Any, *rest: Any, **options: Any
+) -> str:
+    """TileLang's key ignores where the source stands, so a cached kernel would name the lines of an older file."""
+    tirx, nodes = tilelang.tvm.tirx, list[Any]()
+    tirx.stmt_functor.post_order_visit(func.body, nodes.append)
+    spans = filter(None, (tilelang.ir.get_stmt_span(each) for each in nodes if isinstance(each, tirx.Stmt)))
+    places = [(str(span.source_name.name), int(span.line)) for span in spans]
+    return hashlib.sha256(repr((generate(cache, func, *rest, **options), places)).encode()).hexdigest()
 
 
 def _only_nvcc(choose: Callable[..., Any]) -> Callable[..., Any]:
