@@ -24,7 +24,5 @@ def named_lines(entry):
 @pytest.mark.parametrize(("fault", "recorded"), RECORDED)
 def test_an_example_gives_its_recorded_findings(fault, recorded, request):
     request.getfixturevalue(fault.name.partition("_")[0])
-    if recorded["version"] == "Triton 3.8" and not record_faults.ENVIRONMENTS["Triton 3.8"][0].exists():
-        pytest.skip("needs .venv-triton-3.8, which is .venv-triton with Triton 3.8")
     found = record_faults.record(fault, recorded["version"])
     assert (found["launches"], named_lines(found)) == (recorded["launches"], named_lines(recorded))
