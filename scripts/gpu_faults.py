@@ -17,7 +17,7 @@ import gpu_common
 import record_faults
 
 from tltoolkit.files import sha256, write_atomically
-from tltoolkit.site.fault_records import SANITIZERS, Fault, read_faults
+from tltoolkit.site.fault_records import SANITIZERS, PublicFault, read_faults
 
 SCRIPTS = Path(__file__).resolve().parent
 REPLAY = SCRIPTS / "replay_launch.py"
@@ -35,7 +35,7 @@ def cubin_of(ptx: Path, version: str) -> bytes:
         return Path(cubin.name).read_bytes()
 
 
-def store(fault: Fault, version: str, folder: Path) -> None:
+def store(fault: PublicFault, version: str, folder: Path) -> None:
     """What the first launch, which is sound, leaves in its buffers on the CPU is expected of every launch."""
     with tempfile.TemporaryDirectory(prefix="tltoolkit-") as scratch:
         report, _ = record_faults.emulate(version, Path(scratch), SCRIPTS / "capture_launches.py", fault.path)

@@ -15,7 +15,7 @@ from typing import Any
 
 from tltoolkit.evidence import SCHEMA
 from tltoolkit.files import write_atomically
-from tltoolkit.site.fault_records import FINDINGS, Fault, read_faults
+from tltoolkit.site.fault_records import FINDINGS, PublicFault, read_faults
 
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENTS = {
@@ -51,7 +51,7 @@ def installed(version: str) -> str:
     return exact
 
 
-def record(fault: Fault, version: str) -> dict[str, Any]:
+def record(fault: PublicFault, version: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="tltoolkit-") as folder:
         report, errors = emulate(version, Path(folder), fault.path)
     printed = _PRINTED.findall(errors.replace(f"{folder}/", "").replace(f"{ROOT}/", ""))

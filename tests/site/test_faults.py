@@ -8,7 +8,7 @@ from support import ROOT
 
 from tltoolkit.errors import InputError
 from tltoolkit.site import faults
-from tltoolkit.site.fault_records import EXAMPLES, FINDINGS, Evidence, read_evidence
+from tltoolkit.site.fault_records import EXAMPLES, FINDINGS, FaultEvidence, read_evidence
 
 EVIDENCE = read_evidence(ROOT)
 QUIET = {"version": "TVM 0.27", "launch": 1, "runs": 200, "wrong_alone": 0, "wrong_beside": 0, "crash": ""}
@@ -46,7 +46,7 @@ def test_the_record_has_a_sound_launch_and_the_rules_that_the_example_names(evid
 )
 def test_only_what_no_control_shows_confirms_a_fault(control, faulty, expected):
     launched = [QUIET | control | {"side": "control"}, QUIET | faulty | {"side": "faulty"}]
-    assert faults.answer(Evidence(EVIDENCE[0].fault, EVIDENCE[0].emulated, launched, False)) == expected
+    assert faults.answer(FaultEvidence(EVIDENCE[0].fault, EVIDENCE[0].emulated, launched, False)) == expected
 
 
 def test_a_changed_example_outdates_both_records(tmp_path):

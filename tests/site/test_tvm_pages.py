@@ -59,7 +59,8 @@ def test_the_call_stack_cites_each_python_frame_that_prints_the_multiply(monkeyp
             stacks.append(traceback.extract_stack())
         return render(entry, *arguments, **options)
 
-    monkeypatch.setattr(engine, "render_variant", watched)
+    # `engine` is a proxy of the module, on which undoing a `setattr` would delete the name.
+    monkeypatch.setitem(engine.register_table.__globals__, "render_variant", watched)
     monkeypatch.setenv("TVM_COMPILE_FORCE_FALLBACK", "1")
     tvm.compile(generate(pass_tables.WALKED.plan()), tvm.target.Target({"kind": "cuda", "arch": "sm_89"}))
     package = Path(tvm.__file__).parent

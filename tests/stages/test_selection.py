@@ -75,7 +75,7 @@ def test_every_other_path_gets_a_reason(arch, shape, dtype, winner):
         (("4096x4096x4095",), "tensorized", "multiples of 16 bytes, and A's is 8190"),
         (("4096x4095x4096", "f16", None, None, "row.row"), "tensorized", "B's is 8190"),
         (("4096", "s8", None, None, "row.row"), "tensorized", "cannot transpose"),
-        (("64",), "tensorized", "too small"),
+        (("64",), "tensorized", "so small"),
     ],
 )
 def test_when_hopper_gets_the_pipeline(spec, kernel, why):

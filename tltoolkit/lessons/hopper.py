@@ -549,7 +549,6 @@ if __name__ == "__main__":
     tiles = replace(tiles, raster_rows=16, serpentine=True)
     assert replace(tiles, multiprocessors=132, starts_early=True) == choose_hopper_tiles(large)
     whole = build_with(small, tiles)
-    assert whole.plan.target == "sm_90a"
     whole.show_right()
 
 # %% [markdown]

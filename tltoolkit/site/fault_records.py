@@ -17,7 +17,7 @@ SANITIZERS = ("memcheck", "racecheck", "initcheck")
 
 
 @dataclass(frozen=True)
-class Fault:
+class PublicFault:
     path: Path
     """Of the reduced example."""
     title: str
@@ -44,16 +44,16 @@ class Fault:
         return bool(entry["name"] == self.name and entry["example_sha256"] == self.sha256)
 
 
-def read_faults(root: Path) -> list[Fault]:
+def read_faults(root: Path) -> list[PublicFault]:
     entries = tomllib.loads(read_text(root / EXAMPLES / "faults.toml"))
-    return [Fault(root / EXAMPLES / f"{name}.py", **entry) for name, entry in entries.items()]
+    return [PublicFault(root / EXAMPLES / f"{name}.py", **entry) for name, entry in entries.items()]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class FaultEvidence:
     """The entries of both records that are about one fault."""
 
-    fault: Fault
+    fault: PublicFault
     emulated: list[Record]
     """One for each version, in the order of `fault.versions`."""
     launched: list[Record]
@@ -78,7 +78,7 @@ def symptoms(launch: Record) -> list[str]:
     return [name for name, is_seen in (seen | {tool: launch[tool] for tool in SANITIZERS}).items() if is_seen]
 
 
-def read_evidence(root: Path) -> list[Evidence]:
+def read_evidence(root: Path) -> list[FaultEvidence]:
     """Findings can be recorded on any machine, so stale ones are an error. A stale GPU record is only marked."""
     emulated = GpuRecords(root / EXAMPLES).lines(FINDINGS.name)[1]
     records = GpuRecords(root / "gpu_records")
@@ -90,5 +90,5 @@ def read_evidence(root: Path) -> list[Evidence]:
             raise InputError(f"{FINDINGS} is out of date; run: python scripts/record_faults.py {fault.name}")
         current = list(filter(fault.is_subject_of, launched))
         is_out_of_date = not current and any(each["name"] == fault.name for each in launched)
-        evidence.append(Evidence(fault, [found[each] for each in fault.versions], current, is_out_of_date))
+        evidence.append(FaultEvidence(fault, [found[each] for each in fault.versions], current, is_out_of_date))
     return evidence

@@ -8,7 +8,7 @@ from markdown.extensions.toc import slugify
 
 from tltoolkit.files import read_text
 from tltoolkit.site import markup
-from tltoolkit.site.fault_records import EXAMPLES, GPU_RECORD, SANITIZERS, Evidence, read_evidence, read_faults
+from tltoolkit.site.fault_records import EXAMPLES, GPU_RECORD, SANITIZERS, FaultEvidence, read_evidence, read_faults
 from tltoolkit.site.gpu_records import Record, provenance
 from tltoolkit.site.markup import Parts
 from tltoolkit.site.material import Material
@@ -28,7 +28,7 @@ def parts(material: Material) -> Parts:
     }
 
 
-def brief(evidence: list[Evidence]) -> str:
+def brief(evidence: list[FaultEvidence]) -> str:
     """Two columns, so that it fits a phone."""
     rows = []
     for kind, group in groupby(evidence, lambda each: each.fault.kind):
@@ -44,7 +44,7 @@ def brief(evidence: list[Evidence]) -> str:
     )
 
 
-def answer(evidence: Evidence) -> str:
+def answer(evidence: FaultEvidence) -> str:
     if evidence.is_out_of_date:
         return "Out of date"
     if not evidence.launched:
@@ -55,7 +55,7 @@ def answer(evidence: Evidence) -> str:
     return f"Confirmed by {'compute-sanitizer' if strongest in SANITIZERS else strongest}"
 
 
-def details(evidence: Evidence) -> str:
+def details(evidence: FaultEvidence) -> str:
     fault, first = evidence.fault, evidence.emulated[0]
     example = f'??? example "The reduced example, {markup.code(EXAMPLES / fault.path.name)}"'
     printed = markup.fence("\n".join(first["printed"]), "{ .text .wrapped }")
@@ -83,7 +83,7 @@ def _numbered(launches: list[int], singular: str, plural: str) -> str:
     return f"launches {', '.join(others)} and {last} {plural}" if others else f"launch {last} {singular}"
 
 
-def _on_a_gpu(evidence: Evidence) -> str:
+def _on_a_gpu(evidence: FaultEvidence) -> str:
     if evidence.is_out_of_date:
         return "**On a GPU: out of date.** The example has changed since a GPU ran it."
     if not evidence.launched:
@@ -95,7 +95,7 @@ def _on_a_gpu(evidence: Evidence) -> str:
     return markup.nested(f'??? info "On a GPU: {answer(evidence).lower()}"', "\n".join(outcomes))
 
 
-def _outcome(launch: Record, evidence: Evidence) -> str:
+def _outcome(launch: Record, evidence: FaultEvidence) -> str:
     half = max(each["runs"] for each in evidence.launched) // 2
     alone, beside = launch["wrong_alone"], launch["wrong_beside"]
     if launch["crash"]:

@@ -24,7 +24,7 @@ class Stop(NamedTuple):
 
 _GLOBAL, _SHARED, _REGISTERS, _TENSOR_CORE = Tone.GREY, Tone.BLUE, Tone.ORANGE, Tone.GREEN
 _ARROW_X, _LABEL_X = 36, 50
-_ARCHS = {TensorPath.WMMA: "sm_89", TensorPath.MMA: "sm_89", TensorPath.WGMMA: "sm_90"}
+_SHOWN_ON = {TensorPath.WMMA: "sm_89", TensorPath.MMA: "sm_89", TensorPath.WGMMA: "sm_90"}
 _CAPTIONS = {
     TensorPath.WMMA: "WMMA's own instructions load and store the fragments, so the kernel never learns which lane holds"
     " which element.",
@@ -36,7 +36,7 @@ _CAPTIONS = {
 
 
 def example(path: TensorPath, shape: str = "4096") -> Plan:
-    return plan(Gemm.parse(shape), parse_arch(_ARCHS[path]), path, may_pipeline=False)
+    return plan(Gemm.parse(shape), parse_arch(_SHOWN_ON[path]), path, may_pipeline=False)
 
 
 def stops(chosen: Plan) -> list[Stop]:
