@@ -12,12 +12,16 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from tltoolkit.errors import CompileError
+from tltoolkit.errors import CompileError, ToolkitError
 from tltoolkit.toolchain.signals import SignalKeeper
 from tltoolkit.toolchain.wheels import find_in_wheel
+from tltoolkit.workers import run_isolated
 
 SOURCE_NAME = "kernel.cu"
 """What NVRTC calls the source, in its messages and in line information."""
+_LESS_OPTIMISATION = ("-G", "--device-debug", "-Ofc", "--Ofast-compile")
+"""After a build with such an option NVRTC optimises all later ones differently, so it gets a process of its own."""
+_TIMEOUT_SECONDS = 600
 _KEEPING_SIGNALS = SignalKeeper()
 _HEADER_WHEELS = {"cuda_runtime": "cuda_headers", "cuda_nvcc": "ptxas", "cuda_cccl": "cccl"}
 # NVRTC declares printf, assert and the maths functions itself. Each header also goes by its C++ name.
@@ -64,6 +68,16 @@ def standard_headers() -> Iterator[Path]:
 
 def compile_cuda(source: str, target: str, options: Sequence[str] = ()) -> str:
     """Compile `source` to PTX for a target such as `sm_89`."""
+    if not any(option.startswith(_LESS_OPTIMISATION) for option in options):
+        return _compile_here((source, target, options))
+    ((_, outcome),) = run_isolated(_compile_here, [(source, target, list(options))], 1, _TIMEOUT_SECONDS)
+    if isinstance(outcome, ToolkitError):
+        raise outcome
+    return outcome
+
+
+def _compile_here(job: tuple[str, str, Sequence[str]]) -> str:
+    source, target, options = job
     library = _library()
     includes = [f"-I{find_in_wheel(f'{folder}/include', tool)}" for folder, tool in _HEADER_WHEELS.items()]
     flags = [f"--gpu-architecture={target.replace('sm_', 'compute_')}", "-std=c++17", "-w", *options, *includes]
