@@ -103,7 +103,8 @@ def holder(row: Any, col: Any) -> tuple[Any, Any]:
 # <!-- generated: figure: way to registers, mma -->
 #
 # Ours is small enough to be simpler. It copies with ordinary loads and stores, keeps its tiles as plain row-major
-# arrays, and stores the sums straight from registers to global memory.
+# arrays (padding or swizzling them only avoids bank conflicts), and stores the sums straight from registers to global
+# memory.
 #
 # ## What a tensor intrinsic is
 #
@@ -551,8 +552,9 @@ if __name__ == "__main__":
 
 # %% [markdown]
 # `wgmma.fence` guards the registers that hold the sums, and `commit_group` and `wait_group` are the wait. The operands
-# of the multiply are the sums, the two descriptors and [five switches](../stages/tensorize_wgmma.md). The last two
-# barriers belong to the store of C, which this kernel makes through shared memory.
+# of the multiply are the sums, the two descriptors and [five switches](../stages/tensorize_wgmma.md): whether to add to
+# the sums, and whether to negate or transpose each input. The last two barriers belong to the store of C, which this
+# kernel makes through shared memory.
 #
 # The subtle line is `fence.proxy.async`, before the barrier. `wgmma` reaches shared memory by another route than
 # ordinary stores do. A barrier makes threads wait for each other, but it does not make what was written by one route

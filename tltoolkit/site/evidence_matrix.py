@@ -60,10 +60,12 @@ def evidence_matrix(folders: Mapping[str, ResultFolder], records: Callable[[Resu
     ]
     untried = [str(arch) for arch in ARCHS if never_run([str(arch)])]
     legend = [
+        "**A row** is an architecture and [one of the three paths](/choosing.md) to its Tensor Cores: the C++ API "
+        "WMMA, the instruction `mma.sync`, or Hopper's `wgmma`. A column is the type of the inputs.",
         "**A name**, such as HMMA, is the Tensor Core instruction in the kernel's machine code (SASS). It links to "
         "the kernel's page. Every such kernel gave the right values when its PTX ran on the CPU.",
         *(
-            f"**PTX** stands in its place on {arch}, whose machine code our disassembler refuses."
+            f"Cells for {arch} say **PTX** instead, because our disassembler cannot read that machine code."
             for arch in undisassembled
         ),
         *(

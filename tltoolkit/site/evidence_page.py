@@ -124,7 +124,10 @@ def _listings(evidence: Evidence, panes: Mapping[str, Pane]) -> Iterator[str]:
         sass = evidence.check("sass")
         why = f"the disassembler refused it ({text(sass.detail)})" if sass else "the build stopped before"
         yield f"There is no {markup.code(missing[0])}, because {why}."
-    yield "Yellow marks the multiplies, and the other instructions that a check looked for."
+    yield (
+        "Yellow marks the multiplies, and the other instructions that a check looked for. Blue marks the selected "
+        "line, which at first is the first multiply, and the lines that are linked to it."
+    )
     yield linked_html(panes, evidence.target)
     if earlier := [name for name in _TIR if name in panes]:
         yield "Before the CUDA, the kernel was in TIR, TVM's own language for loops. These listings are not linked."

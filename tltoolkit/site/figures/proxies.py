@@ -38,10 +38,10 @@ def _order() -> Drawing:
     drawing = Drawing(f"{title}: store, proxy fence, barrier, wgmma")
     drawing.text(WIDTH / 2, 8, title, style="bold")
     steps = (
-        (0, _ROUTE, "st.shared", "writes by the left route", _GENERIC),
+        (0, _ROUTE, "st.shared", "uses the generic proxy", _GENERIC),
         (0, WIDTH, "fence.proxy.async", "orders one route against the other", _FENCE),
         (0, _ROUTE, "bar.sync", "waits for all threads", _BARRIER),
-        (WIDTH - _ROUTE, _ROUTE, "wgmma.mma_async", "reads by the right route", _ASYNC),
+        (WIDTH - _ROUTE, _ROUTE, "wgmma.mma_async", "uses the async proxy", _ASYNC),
     )
     for number, (left, width, name, detail, tone) in enumerate(steps):
         drawing.box(Box(left, 24 + 62 * number, width, 0), f"{number + 1}. `{name}`", detail, style=tone)
@@ -85,7 +85,7 @@ def _timeline(*, is_fenced: bool) -> Drawing:
     sent = stored.right, stored.centre_y
     if is_fenced:
         event(writer, proxy, fence, "`fence.proxy.async`", "", _FENCE)
-        drawing.arrow(sent, (proxy.centre_x, fence - 6), style=f"{tone} coloured")
+        drawing.arrow(sent, (proxy.centre_x, fence), style=f"{tone} coloured")
     else:
         drawing.arrow(sent, (proxy.centre_x - 2, late), style=f"{tone} coloured dashed")
         drawing.text(proxy.centre_x - 14, late - 2, "the store may arrive this late", "end")
@@ -96,7 +96,8 @@ def timeline_figure() -> str:
     return figure(
         "The barrier holds the threads back until the store is done, so an ordinary load sees it. But the barrier does"
         " not reach the async proxy, where the wgmma reads: there the store may arrive late (the dashed arrow). The"
-        " fence orders the store before later accesses by that proxy. The barrier is still needed, to keep the wgmma"
+        " fence forces it to have arrived, by ordering it before that proxy's later accesses."
+        " The barrier is still needed, to keep the wgmma"
         " after the fence. The late arrival is what PTX allows: a GPU seldom shows it.",
         _timeline(is_fenced=False),
         _timeline(is_fenced=True),
