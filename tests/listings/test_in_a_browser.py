@@ -3,6 +3,8 @@
 import pytest
 from support import ROOT
 
+from tltoolkit import Kernel
+from tltoolkit.listings import Pane, link_lines, linked_listings, script_and_style
 from tltoolkit.tracing.page import write_page
 from tltoolkit.tracing.runner import Request
 from tltoolkit.tracing.tracer import Tracer
@@ -107,3 +109,20 @@ def test_links_fragments_the_keyboard_and_copying(browser, traced):
     page.locator("#tir .listings").scroll_into_view_if_needed()
     assert line(page, "tir", trace.listings["tir"].lines[0]).evaluate(_IS_SEEN)
     assert problems == []
+
+
+def test_every_line_of_an_asm_statement_is_linked(browser, tmp_path):
+    """TVM's own intrinsics print theirs over several lines, and NVRTC names only the last."""
+    cuda = (
+        '__global__ void f(int* p) {\nint x;\nasm volatile(\n"brev.b32 %0, %1;"\n: "=r"(x)\n: "r"(p[1]));\n*p = x;\n}'
+    )
+    kernel = Kernel.compile(cuda, "sm_80")
+    panes = [Pane("cuda", "CUDA", cuda), Pane("ptx", "PTX", kernel.ptx), Pane("sass", "SASS", kernel.sass)]
+    html = linked_listings(panes, link_lines(cuda, kernel.ptx, kernel.sass, "sm_80"))
+    (tmp_path / "page.html").write_text(f"<!doctype html>{script_and_style()}{html}")
+    page = browser.new_page(**DESKTOP)
+    page.goto((tmp_path / "page.html").as_uri())
+
+    line(page, "cuda", 4).click()
+    page.locator('[data-level="sass"] .lit', has_text="BREV").click()
+    assert having(page, "cuda") == [3, 4, 5, 6]

@@ -12,8 +12,8 @@
   /* The lines of another pane that a line came from, or that came from it. */
   function linkedTo(line, pane) {
     const sources = line.dataset[pane.dataset.level];
-    if (sources) return sources.split(" ").flatMap((number) => all(pane, `[data-line="${number}"]`));
-    return all(pane, `[data-${levelOf(line)}~="${line.dataset.line}"]`);
+    if (sources) return sources.split(" ").flatMap((number) => all(pane, `[data-${pane.dataset.level}="${number}"]`));
+    return all(pane, `[data-${levelOf(line)}~="${line.dataset[levelOf(line)] ?? line.dataset.line}"]`);
   }
 
   /* Centres all of the lines if they fit, and else the one that matters most. */

@@ -16,6 +16,8 @@ from tltoolkit.listings.links import LineLinks
 
 _LANGUAGES = ("cuda", "ptx", "sass")
 _SASS_PADDING = re.compile(r"(?m)^ +|(?<= )  +")
+_NO_CONTINUATION = re.compile(r"^\s*(#|$)|//|(\*/|[;{}:])\s*$")
+"""A line of CUDA whose statement does not go on in the next."""
 _HOW_TO_USE = (
     "Click or tap a line to light the lines that it became, or came from, in the other listings. "
     "Lines with a bold number have such links. With the keyboard, Tab to a listing and press Up or Down."
@@ -74,7 +76,7 @@ def _section(pane: Pane, links: LineLinks, most_characters: int | None) -> str:
 
 def _rows(pane: Pane, links: LineLinks, most_characters: int | None) -> Iterator[str]:
     text = (_SASS_PADDING.sub("", pane.text) if pane.level == "sass" else pane.text).rstrip("\n")
-    lines, marked, sources = text.split("\n"), set(pane.marked), _sources(pane.level, links)
+    lines, marked, sources = text.split("\n"), set(pane.marked), _sources(pane, links)
     language = pane.level if pane.level in _LANGUAGES else "python"
     shown_up_to = 0
     for run in _runs_to_show(lines, pane.marked, most_characters):
@@ -93,22 +95,34 @@ def _gap(count: int) -> str:
     return f'<span class="listing-gap">{words}\n</span>' if count else ""
 
 
-def _sources(level: str, links: LineLinks) -> dict[int, str]:
+def _sources(pane: Pane, links: LineLinks) -> dict[int, str]:
     """The attributes of each line that has links. A line that others came from names itself."""
 
     def cuda_of(ptx_line: int) -> str:
         lines = links.cuda_of_ptx.get(ptx_line)
         return f' data-cuda="{" ".join(map(str, lines))}"' if lines else ""
 
-    if level == "cuda":
-        return {line: f' data-cuda="{line}"' for lines in links.cuda_of_ptx.values() for line in lines}
-    if level == "ptx":
+    if pane.level == "cuda":
+        named = {line for lines in links.cuda_of_ptx.values() for line in lines}
+        return {line: f' data-cuda="{source}"' for line, source in _whole_statements(pane.text, named).items()}
+    if pane.level == "ptx":
         return {
             line: f'{cuda_of(line)} data-ptx="{line}"' for line in {*links.cuda_of_ptx, *links.ptx_of_sass.values()}
         }
-    if level == "sass":
+    if pane.level == "sass":
         return {line: f'{cuda_of(source)} data-ptx="{source}"' for line, source in links.ptx_of_sass.items()}
     return {}
+
+
+def _whole_statements(cuda: str, named: set[int]) -> dict[int, int]:
+    """NVRTC names only the last line of an `asm` statement. Each line that leads up to a named one stands for it."""
+    lines, found = cuda.split("\n"), {line: line for line in named}
+    for line in named:
+        for earlier in range(min(line - 1, len(lines)), 0, -1):
+            if earlier in named or _NO_CONTINUATION.search(lines[earlier - 1]):
+                break
+            found[earlier] = line
+    return found
 
 
 def _runs_to_show(lines: Sequence[str], marked: Sequence[int], most_characters: int | None) -> list[range]:

@@ -206,7 +206,7 @@ def _kernels_of(subject: Any) -> tvm.IRModule:
 def _why_removed(trace: Trace, step: str) -> str:
     if step == Level.SASS.maker:
         listing = trace.listings[Level.PTX]
-        opcode = listing.text.split("\n")[listing.lines[0] - 1].split()[0]
+        opcode = next(each.opcode for each in ptx.parse(listing.text).instructions() if each.line == listing.lines[0])
         if ".m8n8k4." in opcode and ".f64" not in opcode:
             return f"{opcode} is Volta's shape, which ptxas emulates with ordinary multiply-adds on {trace.target}."
         return f"The PTX has {opcode}, but ptxas left no Tensor Core instruction. Check that its result is stored."
