@@ -1,6 +1,5 @@
 import re
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 from support import ROOT
@@ -8,7 +7,7 @@ from support import ROOT
 from tltoolkit.evidence.folder import ResultFolder
 from tltoolkit.evidence.record import Check, Line
 from tltoolkit.mre.cases import expand
-from tltoolkit.site import evidence_listings, evidence_pages
+from tltoolkit.site import evidence_listings
 from tltoolkit.site.evidence_matrix import evidence_matrix
 from tltoolkit.site.evidence_page import evidence_page
 
@@ -54,14 +53,6 @@ def test_a_failed_check_opens_the_listing_and_a_line_that_is_not_there_gets_no_l
     evidence = replace(OLD.evidence, checks=(*OLD.evidence.checks, fault, stray))
     page = evidence_page(ResultFolder.write(tmp_path, evidence, OLD.artifacts()), [])
     assert cited(page)[-1] == "ptx-30" and 'id="ptx-30" class="marked" data-opens' in page
-
-
-@pytest.mark.usefixtures("small_folder")
-def test_any_page_can_show_a_linked_listing(tmp_path):
-    part = evidence_pages.parts(SimpleNamespace(scratch=tmp_path))
-    html = part["linked listing: sm_89-mma-f16-f32-f32-row.col-16x16x16"]()
-    assert re.findall(r'<section class="listing" data-level="(\w+)"', html) == ["cuda", "ptx", "sass"]
-    assert "<script>" in html and "\n\n" not in html
 
 
 def test_the_matrix_prints_each_reason_and_tells_a_cubin_from_jit():

@@ -1,4 +1,4 @@
-"""The listings of a build, as they stand on its evidence page and in the part `linked listing: NAME`."""
+"""The listings of a build, as they stand on its evidence page and in the walk-through."""
 
 import contextlib
 import json

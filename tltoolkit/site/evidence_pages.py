@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,6 @@ from tltoolkit.mre import simulation
 from tltoolkit.mre.cases import Case, expand
 from tltoolkit.mre.runner import run_cases
 from tltoolkit.site import markup
-from tltoolkit.site.evidence_listings import linked_html, panes_of
 from tltoolkit.site.evidence_matrix import evidence_matrix
 from tltoolkit.site.evidence_page import evidence_page, gpu_verdict
 from tltoolkit.site.gpu_records import GpuRecords, Record
@@ -31,8 +29,6 @@ _FUSED = [
     *expand(["90"], ["2048x2048x128"], out_dtype="f16", path="wgmma", batch="32"),
     *expand(["90"], ["2048x14336x4096"], out_dtype="f16", path="wgmma", epilogue="bias,silu,gate"),
 ]
-_LINKED_ELSEWHERE = [*expand(["70", "89", "90"], ["16"]), *_LARGE]
-"""The kernels whose linked listings any page may show."""
 
 
 @dataclass
@@ -103,10 +99,6 @@ def parts(material: "Material") -> markup.Parts:
         "large kernels": lambda: material.catalogue.listing([case.name for case in _LARGE]),
         "batched and fused kernels": lambda: material.catalogue.listing([case.name for case in _FUSED]),
         "your kernels": local_kernels,
-        **{
-            f"linked listing: {case.name}": partial(_linked_listing, case, material.scratch)
-            for case in _LINKED_ELSEWHERE
-        },
     }
 
 
@@ -115,12 +107,6 @@ def _built(cases: list[Case], scratch: Path) -> Iterator[ResultFolder]:
         if result.folder is None or result.status != "pass":
             raise ToolkitError(f"{result.case.name} fails its checks: {result.reason}")
         yield result.folder
-
-
-def _linked_listing(case: Case, scratch: Path) -> str:
-    """It builds this one kernel and not the catalogue, so that a page with it is quick to preview."""
-    (folder,) = _built([case], scratch / "linked")
-    return linked_html(panes_of(folder.evidence, folder.artifacts()), folder.evidence.target)
 
 
 def _cpu_summary(folder: ResultFolder) -> str:
