@@ -11,18 +11,16 @@ from tvm import s_tir, tirx
 from tltoolkit.compiler.build import as_module, build
 from tltoolkit.compiler.generate import generate
 from tltoolkit.compiler.kernel import Kernel
+from tltoolkit.compiler.observing import intrinsic_names
 from tltoolkit.compiler.outline import LONGEST_CALL, outline
 from tltoolkit.compiler.rocm import llvm_ir
 from tltoolkit.errors import CompileError
 from tltoolkit.gemm import Gemm
 from tltoolkit.isa.archs import parse_arch
 from tltoolkit.isa.instructions import TensorPath
-from tltoolkit.kernels.matmul import plain_matmul
 from tltoolkit.ptx import find, parse
 from tltoolkit.stages.pipeline import stock_pipeline_for
 from tltoolkit.stages.selection import plan
-from tltoolkit.stages.tensorize_matmuls import TENSORIZERS
-from tltoolkit.tir.matching import match_matmul
 
 _PROSE_WIDTH = 80
 
@@ -38,14 +36,6 @@ def show_wrapped(title: str, *sentences: str) -> None:
 def script(ir: Any) -> str:
     """TVMScript, without the commented imports at its top."""
     return "\n".join(line for line in ir.script().splitlines() if not line.startswith("#")).strip()
-
-
-def show_pass(func: Any, transform: Any) -> None:
-    """The function before and after a pass, and the difference."""
-    before, after = script(func), script(transform(tvm.IRModule({"main": func}))["main"])
-    show("before", before)
-    show("after", after)
-    show("difference", "\n".join(list(difflib.unified_diff(before.split("\n"), after.split("\n"), lineterm=""))[2:]))
 
 
 def show_change(func: Any, transform: Any, context: int = 99, longest_call: int = LONGEST_CALL) -> None:
@@ -116,11 +106,7 @@ def show_refusal(func: Any, arch: str) -> None:
 def show_tensorize(arch: str, path: str) -> Kernel:
     """Both halves of the tensor intrinsic that multiplies in a 16x16x16 GEMM. Returns that GEMM's kernel."""
     chosen = plan(Gemm.parse("16x16x16"), parse_arch(arch), TensorPath(path))
-    sized = match_matmul(plain_matmul(chosen.gemm)).sized(chosen.gemm)
-    tiles: Any = chosen.tiles
-    steps = TENSORIZERS[chosen.path](sized, chosen.instruction, tiles).trace.insts
-    *_, multiply = (step for step in steps if step.kind.name == "Tensorize")
-    intrinsic = s_tir.TensorIntrin.get(str(multiply.attrs[0]))
+    intrinsic = s_tir.TensorIntrin.get(intrinsic_names(chosen)[-1])
     show("before: the loop that the intrinsic describes (shortened)", outline(script(intrinsic.desc)))
     show("after: what tensorize puts in its place (shortened)", outline(script(intrinsic.impl)))
     return build(generate(chosen), chosen.target)

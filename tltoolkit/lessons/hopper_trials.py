@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tltoolkit.compiler.demonstration import show, show_wrapped
 from tltoolkit.compiler.generate import generate_kernel
@@ -45,7 +46,7 @@ class Trial:
         cuda, launch_plan = generate_kernel(chosen)
         return cls(chosen, compile_cuda(cuda, chosen.target), launch_plan)
 
-    @property
+    @cached_property
     def module(self) -> Module:
         return parse(self.ptx)
 

@@ -28,11 +28,11 @@ from tvm.script import tirx as T
 
 import tltoolkit
 from tltoolkit.compiler.demonstration import show, show_ptx
+from tltoolkit.compiler.observing import record_passes
 from tltoolkit.isa.dtypes import F16
 from tltoolkit.isa.fragments import operand_fragment
 from tltoolkit.lessons.registers import watch
 from tltoolkit.lessons.walkthrough_output import (
-    record_passes,
     show_change,
     show_cuda,
     show_passes,

@@ -5,9 +5,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tltoolkit.compiler.build import as_module, lower
 from tltoolkit.compiler.demonstration import show
-from tltoolkit.tir.recorder import PassRun, Recorder
+from tltoolkit.tir.recorder import PassRun
 from tltoolkit.tir.tensor_cores import multiplies
 from tltoolkit.toolchain.nvdisasm import read_sass
 
@@ -42,13 +41,6 @@ def show_step(schedule: Any, step: Callable[[Any], None]) -> None:
     before = _lines(schedule.mod["main"])
     step(schedule)
     show("difference in the IR", _difference(before, _lines(schedule.mod["main"])))
-
-
-def record_passes(schedule: Any, arch: str) -> list[PassRun]:
-    runs: list[PassRun] = []
-    with Recorder(runs.append).context():
-        lower(as_module(schedule), arch)
-    return runs
 
 
 def _short_name(run: PassRun) -> str:

@@ -79,8 +79,8 @@ def _launches(entry: Record) -> str:
 
 
 def _numbered(launches: list[int], singular: str, plural: str) -> str:
-    *others, last = map(str, launches)
-    return f"launches {', '.join(others)} and {last} {plural}" if others else f"launch {last} {singular}"
+    numbers = markup.enumerated(list(map(str, launches)), "and")
+    return f"launches {numbers} {plural}" if len(launches) > 1 else f"launch {numbers} {singular}"
 
 
 def _on_a_gpu(evidence: FaultEvidence) -> str:

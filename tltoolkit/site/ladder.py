@@ -1,9 +1,10 @@
 """The ladder of techniques, from its record: the chart, the tables, and what each rung gained."""
 
-import re
 from functools import partial
 from itertools import groupby, pairwise
 from typing import NamedTuple
+
+from markdown.extensions.toc import slugify
 
 from tltoolkit.ptx.shortening import shortened
 from tltoolkit.site import markup
@@ -33,8 +34,7 @@ class MeasuredRung(NamedTuple):
     def link(self) -> str:
         """To the section that explains it."""
         page = "lessons/hopper.md" if self.is_pipelined else "speed.md"
-        anchor = re.sub(r"[^\w ]", "", self.title).lower().replace(" ", "-")
-        return f"[{markup.text(self.title)}](/{page}#{anchor})"
+        return f"[{markup.text(self.title)}](/{page}#{slugify(self.title, '-')})"
 
     @property
     def speed(self) -> str:

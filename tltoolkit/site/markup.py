@@ -33,6 +33,12 @@ def code(value: object) -> str:
     return f"<code>{text(value)}</code>"
 
 
+def enumerated(words: Sequence[str], conjunction: str) -> str:
+    """Such as "a, b and c"."""
+    *others, last = words
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
 def fence(source: str, language: str = "text", *, numbered: bool = False, marked: Iterable[int] = ()) -> str:
     ticks = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", source))])
     options = ' linenums="1"' if numbered else ""

@@ -40,4 +40,4 @@ class Material:
     @cached_property
     def survey(self) -> tvm_tables.Survey:
         self.tell("Asking TVM for its passes and intrinsics")
-        return tvm_tables.take_survey()
+        return tvm_tables.Survey()

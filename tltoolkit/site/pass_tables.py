@@ -1,8 +1,5 @@
 """The passes of real builds, in the order in which they ran, with a note on each one that changed the IR."""
 
-import os
-import subprocess
-import sys
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -78,15 +75,3 @@ def idle(builds: Mapping[Case, Runs], notes: Mapping[str, str]) -> str:
     names = dict.fromkeys(name for runs in builds.values() for name, _ in runs if _short(name) not in changers)
     rows = [(f"`{name}`", notes[_short(name)]) for name in names if _short(name) in notes]
     return wide_table("passes", ("Pass", "What it does"), {"": rows})
-
-
-def script_with_output(script: Path, root: Path) -> str:
-    environment = os.environ | {"TVM_COMPILE_FORCE_FALLBACK": "1"}  # behave as if there were no driver
-    done = subprocess.run([sys.executable, script], capture_output=True, encoding="utf-8", env=environment, check=False)
-    if done.returncode or not done.stdout:
-        raise ToolkitError(f"{script}: expected it to print a difference, found: {done.stderr[-1500:] or 'nothing'}")
-    return markup.paragraphs(
-        markup.fence(script.read_text(encoding="utf-8"), "python"),
-        f"`python {script.relative_to(root)}` prints:",
-        markup.fence(done.stdout, "diff"),
-    )

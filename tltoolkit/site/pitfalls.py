@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from markdown.extensions.toc import slugify
+
 from tltoolkit.errors import InputError
 from tltoolkit.files import read_text
 from tltoolkit.site import markup
@@ -25,13 +27,8 @@ def pitfalls_in_brief(page: Path) -> str:
         if not (remedy := _REMEDY.search(body)):
             raise InputError(f"{page}: the pitfall {heading!r} needs a paragraph that starts with **What to do.**")
         from_root = _RELATIVE_LINK.sub("](/", remedy[1].replace("](#", f"]({page.name}#"))
-        rows.append((f"[{heading}](/{page.name}#{_anchor(heading)})", " ".join(from_root.split())))
+        rows.append((f"[{heading}](/{page.name}#{slugify(heading, '-')})", " ".join(from_root.split())))
     return markup.table(("Pitfall", "What to do"), rows)
-
-
-def _anchor(heading: str) -> str:
-    """As MkDocs names a heading. Its strict build fails if this ever differs."""
-    return re.sub(r"[-\s]+", "-", re.sub(r"[^\w\s-]", "", heading).strip().lower())
 
 
 def parts(material: "Material") -> markup.Parts:

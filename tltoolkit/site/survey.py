@@ -7,30 +7,21 @@ from unittest import mock
 import tvm
 from tvm import s_tir
 
-from tltoolkit.compiler.build import as_module, lower
 from tltoolkit.compiler.generate import generate
+from tltoolkit.compiler.observing import intrinsic_names, record_passes
 from tltoolkit.errors import ToolkitError
-from tltoolkit.kernels.matmul import plain_matmul
-from tltoolkit.kernels.tiles import Tiles
 from tltoolkit.site.intrinsic_records import Intrinsic, IntrinsicOperand
 from tltoolkit.stages.selection import Plan
-from tltoolkit.stages.tensorize_matmuls import TENSORIZERS
 from tltoolkit.tir.events import ptx_opcodes
 from tltoolkit.tir.ir import collect, op_name
-from tltoolkit.tir.matching import match_matmul
-from tltoolkit.tir.recorder import PassRun, Recorder
 from tltoolkit.tir.tensor_cores import is_tensor_core_call
 
 _STOCK_MODULE = "tvm.s_tir.tensor_intrin.cuda"
 
 
 def recorded_passes(plan: Plan) -> list[tuple[str, bool]]:
-    """Each pass that runs while a kernel is lowered, and whether it changed the IR. Mere wrappers are left out."""
-    func = generate(plan)
-    runs: list[PassRun] = []
-    with Recorder(runs.append).context():
-        lower(as_module(func), plan.target)
-    return [(run.name, run.changed) for run in runs]
+    """Each pass that runs while a kernel is lowered, and whether it changed the IR."""
+    return [(run.name, run.changed) for run in record_passes(generate(plan), plan.target)]
 
 
 def summarise(name: str) -> Intrinsic:
@@ -48,11 +39,7 @@ def summarise(name: str) -> Intrinsic:
 
 
 def our_intrinsics(plan: Plan) -> list[Intrinsic]:
-    """Those that the plan's schedule passes to `tensorize`, read from its trace."""
-    assert isinstance(plan.tiles, Tiles)
-    gemm = match_matmul(plain_matmul(plan.gemm)).sized(plan.gemm)
-    trace = TENSORIZERS[plan.path](gemm, plan.instruction, plan.tiles).trace
-    return [summarise(str(step.attrs[0])) for step in trace.insts if step.kind.name == "Tensorize"]
+    return [summarise(name) for name in intrinsic_names(plan)]
 
 
 def stock_intrinsics() -> list[Intrinsic]:

@@ -61,10 +61,6 @@ class Survey:
         return _ask(_intrinsics_of, [None, *mapping_tables.OUR_BUILDS])
 
 
-def take_survey() -> Survey:
-    return Survey()
-
-
 def ptx_to_sass_table(catalogue: Catalogue) -> str:
     """Each opcode that our 16x16x16 kernels use, and what ptxas made of it on each architecture."""
     found: dict[tuple[str, str], list[str]] = {}
@@ -110,7 +106,7 @@ def choice_table() -> str:
 
 
 def parts(material: "Material") -> markup.Parts:
-    docs, root = material.checkout.docs, material.checkout.root
+    docs = material.checkout.docs
 
     def notes() -> dict[str, str]:
         return pass_tables.read_notes(docs / "passes.toml", material.survey.passes)
@@ -118,7 +114,6 @@ def parts(material: "Material") -> markup.Parts:
     return {
         "passes": lambda: pass_tables.tabs(material.survey.passes, notes()),
         "passes: idle": lambda: pass_tables.idle(material.survey.passes, notes()),
-        "printing a pass": lambda: pass_tables.script_with_output(docs / "examples" / "print_passes.py", root),
         "mapping table": lambda: mapping_tables.mapping_table(material.survey.intrinsics),
         "all intrinsics": lambda: mapping_tables.all_intrinsics(material.survey.intrinsics),
         "ptx to sass": lambda: ptx_to_sass_table(material.catalogue),

@@ -143,15 +143,12 @@ def _codes(texts: Iterable[str]) -> list[str]:
 
 def _contents(listing: str, present: Sequence[str], absent: Sequence[str]) -> list[str]:
     """`present` is Markdown already."""
-    sentences = [f"The {listing} contains {_enumerated(present, 'and')}."] if present else []
+    sentences = [f"The {listing} contains {markup.enumerated(present, 'and')}."] if present else []
     if absent:
-        sentences.append(f"{'It' if present else f'The {listing}'} contains no {_enumerated(_codes(absent), 'or')}.")
+        sentences.append(
+            f"{'It' if present else f'The {listing}'} contains no {markup.enumerated(_codes(absent), 'or')}."
+        )
     return sentences
-
-
-def _enumerated(words: Sequence[str], conjunction: str) -> str:
-    *others, last = words
-    return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
 def _source_listings(source: Source) -> list[str]:
